@@ -1,0 +1,178 @@
+package simulated
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/davit/davit/provider"
+)
+
+const (
+	// APIVersion is the apiVersion of a [NodeGroup] document.
+	APIVersion = "davit.dev/v1alpha1"
+	// Kind is the kind of a [NodeGroup] document.
+	Kind = "NodeGroup"
+	// GroupLabel is the node label that holds the name of a Node's [NodeGroup].
+	GroupLabel = "davit.dev/group"
+)
+
+// NodeGroup is the document in which users describe a group of like machines.
+type NodeGroup struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              NodeGroupSpec `json:"spec"`
+}
+
+// NodeGroupSpec gives a group's limits and what its machines are like.
+type NodeGroupSpec struct {
+	MinSize int `json:"minSize"`
+	MaxSize int `json:"maxSize"`
+	// HourlyPrice is the cost of one machine. Without it, davit estimates one.
+	HourlyPrice *float64 `json:"hourlyPrice,omitempty"`
+	// Template is the Node that each machine registers as.
+	Template corev1.Node `json:"template"`
+	// Options override flags for this group.
+	Options Options `json:"options,omitzero"`
+	// BootTime is how long a new machine takes to become a ready Node.
+	BootTime *metav1.Duration `json:"bootTime,omitempty"`
+}
+
+// Options are [provider.Options] as they are written in a file.
+type Options struct {
+	ScaleDownUtilizationThreshold    *float64         `json:"scaleDownUtilizationThreshold,omitempty"`
+	ScaleDownGPUUtilizationThreshold *float64         `json:"scaleDownGpuUtilizationThreshold,omitempty"`
+	ScaleDownUnneededTime            *metav1.Duration `json:"scaleDownUnneededTime,omitempty"`
+	ScaleDownUnreadyTime             *metav1.Duration `json:"scaleDownUnreadyTime,omitempty"`
+	MaxNodeProvisionTime             *metav1.Duration `json:"maxNodeProvisionTime,omitempty"`
+	MaxNodeStartupTime               *metav1.Duration `json:"maxNodeStartupTime,omitempty"`
+	ZeroOrMaxNodeScaling             *bool            `json:"zeroOrMaxNodeScaling,omitempty"`
+	IgnoreDaemonSetsUtilization      *bool            `json:"ignoreDaemonSetsUtilization,omitempty"`
+}
+
+func (o Options) overrides() provider.Options {
+	duration := func(d *metav1.Duration) *time.Duration {
+		if d == nil {
+			return nil
+		}
+		return new(d.Duration)
+	}
+	return provider.Options{
+		ScaleDownUtilizationThreshold:    o.ScaleDownUtilizationThreshold,
+		ScaleDownGPUUtilizationThreshold: o.ScaleDownGPUUtilizationThreshold,
+		ScaleDownUnneededTime:            duration(o.ScaleDownUnneededTime),
+		ScaleDownUnreadyTime:             duration(o.ScaleDownUnreadyTime),
+		MaxNodeProvisionTime:             duration(o.MaxNodeProvisionTime),
+		MaxNodeStartupTime:               duration(o.MaxNodeStartupTime),
+		ZeroOrMaxNodeScaling:             o.ZeroOrMaxNodeScaling,
+		IgnoreDaemonSetsUtilization:      o.IgnoreDaemonSetsUtilization,
+	}
+}
+
+// Validate reports every fault of the document, each under the path of its field.
+func (g *NodeGroup) Validate() error {
+	var faults []error
+	fault := func(field, format string, a ...any) {
+		faults = append(faults, fmt.Errorf("%s: %s", field, fmt.Sprintf(format, a...)))
+	}
+	if g.Name == "" {
+		fault("metadata.name", "is required")
+	} else if why := validation.IsValidLabelValue(g.Name); len(why) > 0 {
+		fault("metadata.name", "%q cannot label a node: %s", g.Name, why[0])
+	}
+	spec := &g.Spec
+	if spec.MinSize < 0 {
+		fault("spec.minSize", "%d is negative", spec.MinSize)
+	}
+	if spec.MaxSize < max(spec.MinSize, 0) || spec.MaxSize > math.MaxInt32 {
+		fault("spec.maxSize", "%d must be from minSize (%d) to %d", spec.MaxSize, spec.MinSize, math.MaxInt32)
+	}
+	if p := spec.HourlyPrice; p != nil && (*p < 0 || math.IsNaN(*p) || math.IsInf(*p, 0)) {
+		fault("spec.hourlyPrice", "%v must be a number that is not negative", *p)
+	}
+	if spec.BootTime != nil && spec.BootTime.Duration < 0 {
+		fault("spec.bootTime", "%v is negative", spec.BootTime.Duration)
+	}
+	if _, err := spec.Options.overrides().Over(provider.DefaultSettings()); err != nil {
+		fault("spec.options", "%v", err)
+	}
+	validateTemplate(&spec.Template, fault)
+	return errors.Join(faults...)
+}
+
+func validateTemplate(node *corev1.Node, fault func(field, format string, a ...any)) {
+	field, resources := "spec.template.status.allocatable", node.Status.Allocatable
+	if len(resources) == 0 && len(node.Status.Capacity) > 0 {
+		field, resources = "spec.template.status.capacity", node.Status.Capacity
+	}
+	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
+		if amount := resources[name]; amount.IsZero() {
+			fault(field+"."+string(name), "is required")
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(resources)) {
+		if amount := resources[name]; amount.Sign() < 0 {
+			fault(field+"."+string(name), "%s is negative", &amount)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(node.Labels)) {
+		if why := append(validation.IsQualifiedName(key), validation.IsValidLabelValue(node.Labels[key])...); len(why) > 0 {
+			fault("spec.template.metadata.labels", "%q: %s", key, why[0])
+		}
+	}
+	effects := []corev1.TaintEffect{corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute}
+	for i, taint := range node.Spec.Taints {
+		if why := validation.IsQualifiedName(taint.Key); len(why) > 0 {
+			fault(fmt.Sprintf("spec.template.spec.taints[%d].key", i), "%q: %s", taint.Key, why[0])
+		}
+		if !slices.Contains(effects, taint.Effect) {
+			fault(fmt.Sprintf("spec.template.spec.taints[%d].effect", i), "%q is not one of %v", taint.Effect, effects)
+		}
+	}
+}
+
+// Group returns the group with no instances. Its template has what a kubelet would add where the
+// document is silent: the usual labels, a capacity, and room for 110 pods.
+func (g *NodeGroup) Group() provider.Group {
+	group := provider.Group{
+		ID: g.Name, Min: g.Spec.MinSize, Max: g.Spec.MaxSize,
+		Template: g.template(), Options: g.Spec.Options.overrides(),
+	}
+	if g.Spec.HourlyPrice != nil {
+		group.Price = &provider.Price{Hourly: *g.Spec.HourlyPrice, Source: "the NodeGroup's hourlyPrice"}
+	}
+	return group
+}
+
+func (g *NodeGroup) template() *corev1.Node {
+	const kubeletMaxPods = 110
+	node := g.Spec.Template.DeepCopy()
+	node.Name, node.Spec.ProviderID = "", ""
+	labels := map[string]string{corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64"}
+	maps.Copy(labels, node.Labels)
+	labels[GroupLabel] = g.Name
+	delete(labels, corev1.LabelHostname)
+	node.Labels = labels
+
+	status := &node.Status
+	if len(status.Allocatable) == 0 {
+		status.Allocatable = corev1.ResourceList{}
+		maps.Copy(status.Allocatable, status.Capacity.DeepCopy())
+	}
+	if _, ok := status.Allocatable[corev1.ResourcePods]; !ok {
+		pods := status.Allocatable.Pods()
+		pods.Set(kubeletMaxPods)
+		status.Allocatable[corev1.ResourcePods] = *pods
+	}
+	capacity := status.Allocatable.DeepCopy()
+	maps.Copy(capacity, status.Capacity)
+	status.Capacity = capacity
+	return node
+}
