@@ -1,0 +1,193 @@
+package externalgrpc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/davit/davit/provider"
+	"github.com/davit/davit/provider/externalgrpc/batchpb"
+	"github.com/davit/davit/provider/externalgrpc/stockpb"
+)
+
+// Server offers a provider over gRPC. However many clients it has, it makes one write to a group
+// at a time.
+type Server struct {
+	provider provider.Provider
+	listing  coalescer[*snapshot]
+	// stale marks the last write or Refresh. No listing begun before it is served.
+	stale atomic.Uint64
+
+	mu      sync.Mutex
+	writing map[string]chan struct{} // closed when the group's write ends
+}
+
+// NewServer returns a server for p. Closing p is left to the caller.
+func NewServer(p provider.Provider) *Server {
+	return &Server{provider: p, writing: map[string]chan struct{}{}}
+}
+
+// Register adds both services to a gRPC server.
+func (s *Server) Register(r grpc.ServiceRegistrar) {
+	s.RegisterStock(r)
+	batchpb.RegisterProviderServiceServer(r, &batchServer{Server: s})
+}
+
+// RegisterStock adds only Cluster Autoscaler's service, in both of its generations.
+func (s *Server) RegisterStock(r grpc.ServiceRegistrar) {
+	stockpb.RegisterCloudProviderServer(r, &stockServer{Server: s})
+}
+
+// snapshot is one listing of the provider.
+type snapshot struct {
+	groups []provider.Group
+	// owners gives the group of each instance id.
+	owners func() map[string]string
+}
+
+func (s *Server) invalidate() {
+	for mark := s.listing.mark(); ; {
+		if old := s.stale.Load(); old >= mark || s.stale.CompareAndSwap(old, mark) {
+			return
+		}
+	}
+}
+
+func (s *Server) fresh(ctx context.Context) (*snapshot, error) {
+	s.invalidate()
+	return s.recent(ctx)
+}
+
+func (s *Server) recent(ctx context.Context) (*snapshot, error) {
+	return s.listing.since(ctx, s.stale.Load(), func(ctx context.Context) (*snapshot, error) {
+		groups, err := s.provider.Groups(ctx)
+		groups = slices.Clone(groups)
+		for i := range groups {
+			s.process(&groups[i])
+		}
+		return &snapshot{groups: groups, owners: sync.OnceValue(func() map[string]string {
+			owners := map[string]string{}
+			for _, g := range groups {
+				for _, instance := range g.Instances {
+					owners[instance.ID] = g.ID
+				}
+			}
+			return owners
+		})}, err
+	})
+}
+
+// process runs the provider's template processor here, as no client can.
+func (s *Server) process(g *provider.Group) {
+	if processor, ok := s.provider.(provider.TemplateProcessor); ok && g.Template != nil {
+		g.Template = g.Template.DeepCopy()
+		processor.ProcessTemplate(g.ID, g.Template)
+	}
+}
+
+// group reads one group afresh.
+func (s *Server) group(ctx context.Context, id string) (provider.Group, error) {
+	reader, ok := s.provider.(provider.GroupReader)
+	if !ok {
+		listing, err := s.fresh(ctx)
+		if err != nil {
+			return provider.Group{}, err
+		}
+		return pick(listing.groups, id)
+	}
+	g, err := reader.Group(ctx, id)
+	s.process(&g)
+	return g, errors.Join(err, g.Err)
+}
+
+// instanceID returns "" for a Node that the provider must never touch.
+func (s *Server) instanceID(node provider.Node) string {
+	if mapper, ok := s.provider.(provider.IDMapper); ok {
+		return mapper.InstanceID(node)
+	}
+	return node.ProviderID
+}
+
+// resolve finds a Node's group and instance id.
+func (s *Server) resolve(ctx context.Context, node provider.Node) (group, instanceID string, err error) {
+	listing, err := s.recent(ctx)
+	if err != nil {
+		return "", "", err
+	}
+	instanceID = s.instanceID(node)
+	if group := listing.owners()[instanceID]; group != "" {
+		return group, instanceID, nil
+	}
+	if resolver, ok := s.provider.(provider.NodeResolver); ok {
+		group, err = resolver.GroupOf(ctx, node)
+	}
+	return group, instanceID, err
+}
+
+func (s *Server) veto(ctx context.Context, group string, node provider.Node) (string, error) {
+	if processor, ok := s.provider.(provider.RemovalProcessor); ok {
+		return processor.VetoRemoval(ctx, group, node)
+	}
+	return "", nil
+}
+
+func (s *Server) labels() provider.Labels {
+	if labeller, ok := s.provider.(provider.Labeller); ok {
+		return labeller.Labels()
+	}
+	return provider.Labels{}
+}
+
+// write runs change once no other write to the group is running.
+func (s *Server) write(ctx context.Context, group string, change func() error) error {
+	done := make(chan struct{})
+	for {
+		s.mu.Lock()
+		other, busy := s.writing[group]
+		if !busy {
+			s.writing[group] = done
+		}
+		s.mu.Unlock()
+		if !busy {
+			break
+		}
+		select {
+		case <-other:
+		case <-ctx.Done():
+			return fmt.Errorf("waiting for another write to the group: %w", ctx.Err())
+		}
+	}
+	defer func() {
+		s.invalidate()
+		s.mu.Lock()
+		delete(s.writing, group)
+		s.mu.Unlock()
+		close(done)
+	}()
+	return change()
+}
+
+// statusOf never passes on a code from inside the provider: a client would take a cloud's
+// Unimplemented for this server's.
+func statusOf(err error) error {
+	if err == nil {
+		return nil
+	}
+	code := codes.Internal
+	if errors.Is(err, context.DeadlineExceeded) {
+		code = codes.DeadlineExceeded
+	}
+	for _, r := range rejections {
+		if errors.Is(err, r.err) {
+			code = r.code
+		}
+	}
+	return status.Error(code, clip(err.Error()))
+}
