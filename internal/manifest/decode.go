@@ -1,0 +1,306 @@
+package manifest
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"regexp"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kubejson "sigs.k8s.io/json"
+)
+
+var errNotAnObject = errors.New("is not a Kubernetes object, which has apiVersion and kind")
+
+// decoded is what one piece held.
+type decoded struct {
+	entries []entry
+	remarks []remark
+	// head is the piece's own type.
+	head metav1.TypeMeta
+	// untyped marks an item that must be decoded again once the type of its List is known.
+	untyped bool
+	// aliasCost is what the piece's aliases count toward the size of the input.
+	aliasCost int
+	err       *Error
+}
+
+func decode(p piece) decoded {
+	var d decoded
+	if !p.json {
+		d.err = d.yaml(p)
+	} else if d.err = d.value(p.text, p.place, p.list, p); d.err != nil && !json.Valid(p.text) {
+		// Like kubectl, take what is nearly JSON as YAML.
+		d = decoded{}
+		if _, err := parseYAML(p); err != nil {
+			return decoded{err: jsonSyntaxError(p)}
+		}
+		d.err = d.yaml(p)
+	}
+	if d.err != nil && d.err.Field != "" && !p.envelope {
+		pinLine(d.err, p)
+	}
+	return d
+}
+
+func jsonSyntaxError(p piece) *Error {
+	err := json.Unmarshal(p.text, new(json.RawMessage))
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok && !p.envelope {
+		p.place.Line += bytes.Count(p.text[:syntax.Offset], []byte("\n"))
+	}
+	return p.place.fault("is not valid JSON: %w", err)
+}
+
+// pinLine moves an error from the start of its piece to the line of its field.
+func pinLine(fault *Error, p piece) {
+	root, err := parseYAML(p)
+	if err != nil {
+		return
+	}
+	path := fault.Field
+	if fault.Item != p.place.Item {
+		path = fmt.Sprintf("[%d].%s", fault.Item-1, path)
+		if root.ShortTag() == "!!map" {
+			path = "items" + path
+		}
+	}
+	fault.Line = p.place.Line + lineOf(root, path) - 1
+}
+
+func (d *decoded) yaml(p piece) *Error {
+	root, fault := parseYAML(p)
+	if fault != nil {
+		return fault
+	}
+	c := converter{out: make([]byte, 0, len(p.text))}
+	if err := c.value(root, 1); err != nil {
+		return &Error{Place: p.place, Err: err}
+	}
+	if c.aliased {
+		// Written-out aliases count many times over, so that a small file cannot fill the memory.
+		d.aliasCost = 32 * max(0, len(c.out)+8*c.visited-2*len(p.text))
+	}
+	if fault := d.value(c.out, p.place, p.list, p); fault != nil || len(d.entries) == 0 {
+		return fault
+	}
+	for _, key := range c.repeated {
+		place := p.place
+		place.Line += key.Line - 1
+		if e := d.entries[0]; len(d.entries) == 1 && e.kind.isOwn() {
+			return &Error{Place: place, Object: e.key().String(), Err: fmt.Errorf("the field %q is given twice", key.Value)}
+		}
+		d.remarks = append(d.remarks, remark{repeatedFields, key.Value, fmt.Sprintf("%s:%d", place.File, place.Line)})
+	}
+	return nil
+}
+
+// helmPullReport is what helm prints before a chart that it fetched from a registry.
+var helmPullReport = regexp.MustCompile(`^\{"Pulled":"[^"]*","Digest":"[^"]*"\}$`)
+
+// value decodes an object or a list of them. It is an item of list, if that is not nil.
+func (d *decoded) value(data []byte, place Place, list *metav1.TypeMeta, from piece) *Error {
+	data = bytes.TrimSpace(data)
+	if string(data) == "null" || string(data) == "{}" || helmPullReport.Match(data) {
+		return nil
+	}
+	if data[0] == '[' && place.Item == 0 {
+		return d.items(data, place, &metav1.TypeMeta{}, from)
+	}
+	head, fault := peekType(data, place)
+	if fault != nil {
+		return fault
+	}
+	if place == from.place {
+		d.head = head
+	}
+	if head.Kind == "" || head.APIVersion == "" {
+		if place.Item > 0 && list == nil {
+			d.untyped = true
+			return nil
+		}
+		if list != nil && list.Kind != "List" {
+			head.APIVersion, head.Kind = cmp.Or(head.APIVersion, list.APIVersion), cmp.Or(head.Kind, strings.TrimSuffix(list.Kind, "List"))
+		}
+	}
+	switch {
+	case head.Kind == "":
+		return &Error{Place: place, Field: "kind", Err: errors.New("is missing, so this is not a Kubernetes object")}
+	case strings.HasSuffix(head.Kind, "List"):
+		return d.list(data, place, head, from)
+	case head.APIVersion == "":
+		return &Error{Place: place, Object: head.Kind, Field: "apiVersion", Err: errors.New("is missing")}
+	}
+	return d.object(data, place, head)
+}
+
+// peekType reads no further than apiVersion and kind, which usually come first.
+func peekType(data []byte, place Place) (head metav1.TypeMeta, fault *Error) {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	if start, _ := decoder.Token(); start != json.Delim('{') {
+		return head, place.fault("%w", errNotAnObject)
+	}
+	for decoder.More() && (head.Kind == "" || head.APIVersion == "") {
+		name, err := decoder.Token()
+		if err != nil {
+			return head, place.fault("%w", err)
+		}
+		var into any = new(json.RawMessage)
+		switch name {
+		case "kind":
+			into = &head.Kind
+		case "apiVersion":
+			into = &head.APIVersion
+		}
+		if decoder.Decode(into) != nil {
+			return head, &Error{Place: place, Field: fmt.Sprint(name), Err: errors.New("must be text")}
+		}
+	}
+	return head, nil
+}
+
+func (d *decoded) list(data []byte, place Place, head metav1.TypeMeta, from piece) *Error {
+	var list map[string]json.RawMessage
+	if err := json.Unmarshal(data, &list); err != nil {
+		return place.fault("%w", err)
+	}
+	items, found := list["items"]
+	switch {
+	case found:
+		return d.items(items, place, &head, from)
+	case head.Kind == "List":
+		return &Error{Place: place, Object: head.Kind, Field: "items", Err: errors.New("is missing")}
+	}
+	d.remarks = append(d.remarks, remark{topic: skippedKinds, subject: head.Kind})
+	return nil
+}
+
+func (d *decoded) items(data []byte, place Place, list *metav1.TypeMeta, from piece) *Error {
+	var items []json.RawMessage
+	if json.Unmarshal(data, &items) != nil {
+		return &Error{Place: place, Field: "items", Err: errors.New("must be a list")}
+	}
+	outermost := place.Item == 0
+	for i, item := range items {
+		if outermost {
+			place.Item = i + 1
+		}
+		if fault := d.value(item, place, list, from); fault != nil {
+			return fault
+		}
+	}
+	return nil
+}
+
+func (d *decoded) object(data []byte, place Place, head metav1.TypeMeta) *Error {
+	k, fault := findKind(head, place)
+	if fault != nil {
+		return fault
+	}
+	if k == nil {
+		if !json.Valid(data) {
+			return place.fault("is not valid JSON")
+		}
+		d.remarks = append(d.remarks, remark{topic: skippedKinds, subject: head.Kind})
+		return nil
+	}
+	e := entry{object: reflect.New(k.goType).Interface().(metav1.Object), kind: k, place: place}
+	doubts, fault := e.unmarshal(data)
+	if fault != nil {
+		return fault
+	}
+	e.stored = isStored(e.object)
+	if !e.stored && isHelmTest(e.object) {
+		d.remarks = append(d.remarks, remark{topic: skippedTests, subject: e.key().String()})
+		return nil
+	}
+	for _, doubt := range doubts {
+		if fault := d.doubt(e, doubt); fault != nil {
+			return fault
+		}
+	}
+	if fault := e.validate(); fault != nil {
+		if len(doubts) > 0 {
+			fault.Err = fmt.Errorf("%w (note the %w)", fault.Err, doubts[0])
+		}
+		return fault
+	}
+	d.entries = append(d.entries, e)
+	return nil
+}
+
+// unmarshal fills the entry's object. Its doubts are fields that are unknown or given twice.
+func (e entry) unmarshal(data []byte) (doubts []error, fault *Error) {
+	// Parsing a quantity such as 1e999999999 takes hours, so look before decoding.
+	if hasHugeNumber(data) {
+		if path, err := locate(e.kind.goType, data, ""); err != nil {
+			return nil, e.undecodable(data, path, err)
+		}
+	}
+	doubts, err := kubejson.UnmarshalStrict(data, e.object)
+	if err != nil {
+		path, cause := locate(e.kind.goType, data, "")
+		return nil, e.undecodable(data, path, cmp.Or(cause, err))
+	}
+	e.setNamespace(e.object.GetNamespace())
+	e.object.SetManagedFields(nil)
+	delete(e.object.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
+	markStatedBudget(e.object, data)
+	return doubts, nil
+}
+
+func (e entry) setNamespace(written string) {
+	if e.kind.traits&clusterWide != 0 {
+		e.object.SetNamespace("")
+	} else {
+		e.object.SetNamespace(cmp.Or(written, metav1.NamespaceDefault))
+	}
+}
+
+// undecodable names the object as well as it can, as decoding may have stopped before the name.
+func (e entry) undecodable(data []byte, path string, err error) *Error {
+	var named struct {
+		Metadata struct{ Name, Namespace string }
+	}
+	_ = json.Unmarshal(data, &named)
+	e.object.SetName(named.Metadata.Name)
+	e.setNamespace(named.Metadata.Namespace)
+	return e.fault(path, "%w", err)
+}
+
+var listIndex = regexp.MustCompile(`\[\d+\]`)
+
+// doubt refuses an unknown field in davit's own kinds. In others it may come from a newer
+// Kubernetes, and gets a note.
+func (d *decoded) doubt(e entry, doubt error) *Error {
+	var path string
+	if field, ok := errors.AsType[kubejson.FieldError](doubt); ok {
+		path = field.FieldPath()
+	}
+	about := unknownFields
+	if strings.HasPrefix(doubt.Error(), "duplicate") {
+		about = repeatedFields
+	}
+	switch {
+	case e.kind.isOwn() && about == repeatedFields:
+		return e.fault(path, "is given twice")
+	case e.kind.isOwn():
+		return e.fault(path, "is an unknown field%s", fieldsBeside(e.kind.goType, path))
+	}
+	d.remarks = append(d.remarks, remark{about, e.kind.Kind + " " + listIndex.ReplaceAllString(path, "[]"), e.object.GetName() + " in " + e.place.File})
+	return nil
+}
+
+// isHelmTest reports whether only "helm test" would create the object.
+func isHelmTest(object metav1.Object) bool {
+	for hook := range strings.SplitSeq(object.GetAnnotations()["helm.sh/hook"], ",") {
+		if !strings.HasPrefix(strings.TrimSpace(hook), "test") {
+			return false
+		}
+	}
+	return true
+}

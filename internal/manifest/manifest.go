@@ -1,0 +1,127 @@
+// Package manifest reads users' files: what kubectl and helm print, and davit's own documents.
+//
+// [Read] streams the files, cuts them into objects, and decodes and checks those on every core.
+// [Input.Cluster] then does what a control plane would do with them: it admits pods, runs the
+// workload controllers once, binds volumes and counts budgets, so that the rest of davit sees the
+// same objects as it would in a live cluster.
+package manifest
+
+import (
+	"fmt"
+	"io"
+	"reflect"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/davit/davit/provider/simulated"
+)
+
+// Input past these limits is refused.
+const (
+	// maxInputBytes is for all files together, once uncompressed.
+	maxInputBytes = 4 << 30
+	// maxObjectBytes is for one document, or one item of a larger List.
+	maxObjectBytes = 8 << 20
+	// maxExpandedBytes is for the same once its YAML aliases are written out.
+	maxExpandedBytes = 4 * maxObjectBytes
+	maxDepth         = 200
+	maxObjects       = 2_000_000
+	// maxMadeObjects is for the pods and claims that workloads ask for.
+	maxMadeObjects = 500_000
+)
+
+// Input is what was read, checked but otherwise as it was written.
+type Input struct {
+	entries []entry
+	index   map[key]int
+	notes   notes
+	count   int
+}
+
+// entry is an object and where it came from.
+type entry struct {
+	object metav1.Object
+	kind   *kind
+	place  Place
+	// stored objects came out of an API server, and so were admitted and have a true status.
+	stored bool
+}
+
+// key identifies an object.
+type key struct{ kind, namespace, name string }
+
+func (e entry) key() key { return key{e.kind.Kind, e.object.GetNamespace(), e.object.GetName()} }
+
+func (k key) String() string {
+	switch {
+	case k.name == "":
+		return k.kind
+	case k.namespace == "":
+		return k.kind + " " + k.name
+	}
+	return k.kind + " " + k.namespace + "/" + k.name
+}
+
+func (e entry) fault(field, format string, a ...any) *Error {
+	return &Error{Place: e.place, Object: e.key().String(), Field: field, Err: fmt.Errorf(format, a...)}
+}
+
+// Read reads files, folders and, for the path "-", stdin. Any error is an [*Error].
+func Read(paths []string, stdin io.Reader) (*Input, error) {
+	files, err := listFiles(paths)
+	if err != nil {
+		return nil, err
+	}
+	r := &reader{input: &Input{index: map[key]int{}}, bytesLeft: maxInputBytes}
+	for _, file := range files {
+		if err := r.readFile(file, stdin); err != nil {
+			return nil, err
+		}
+	}
+	return r.input, nil
+}
+
+// All returns the input's objects of one Go type, such as *appsv1.Deployment, in the order read.
+// The caller must not change them.
+func All[T metav1.Object](in *Input) []T { return ofType[T](in.entries) }
+
+func ofType[T metav1.Object](entries []entry) []T {
+	var found []T
+	for _, e := range entries {
+		if object, ok := e.object.(T); ok {
+			found = append(found, object)
+		}
+	}
+	return found
+}
+
+// NodeGroups returns the input's NodeGroup documents.
+func (in *Input) NodeGroups() []simulated.NodeGroup {
+	var groups []simulated.NodeGroup
+	for _, group := range All[*simulated.NodeGroup](in) {
+		groups = append(groups, *group)
+	}
+	return groups
+}
+
+// Notes say what was read but not used. [Cluster.Notes] includes them.
+func (in *Input) Notes() []string { return in.notes.lines() }
+
+// add keeps an object. The same object twice is harmless, but two versions of it are ambiguous.
+func (in *Input) add(e entry) error {
+	if e.object.GetName() == "" {
+		e.object.SetName(fmt.Sprintf("%s%d", e.object.GetGenerateName(), len(in.entries)))
+	}
+	i, seen := in.index[e.key()]
+	if !seen {
+		in.index[e.key()] = len(in.entries)
+		in.entries = append(in.entries, e)
+		return nil
+	}
+	first := in.entries[i]
+	if reflect.TypeOf(first.object) != reflect.TypeOf(e.object) || !equality.Semantic.DeepEqual(first.object, e.object) {
+		return e.fault("metadata.name", "is also defined, differently, at %s", first.place)
+	}
+	return nil
+}

@@ -1,0 +1,279 @@
+package manifest
+
+import (
+	"encoding/json"
+	"fmt"
+	"hash/fnv"
+	"maps"
+	"slices"
+	"strconv"
+
+	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// Workload is a Deployment, ReplicaSet, ReplicationController, StatefulSet or Job.
+type Workload struct {
+	Kind, Namespace, Name string
+	Annotations           map[string]string
+	// Place is where it was read, for errors about its annotations.
+	Place Place
+	// Replicas is how many pods it should have.
+	Replicas int
+	// Pods are its unfinished pods in [Cluster.Objects], both those read and those added.
+	Pods []*corev1.Pod
+	// Template is an admitted, unschedulable pod with its owner reference and no name.
+	Template *corev1.Pod
+
+	// claims are a StatefulSet's volumeClaimTemplates.
+	claims  []corev1.PersistentVolumeClaim
+	storage *storage
+}
+
+// NewPod returns the pod called Name-n, and the claims and volumes that are made with it. Pods
+// share the maps and slices of the template.
+func (w *Workload) NewPod(n int) (*corev1.Pod, []runtime.Object) {
+	pod, claims := w.newPod(n)
+	var extra []runtime.Object
+	for _, claim := range slices.Concat(claims, ephemeralClaims(pod)) {
+		claim.UID = key{"PersistentVolumeClaim", claim.Namespace, claim.Name}.uid()
+		extra = append(extra, claim)
+		if volume := w.storage.provision(claim); volume != nil {
+			extra = append(extra, volume)
+		}
+	}
+	return pod, extra
+}
+
+func (w *Workload) podKey(n int) key { return key{"Pod", w.Namespace, w.Name + "-" + strconv.Itoa(n)} }
+
+func (w *Workload) newPod(n int) (*corev1.Pod, []*corev1.PersistentVolumeClaim) {
+	pod := new(*w.Template)
+	pod.Name, pod.UID = w.podKey(n).name, w.podKey(n).uid()
+	if w.Kind != "StatefulSet" {
+		return pod, nil
+	}
+	pod.Labels = with(pod.Labels, appsv1.StatefulSetPodNameLabel, pod.Name)
+	pod.Labels[appsv1.PodIndexLabel] = strconv.Itoa(n)
+	var claims []*corev1.PersistentVolumeClaim
+	for _, template := range w.claims {
+		claim := claimFrom(template.ObjectMeta, template.Spec, pod.Namespace, template.Name+"-"+pod.Name)
+		claims = append(claims, claim)
+		others := slices.DeleteFunc(slices.Clone(pod.Spec.Volumes), func(v corev1.Volume) bool { return v.Name == template.Name })
+		pod.Spec.Volumes = slices.Concat(others, []corev1.Volume{{Name: template.Name, VolumeSource: corev1.VolumeSource{
+			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name},
+		}}})
+	}
+	return pod, claims
+}
+
+// runWorkloads adds the pods that the input's workloads lack.
+func (b *builder) runWorkloads() ([]*Workload, error) {
+	b.completeOwners()
+	family := b.family()
+	var workloads []*Workload
+	var sources []entry
+	made := 0
+	for _, e := range b.entries {
+		p, ok := partsOf(e.object)
+		above, _ := controllerOf(e.object)
+		if !ok || e.isLive() || e.kind.Kind == "DaemonSet" || above.kind == "Deployment" && b.has(above) {
+			continue
+		}
+		w := b.workload(e, p, family)
+		each := 1 + len(w.claims) + len(ephemeralClaims(w.Template))
+		if made += max(0, w.Replicas-len(w.Pods)) * each; made > maxMadeObjects {
+			return nil, e.fault("spec."+p.sizeField, "%d takes the input past the limit of %d new pods and claims", w.Replicas, maxMadeObjects)
+		}
+		workloads, sources = append(workloads, w), append(sources, e)
+	}
+	// A StatefulSet's pods have fixed names, so they are made before others can take those.
+	for i, w := range workloads {
+		if set, ok := sources[i].object.(*appsv1.StatefulSet); ok {
+			b.fillOrdinals(w, set)
+		}
+	}
+	for _, w := range workloads {
+		for n := 0; w.Kind != "StatefulSet" && len(w.Pods) < w.Replicas; n++ {
+			b.addPod(w, n)
+		}
+	}
+	return workloads, nil
+}
+
+func (b *builder) fillOrdinals(w *Workload, set *appsv1.StatefulSet) {
+	first := 0
+	if set.Spec.Ordinals != nil {
+		first = int(set.Spec.Ordinals.Start)
+	}
+	for n := first; n < first+w.Replicas && len(w.Pods) < w.Replicas; n++ {
+		b.addPod(w, n)
+	}
+}
+
+// addPod does nothing if the pod's name is taken.
+func (b *builder) addPod(w *Workload, n int) {
+	if b.has(w.podKey(n)) {
+		return
+	}
+	pod, claims := w.newPod(n)
+	b.create(pod)
+	w.Pods = append(w.Pods, pod)
+	for _, claim := range claims {
+		b.createClaim(claim)
+	}
+}
+
+// family indexes what belongs to each workload.
+type family struct {
+	pods map[key][]*corev1.Pod
+	sets map[key][]entry
+	// bare are the hand-written pods with no owner, by namespace.
+	bare map[string][]*corev1.Pod
+	// bounds are the limits that HorizontalPodAutoscalers set on replicas.
+	bounds map[key][2]int32
+}
+
+func (b *builder) family() *family {
+	f := &family{map[key][]*corev1.Pod{}, map[key][]entry{}, map[string][]*corev1.Pod{}, map[key][2]int32{}}
+	for _, e := range b.entries {
+		switch o := e.object.(type) {
+		case *corev1.Pod:
+			if k, controlled := b.workloadOf(o); controlled && isActive(o) {
+				f.pods[k] = append(f.pods[k], o)
+			} else if !controlled && !e.stored && isActive(o) {
+				f.bare[o.Namespace] = append(f.bare[o.Namespace], o)
+			}
+		case *appsv1.ReplicaSet:
+			if k, controlled := controllerOf(o); controlled {
+				f.sets[k] = append(f.sets[k], e)
+			}
+		case *autoscalingv1.HorizontalPodAutoscaler:
+			f.bounds[key{o.Spec.ScaleTargetRef.Kind, o.Namespace, o.Spec.ScaleTargetRef.Name}] = [2]int32{orOne(o.Spec.MinReplicas), o.Spec.MaxReplicas}
+		case *autoscalingv2.HorizontalPodAutoscaler:
+			f.bounds[key{o.Spec.ScaleTargetRef.Kind, o.Namespace, o.Spec.ScaleTargetRef.Name}] = [2]int32{orOne(o.Spec.MinReplicas), o.Spec.MaxReplicas}
+		}
+	}
+	return f
+}
+
+func orOne(n *int32) int32 {
+	if n == nil {
+		return 1
+	}
+	return *n
+}
+
+func (b *builder) workload(e entry, p parts, f *family) *Workload {
+	w := &Workload{
+		Kind: e.kind.Kind, Namespace: e.object.GetNamespace(), Name: e.object.GetName(), Annotations: e.object.GetAnnotations(),
+		Place: e.place, Replicas: f.replicas(e, p), Pods: f.pods[e.key()], storage: b.storage,
+	}
+	setSize(e.object, w.Replicas)
+	if b.onLive && len(w.Pods) > 0 {
+		b.notes.mention(keptPods, e.key().String())
+	}
+	owner, template := e, p.template.DeepCopy()
+	switch o := e.object.(type) {
+	case *appsv1.Deployment:
+		owner = b.replicaSet(e, o, f.sets[e.key()])
+		template.Labels = owner.object.(*appsv1.ReplicaSet).Spec.Template.Labels
+	case *appsv1.StatefulSet:
+		w.claims = o.Spec.VolumeClaimTemplates
+	case *batchv1.Job:
+		template.Labels = with(with(template.Labels, batchv1.JobNameLabel, o.Name), "job-name", o.Name)
+	}
+	if w.Kind != "Job" || p.selector != nil {
+		w.Pods = append(w.Pods, f.adopt(w.Namespace, p.selects(), owner)...)
+	}
+	w.Template = &corev1.Pod{Spec: template.Spec, ObjectMeta: metav1.ObjectMeta{
+		Namespace: w.Namespace, GenerateName: w.Name + "-", Labels: template.Labels, Annotations: template.Annotations,
+		OwnerReferences: []metav1.OwnerReference{owner.reference()},
+	}}
+	// A dump holds many workloads that lack no pod, and what these lack is not worth a note.
+	admission := *b.admission
+	if len(w.Pods) >= w.Replicas {
+		admission.notes = new(notes)
+	}
+	admission.pod(w.Template)
+	fillPodStatus(w.Template)
+	return w
+}
+
+func (f *family) replicas(e entry, p parts) int {
+	n := orOne(p.size)
+	if bounds, scaled := f.bounds[e.key()]; scaled && n > 0 && !e.stored {
+		n = max(min(n, bounds[1]), bounds[0], 0)
+	}
+	if job, ok := e.object.(*batchv1.Job); ok {
+		n = jobSize(job, n)
+	}
+	if e.object.GetDeletionTimestamp() != nil {
+		return 0
+	}
+	return int(n)
+}
+
+func jobSize(job *batchv1.Job, parallelism int32) int32 {
+	stopped := slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
+		return c.Status == corev1.ConditionTrue && c.Type != batchv1.JobSuspended
+	})
+	switch {
+	case stopped, job.Spec.Suspend != nil && *job.Spec.Suspend:
+		return 0
+	case job.Spec.Completions != nil:
+		return max(0, min(parallelism, *job.Spec.Completions-job.Status.Succeeded))
+	case job.Status.Succeeded > 0:
+		return 0 // A work queue starts no more pods once one has succeeded.
+	}
+	return parallelism
+}
+
+// adopt gives owner the bare pods that the selector matches.
+func (f *family) adopt(namespace string, selector *metav1.LabelSelector, owner entry) []*corev1.Pod {
+	matcher, err := metav1.LabelSelectorAsSelector(selector)
+	if err != nil || matcher.Empty() {
+		return nil
+	}
+	var adopted []*corev1.Pod
+	f.bare[namespace] = slices.DeleteFunc(f.bare[namespace], func(pod *corev1.Pod) bool {
+		if !matcher.Matches(labels.Set(pod.Labels)) {
+			return false
+		}
+		pod.OwnerReferences = append(pod.OwnerReferences, owner.reference())
+		adopted = append(adopted, pod)
+		return true
+	})
+	return adopted
+}
+
+// replicaSet returns the set that makes a Deployment's new pods, adding it if it is missing.
+func (b *builder) replicaSet(e entry, deployment *appsv1.Deployment, sets []entry) entry {
+	for _, set := range sets {
+		template := set.object.(*appsv1.ReplicaSet).Spec.Template
+		template.Labels = maps.Clone(template.Labels)
+		delete(template.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
+		if equality.Semantic.DeepEqual(template, deployment.Spec.Template) {
+			return set
+		}
+	}
+	sum := fnv.New32a()
+	_ = json.NewEncoder(sum).Encode(deployment.Spec.Template) // It was decoded from JSON.
+	hash := fmt.Sprintf("%08x", sum.Sum32())
+	template := deployment.Spec.Template
+	template.Labels = with(template.Labels, appsv1.DefaultDeploymentUniqueLabelKey, hash)
+	return b.create(&appsv1.ReplicaSet{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: deployment.Namespace, Name: deployment.Name + "-" + hash, Labels: template.Labels,
+			OwnerReferences: []metav1.OwnerReference{e.reference()},
+		},
+		Spec: appsv1.ReplicaSetSpec{Replicas: deployment.Spec.Replicas, Selector: &metav1.LabelSelector{MatchLabels: template.Labels}, Template: template},
+	})
+}
