@@ -1,0 +1,34 @@
+package cluster
+
+import (
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+)
+
+// Budget is a PodDisruptionBudget.
+type Budget struct {
+	Name     Name
+	Selector *Selector
+	// Allowed is how many healthy pods may be evicted now.
+	Allowed int
+	// UnreadyMayGo is set if a pod that is not ready can be evicted whatever Allowed says.
+	UnreadyMayGo bool
+}
+
+func newBudget(pdb *policyv1.PodDisruptionBudget) *Budget {
+	namespaces := []string{pdb.Namespace}
+	selector, err := parseSelector(pdb.Spec.Selector, namespaces, nil)
+	if err != nil {
+		selector = newSelector(labels.Nothing(), namespaces, nil) // as the Eviction API reads it
+	}
+	b := &Budget{Name: Name{Namespace: pdb.Namespace, Name: pdb.Name}, Selector: selector, Allowed: int(pdb.Status.DisruptionsAllowed)}
+	b.UnreadyMayGo = ptr.Deref(pdb.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow ||
+		pdb.Status.DesiredHealthy > 0 && pdb.Status.CurrentHealthy >= pdb.Status.DesiredHealthy
+	return b
+}
+
+// Charges reports whether evicting the pod uses up some of the budget's allowance.
+func (b *Budget) Charges(p *Pod) bool {
+	return p.Started && !p.Terminating() && (p.Ready || !b.UnreadyMayGo)
+}

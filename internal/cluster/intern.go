@@ -1,0 +1,143 @@
+package cluster
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	resourcehelper "k8s.io/component-helpers/resource"
+	"k8s.io/utils/ptr"
+)
+
+// interner makes pods that are alike share their parts.
+type interner struct {
+	shapes     map[shapeKey]*Shape
+	specs      map[string]*Spec
+	placements map[string]*Placement
+	owners     map[Owner]*Owner
+}
+
+type shapeKey struct {
+	spec   *Spec
+	labels string
+}
+
+func newInterner() *interner {
+	return &interner{shapes: map[shapeKey]*Shape{}, specs: map[string]*Spec{}, placements: map[string]*Placement{}, owners: map[Owner]*Owner{}}
+}
+
+func (in *interner) shape(pod *corev1.Pod, daemon bool) *Shape {
+	view := schedulingView(pod, daemon)
+	specKey := pod.Namespace + "\x00" + fingerprint(view)
+	spec := in.specs[specKey]
+	if spec == nil {
+		spec = newSpec(pod.Namespace, view, in.placement(view))
+		in.specs[specKey] = spec
+	}
+	keys := slices.Sorted(maps.Keys(pod.Labels))
+	key := shapeKey{spec, joinLabels(keys, pod.Labels)}
+	shape := in.shapes[key]
+	if shape == nil {
+		shape = &Shape{Namespace: pod.Namespace, Labels: pod.Labels, Spec: spec, labelKeys: keys}
+		in.shapes[key] = shape
+	}
+	return shape
+}
+
+func (in *interner) placement(view *corev1.PodSpec) *Placement {
+	rules := &corev1.PodSpec{NodeSelector: view.NodeSelector, Tolerations: view.Tolerations}
+	if view.Affinity != nil && view.Affinity.NodeAffinity != nil {
+		rules.Affinity = &corev1.Affinity{NodeAffinity: view.Affinity.NodeAffinity}
+	}
+	key := fingerprint(rules)
+	if in.placements[key] == nil {
+		in.placements[key] = NewPlacement(rules)
+	}
+	return in.placements[key]
+}
+
+func (in *interner) owner(o Owner) *Owner {
+	if in.owners[o] == nil {
+		in.owners[o] = new(o)
+	}
+	return in.owners[o]
+}
+
+// keepOnly forgets whatever none of the pods uses.
+func (in *interner) keepOnly(pods map[Name]*Pod) {
+	shapes, specs, placements, owners := map[*Shape]bool{}, map[*Spec]bool{}, map[*Placement]bool{}, map[*Owner]bool{}
+	for _, p := range pods {
+		shapes[p.Shape], specs[p.Spec], placements[p.Placement], owners[p.Owner] = true, true, true, true
+	}
+	maps.DeleteFunc(in.shapes, func(_ shapeKey, s *Shape) bool { return !shapes[s] })
+	maps.DeleteFunc(in.specs, func(_ string, s *Spec) bool { return !specs[s] })
+	maps.DeleteFunc(in.placements, func(_ string, p *Placement) bool { return !placements[p] })
+	maps.DeleteFunc(in.owners, func(_ Owner, o *Owner) bool { return !owners[o] })
+}
+
+func (in *interner) size() int { return len(in.shapes) + len(in.owners) }
+
+func fingerprint(spec *corev1.PodSpec) string {
+	data, _ := spec.Marshal() // generated code that sorts maps and cannot fail
+	return string(data)
+}
+
+func joinLabels(keys []string, values map[string]string) string {
+	var b strings.Builder
+	for _, key := range keys {
+		b.WriteString(key)
+		b.WriteByte('=')
+		b.WriteString(values[key])
+		b.WriteByte(',')
+	}
+	return b.String()
+}
+
+// schedulingView is a spec of one container that schedules exactly as the pod does.
+func schedulingView(pod *corev1.Pod, daemon bool) *corev1.PodSpec {
+	spec := &pod.Spec
+	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{
+		UseStatusResources: spec.NodeName != "", InPlacePodLevelResourcesVerticalScalingEnabled: true})
+	// A TPU is attached to the pod once it is scheduled; no node offers it.
+	maps.DeleteFunc(requests, func(name corev1.ResourceName, _ resource.Quantity) bool {
+		return strings.HasPrefix(string(name), "cloud-tpus.google.com/")
+	})
+	view := &corev1.PodSpec{
+		Containers:   []corev1.Container{{Name: "all", Ports: hostPorts(spec), Resources: corev1.ResourceRequirements{Requests: requests}}},
+		NodeSelector: spec.NodeSelector, Affinity: spec.Affinity, Tolerations: spec.Tolerations,
+		TopologySpreadConstraints: withLabelKeys(spec.TopologySpreadConstraints, pod.Labels),
+		Priority:                  spec.Priority, PreemptionPolicy: spec.PreemptionPolicy,
+		SchedulerName:  cmp.Or(spec.SchedulerName, corev1.DefaultSchedulerName),
+		ResourceClaims: spec.ResourceClaims, SchedulingGroup: spec.SchedulingGroup,
+	}
+	if daemon && spec.Affinity != nil {
+		// Each daemon pod is pinned to its node, which would give each a shape of its own.
+		view.Affinity = &corev1.Affinity{PodAffinity: spec.Affinity.PodAffinity, PodAntiAffinity: spec.Affinity.PodAntiAffinity}
+	}
+	return view
+}
+
+func hostPorts(spec *corev1.PodSpec) (ports []corev1.ContainerPort) {
+	collect := func(c *corev1.Container) {
+		for _, p := range c.Ports {
+			if spec.HostNetwork && p.HostPort == 0 {
+				p.HostPort = p.ContainerPort // the API server does this for pods, but not for templates
+			}
+			if p.HostPort > 0 {
+				ports = append(ports, corev1.ContainerPort{HostIP: p.HostIP, HostPort: p.HostPort, ContainerPort: p.HostPort, Protocol: p.Protocol})
+			}
+		}
+	}
+	for i := range spec.InitContainers {
+		if ptr.Deref(spec.InitContainers[i].RestartPolicy, "") == corev1.ContainerRestartPolicyAlways {
+			collect(&spec.InitContainers[i])
+		}
+	}
+	for i := range spec.Containers {
+		collect(&spec.Containers[i])
+	}
+	return ports
+}

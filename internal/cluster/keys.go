@@ -1,0 +1,31 @@
+package cluster
+
+// Annotations and taints that davit shares with Cluster Autoscaler.
+const (
+	SafeToEvictAnnotation       = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+	SafeVolumesAnnotation       = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
+	ScaleUpDelayAnnotation      = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay"
+	DaemonPodAnnotation         = "cluster-autoscaler.kubernetes.io/daemonset-pod"
+	DaemonEvictionAnnotation    = "cluster-autoscaler.kubernetes.io/enable-ds-eviction"
+	ScaleDownDisabledAnnotation = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+	DelayDeletionPrefix         = "delay-deletion.cluster-autoscaler.kubernetes.io/"
+
+	// RemovalTaint (NoSchedule) is on a node that is being drained. Its value is a Unix time.
+	RemovalTaint = "ToBeDeletedByClusterAutoscaler"
+	// CandidateTaint (PreferNoSchedule) is on a node that is not needed. Its value is a Unix time.
+	CandidateTaint = "DeletionCandidateOfClusterAutoscaler"
+)
+
+// DoNotDisruptAnnotation is Karpenter's opt-out, on a pod or a node.
+const DoNotDisruptAnnotation = "karpenter.sh/do-not-disrupt"
+
+// davit's own marks on nodes.
+const (
+	// RemovalAnnotation goes with a RemovalTaint that davit put on. Its value is Cordoned if davit
+	// also cordoned the node, else Tainted.
+	RemovalAnnotation = "davit.dev/removal"
+	Cordoned          = "cordoned"
+	Tainted           = "tainted"
+	// HoldTaint (NoSchedule) keeps a new node free until its placement hints are written.
+	HoldTaint = "davit.dev/hold"
+)

@@ -1,0 +1,180 @@
+package cluster
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+)
+
+// Name identifies a namespaced object.
+type Name = types.NamespacedName
+
+// Pod is a pod cut down to what davit decides by. It never changes once made.
+type Pod struct {
+	*Shape
+	Name string
+	UID  types.UID
+	// Owner is the controlling owner, or nil.
+	Owner           *Owner
+	Node, Nominated string
+	Created         time.Time
+	// Deadline is when a terminating pod's grace period ends. It is zero for any other pod.
+	Deadline     time.Time
+	GraceSeconds int64
+	Volumes      []Volume
+	// ScaleUpDelay is the pod's own least age for a scale-up.
+	ScaleUpDelay time.Duration
+	// LocalVolume names a volume whose data would be lost with the node.
+	LocalVolume string
+	// Malformed describes an annotation that could not be read.
+	Malformed string
+	// EvictDaemon overrides the flags on evicting daemon pods. It is nil if the pod does not say.
+	EvictDaemon *bool
+
+	Verdict        Verdict
+	Eviction       Eviction
+	DoNotDisrupt   bool
+	Daemon, Mirror bool
+	// Started is false in phase Pending.
+	Started, Ready bool
+	// generation is the DaemonSet template that a daemon pod was made from.
+	generation string
+}
+
+// Owner is a pod's controller.
+type Owner struct {
+	APIVersion, Kind, Name string
+	UID                    types.UID
+}
+
+// Verdict is what the scheduler has said of an unbound pod.
+type Verdict uint8
+
+// The scheduler's verdicts.
+const (
+	Untried Verdict = iota
+	Unschedulable
+	// Withheld covers scheduling gates and scheduler errors, which no node would cure.
+	Withheld
+)
+
+// Eviction is the value of the safe-to-evict annotation.
+type Eviction uint8
+
+// What a pod may say about being evicted.
+const (
+	EvictByRules Eviction = iota
+	EvictFreely
+	EvictNever
+	EvictOnCompletion
+)
+
+// Key returns the pod's namespace and name.
+func (p *Pod) Key() Name { return Name{Namespace: p.Namespace, Name: p.Name} }
+
+func (p *Pod) String() string { return p.Namespace + "/" + p.Name }
+
+// Terminating reports whether the pod has been asked to stop.
+func (p *Pod) Terminating() bool { return !p.Deadline.IsZero() }
+
+// Resident reports whether the pod belongs to its node, and so needs no place elsewhere.
+func (p *Pod) Resident() bool { return p.Daemon || p.Mirror }
+
+// Object rebuilds a pod that schedules as this one does.
+func (p *Pod) Object() *corev1.Pod {
+	pod := &corev1.Pod{Spec: *p.source.DeepCopy(), ObjectMeta: metav1.ObjectMeta{Namespace: p.Namespace, Name: p.Name,
+		UID: p.UID, Labels: p.Labels, CreationTimestamp: metav1.NewTime(p.Created)}}
+	pod.Spec.NodeName = p.Node
+	if o := p.Owner; o != nil {
+		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: o.APIVersion, Kind: o.Kind, Name: o.Name, UID: o.UID, Controller: new(true)}}
+	}
+	return pod
+}
+
+// Finished reports whether a pod has run to its end, and so takes no room.
+func Finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// NewPod converts a single pod. A [Store] converts many, and lets them share shapes.
+func NewPod(pod *corev1.Pod) *Pod { return newInterner().pod(pod) }
+
+func (in *interner) pod(pod *corev1.Pod) *Pod {
+	p := &Pod{Name: pod.Name, UID: pod.UID, Node: pod.Spec.NodeName, Created: pod.CreationTimestamp.Time,
+		GraceSeconds: ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds),
+		Started:      pod.Status.Phase != corev1.PodPending, Volumes: volumesOf(pod), generation: pod.Labels["pod-template-generation"]}
+	if p.Node == "" {
+		p.Nominated = pod.Status.NominatedNodeName
+	}
+	if pod.DeletionTimestamp != nil {
+		p.Deadline = pod.DeletionTimestamp.Time
+	}
+	if ref := metav1.GetControllerOfNoCopy(pod); ref != nil {
+		p.Owner = in.owner(Owner{ref.APIVersion, ref.Kind, ref.Name, ref.UID})
+		p.Daemon = ref.Kind == "DaemonSet"
+	}
+	p.readAnnotations(pod)
+	p.readConditions(pod)
+	p.Shape = in.shape(pod, p.Daemon)
+	return p
+}
+
+func (p *Pod) readConditions(pod *corev1.Pod) {
+	for _, c := range pod.Status.Conditions {
+		switch {
+		case c.Type == corev1.PodReady:
+			p.Ready = c.Status == corev1.ConditionTrue
+		case c.Type != corev1.PodScheduled || c.Status != corev1.ConditionFalse || c.Reason == "":
+		case c.Reason == corev1.PodReasonUnschedulable:
+			p.Verdict = Unschedulable
+		default:
+			p.Verdict = Withheld
+		}
+	}
+	if len(pod.Spec.SchedulingGates) > 0 {
+		p.Verdict = Withheld
+	}
+}
+
+func (p *Pod) readAnnotations(pod *corev1.Pod) {
+	a := pod.Annotations
+	_, p.Mirror = a[corev1.MirrorPodAnnotationKey]
+	p.Daemon = p.Daemon || a[DaemonPodAnnotation] == "true"
+	p.DoNotDisrupt = OptsOut(a[DoNotDisruptAnnotation])
+	switch value := a[SafeToEvictAnnotation]; value {
+	case "":
+	case "true":
+		p.Eviction = EvictFreely
+	case "false":
+		p.Eviction = EvictNever
+	case "on-completion":
+		p.Eviction = EvictOnCompletion
+	default:
+		// Someone meant something, and the safe reading is "no".
+		p.Eviction, p.Malformed = EvictNever, SafeToEvictAnnotation+" is "+value+", not true, false or on-completion"
+	}
+	if value, ok := a[DaemonEvictionAnnotation]; ok {
+		p.EvictDaemon = new(value == "true")
+	}
+	if value, ok := a[ScaleUpDelayAnnotation]; ok {
+		var err error
+		if p.ScaleUpDelay, err = time.ParseDuration(value); err != nil {
+			p.Malformed = ScaleUpDelayAnnotation + " is " + value + ", not a duration"
+		}
+	}
+	for _, v := range pod.Spec.Volumes {
+		local := v.HostPath != nil || v.EmptyDir != nil && v.EmptyDir.Medium != corev1.StorageMediumMemory
+		if local && !slices.ContainsFunc(strings.Split(a[SafeVolumesAnnotation], ","), func(name string) bool { return strings.TrimSpace(name) == v.Name }) {
+			p.LocalVolume = v.Name
+			break
+		}
+	}
+}
+
+// OptsOut reads the value of an opt-out annotation. Anything but "false" or nothing counts.
+func OptsOut(value string) bool { return value != "" && !strings.EqualFold(value, "false") }

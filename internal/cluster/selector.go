@@ -1,0 +1,89 @@
+package cluster
+
+import (
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+)
+
+// Label is one key and value.
+type Label struct{ Key, Value string }
+
+// Selector picks pods by namespace and labels.
+type Selector struct {
+	Labels     labels.Selector
+	Namespaces []string
+	// NamespaceLabels picks further namespaces. It may be nil.
+	NamespaceLabels labels.Selector
+	// Anchor is a label that every picked pod has, if there is one. Indexes file the selector under it.
+	Anchor Label
+	// Key is equal for selectors that pick the same pods in the same way.
+	Key string
+}
+
+func newSelector(pods labels.Selector, namespaces []string, namespaceLabels labels.Selector) *Selector {
+	s := &Selector{Labels: pods, Namespaces: namespaces, NamespaceLabels: namespaceLabels}
+	requirements, selectable := pods.Requirements()
+	for _, r := range requirements {
+		// The last of the sorted keys is more often a name or a hash than a broad component.
+		if values := r.ValuesUnsorted(); len(values) == 1 && (r.Operator() == selection.Equals || r.Operator() == selection.In) {
+			s.Anchor = Label{r.Key(), values[0]}
+		}
+	}
+	if selectable {
+		s.Key = pods.String() + "|" + strings.Join(namespaces, ",")
+		if namespaceLabels != nil {
+			s.Key += "|" + namespaceLabels.String()
+		}
+	}
+	return s
+}
+
+func parseSelector(pods *metav1.LabelSelector, namespaces []string, namespaceLabels *metav1.LabelSelector) (*Selector, error) {
+	podSelector, err := metav1.LabelSelectorAsSelector(pods)
+	if err != nil {
+		return nil, err
+	}
+	var namespaceSelector labels.Selector
+	if namespaceLabels != nil {
+		if namespaceSelector, err = metav1.LabelSelectorAsSelector(namespaceLabels); err != nil {
+			return nil, err
+		}
+	}
+	return newSelector(podSelector, namespaces, namespaceSelector), nil
+}
+
+// Matches reports whether the selector picks pods of this shape.
+func (s *Selector) Matches(shape *Shape, namespaces map[string]labels.Set) bool {
+	inScope := slices.Contains(s.Namespaces, shape.Namespace) ||
+		s.NamespaceLabels != nil && s.NamespaceLabels.Matches(namespaces[shape.Namespace])
+	return inScope && s.Labels.Matches(shape.Labels)
+}
+
+// SelectorIndex finds the few selectors that might pick a pod, without trying them all.
+type SelectorIndex[T comparable] struct {
+	byAnchor map[Label][]T
+}
+
+// Add files a value under its selector.
+func (x *SelectorIndex[T]) Add(s *Selector, value T) {
+	if x.byAnchor == nil {
+		x.byAnchor = map[Label][]T{}
+	}
+	x.byAnchor[s.Anchor] = append(x.byAnchor[s.Anchor], value)
+}
+
+// Candidates returns, in a fixed order, every value whose selector might pick the shape.
+func (x *SelectorIndex[T]) Candidates(shape *Shape) []T {
+	if len(x.byAnchor) == 0 {
+		return nil
+	}
+	found := slices.Clone(x.byAnchor[Label{}])
+	for _, key := range shape.labelKeys {
+		found = append(found, x.byAnchor[Label{key, shape.Labels[key]}]...)
+	}
+	return found
+}

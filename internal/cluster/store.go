@@ -1,0 +1,226 @@
+package cluster
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// Store keeps the cluster's objects up to date. It is safe for concurrent use.
+type Store struct {
+	mu       sync.Mutex
+	interner *interner
+	sweepAt  int
+
+	pods    map[Name]*Pod
+	unbound map[Name]*Pod
+	daemons map[Name]map[string]*Pod // by DaemonSet, then pod name
+	slots   map[string]*slot
+	order   []*slot // registered nodes by name; nil once the set has changed
+	catalog
+}
+
+// slot gathers a node and its pods, either of which may be seen first.
+type slot struct {
+	bare *Node
+	pods []*Pod
+	full *Node // nil after a change
+}
+
+// Change is what an update meant, so that a caller can tell whether to plan again.
+type Change uint8
+
+// The kinds of change.
+const (
+	// Routine changes can wait for the next full pass.
+	Routine Change = iota
+	// PodWaits is a pod that the scheduler has just found no node for.
+	PodWaits
+	// PodAppeared is an unbound pod with no verdict yet.
+	PodAppeared
+	// PodSettled is a waiting pod that was bound or deleted.
+	PodSettled
+	NodeChanged
+)
+
+// NewStore returns a store of these objects.
+func NewStore(objects ...runtime.Object) *Store {
+	s := &Store{interner: newInterner(), pods: map[Name]*Pod{}, unbound: map[Name]*Pod{},
+		daemons: map[Name]map[string]*Pod{}, slots: map[string]*slot{}}
+	for _, o := range objects {
+		s.Set(o)
+	}
+	return s
+}
+
+// Set adds or replaces an object, which the caller must not change afterwards. Kinds that a
+// snapshot has no place for are ignored.
+func (s *Store) Set(object runtime.Object) Change { return s.apply(object, true) }
+
+// Delete removes an object. Only its type, namespace and name are read.
+func (s *Store) Delete(object runtime.Object) Change { return s.apply(object, false) }
+
+func (s *Store) apply(object runtime.Object, present bool) Change {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch o := object.(type) {
+	case *corev1.Pod:
+		var pod *Pod
+		if present && !Finished(o) {
+			pod = s.interner.pod(o)
+		}
+		return s.setPod(nameOf(o), pod)
+	case *corev1.Node:
+		var node *Node
+		if present {
+			node = NewNode(o)
+		}
+		return s.setNode(o.Name, node)
+	}
+	s.catalog.apply(object, present)
+	return Routine
+}
+
+func (s *Store) setPod(name Name, pod *Pod) Change {
+	old := s.pods[name]
+	if old != nil {
+		s.unlink(name, old)
+	}
+	if pod != nil {
+		s.link(pod)
+	}
+	if s.interner.size() > s.sweepAt {
+		s.interner.keepOnly(s.pods)
+		s.sweepAt = 2*s.interner.size() + len(s.pods)/8 + 1000
+	}
+	waited := old != nil && old.Node == "" && old.Verdict == Unschedulable
+	switch {
+	case pod == nil || pod.Node != "":
+		if waited {
+			return PodSettled
+		}
+	case pod.Daemon:
+	case pod.Verdict == Unschedulable && (!waited || old.UID != pod.UID):
+		return PodWaits
+	case pod.Verdict == Untried && old == nil:
+		return PodAppeared
+	}
+	return Routine
+}
+
+func (s *Store) link(pod *Pod) {
+	s.pods[pod.Key()] = pod
+	if pod.Node == "" {
+		s.unbound[pod.Key()] = pod
+	} else {
+		at := s.slot(pod.Node)
+		i, _ := slices.BinarySearchFunc(at.pods, pod, ByName)
+		at.pods, at.full = slices.Insert(at.pods, i, pod), nil
+	}
+	if set, ok := daemonSetOf(pod); ok {
+		if s.daemons[set] == nil {
+			s.daemons[set] = map[string]*Pod{}
+		}
+		s.daemons[set][pod.Name] = pod
+		s.resolved = nil
+	}
+}
+
+func (s *Store) unlink(name Name, pod *Pod) {
+	delete(s.pods, name)
+	delete(s.unbound, name)
+	if at := s.slots[pod.Node]; at != nil && pod.Node != "" {
+		at.pods, at.full = slices.DeleteFunc(at.pods, func(p *Pod) bool { return p == pod }), nil
+		s.dropIfEmpty(pod.Node)
+	}
+	if set, ok := daemonSetOf(pod); ok {
+		if delete(s.daemons[set], pod.Name); len(s.daemons[set]) == 0 {
+			delete(s.daemons, set)
+		}
+		s.resolved = nil
+	}
+}
+
+func daemonSetOf(pod *Pod) (Name, bool) {
+	if !pod.Daemon || pod.Owner == nil {
+		return Name{}, false
+	}
+	return Name{Namespace: pod.Namespace, Name: pod.Owner.Name}, true
+}
+
+func (s *Store) setNode(name string, node *Node) Change {
+	at := s.slot(name)
+	old := at.bare
+	at.bare, at.full = node, nil
+	if old == nil || node == nil {
+		s.order = nil
+		s.dropIfEmpty(name)
+		return NodeChanged
+	}
+	sameCondition := func(a, b corev1.NodeCondition) bool { return a.Type == b.Type && a.Status == b.Status }
+	if old.Profile == node.Profile && old.Object.Spec.ProviderID == node.Object.Spec.ProviderID &&
+		slices.Equal(old.Allocatable.Amounts(), node.Allocatable.Amounts()) &&
+		slices.EqualFunc(old.Object.Status.Conditions, node.Object.Status.Conditions, sameCondition) {
+		return Routine
+	}
+	return NodeChanged
+}
+
+func (s *Store) slot(node string) *slot {
+	if s.slots[node] == nil {
+		s.slots[node] = &slot{}
+	}
+	return s.slots[node]
+}
+
+func (s *Store) dropIfEmpty(node string) {
+	if at := s.slots[node]; at.bare == nil && len(at.pods) == 0 {
+		delete(s.slots, node)
+	}
+}
+
+// Pod returns the latest known state of a pod, or nil.
+func (s *Store) Pod(name Name) *Pod {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.pods[name]
+}
+
+// Node returns the latest known state of a node, or nil.
+func (s *Store) Node(name string) *Node {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if at := s.slots[name]; at != nil && at.bare != nil {
+		return at.node()
+	}
+	return nil
+}
+
+func (at *slot) node() *Node {
+	if at.full == nil {
+		at.full = at.bare.WithPods(slices.Clone(at.pods))
+	}
+	return at.full
+}
+
+// Snapshot returns the present state. Its cost grows with the nodes and with what has changed,
+// not with the bound pods.
+func (s *Store) Snapshot() *Snapshot {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.order == nil {
+		s.order = slices.DeleteFunc(slices.Collect(maps.Values(s.slots)), func(at *slot) bool { return at.bare == nil })
+		slices.SortFunc(s.order, func(a, b *slot) int { return cmp.Compare(a.bare.Name, b.bare.Name) })
+	}
+	snapshot := s.share(s.daemons)
+	snapshot.Nodes = make([]*Node, len(s.order))
+	for i, at := range s.order {
+		snapshot.Nodes[i] = at.node()
+	}
+	snapshot.Unbound = slices.SortedFunc(maps.Values(s.unbound), ByName)
+	return snapshot
+}

@@ -1,0 +1,127 @@
+package fit
+
+import (
+	"github.com/davit/davit/internal/cluster"
+)
+
+// axis numbers the domains of one topology key.
+type axis struct {
+	key    string
+	ids    map[string]int32
+	byHost []int32 // 0 until looked up
+}
+
+// noDomain is the domain of a host that lacks the key.
+const noDomain = -1
+
+func (a *axis) domain(h *Host) int32 {
+	if h.index >= len(a.byHost) {
+		a.byHost = append(a.byHost, make([]int32, h.index+1-len(a.byHost))...)
+	}
+	if a.byHost[h.index] == 0 {
+		id := int32(noDomain)
+		if value, ok := h.Node.Object.Labels[a.key]; ok {
+			if id = a.ids[value]; id == 0 {
+				id = int32(len(a.ids) + 1)
+				a.ids[value] = id
+			}
+		}
+		a.byHost[h.index] = id
+	}
+	return a.byHost[h.index]
+}
+
+// scope is the hosts that count for a spread constraint, and so the domains that exist for it.
+type scope struct {
+	axis *axis
+	// needs are the keys of all the pod's constraints: a host must have every one.
+	needs    []*axis
+	filter   *nodeFilter
+	excluded verdict
+	hosts    []int32 // by domain
+	domains  int32
+}
+
+func (s *scope) includes(h *Host) bool {
+	for _, a := range s.needs {
+		if a.domain(h) == noDomain {
+			return false
+		}
+	}
+	return s.excluded == 0 || s.filter.verdict(h)&s.excluded == 0
+}
+
+func (s *scope) hostChanged(h *Host, delta int32) {
+	if !s.includes(h) {
+		return
+	}
+	d := int(s.axis.domain(h))
+	if d >= len(s.hosts) {
+		s.hosts = append(s.hosts, make([]int32, d+1-len(s.hosts))...)
+	}
+	if s.hosts[d] += delta; s.hosts[d] == max(0, delta) {
+		s.domains += delta
+	}
+}
+
+// counter counts some pods in each domain of an axis.
+type counter struct {
+	id   int
+	axis *axis
+	// selectors must all pick a pod for it to count. A repeller counts the pods that hold its one
+	// selector in an anti-affinity term, in place of those that it picks.
+	selectors []*cluster.Selector
+	// scope is set for a spread constraint, which also passes over terminating pods.
+	scope  *scope
+	counts map[int32]int32 // without zeros
+	// domainsWith[n] is how many domains hold n pods, for n above zero; least is no more than the lowest such n.
+	domainsWith []int32
+	least       int32
+}
+
+func (c *counter) add(pod *cluster.Pod, h *Host, delta int32) {
+	d := c.axis.domain(h)
+	if d == noDomain || c.scope != nil && (pod.Terminating() || !c.scope.includes(h)) {
+		return
+	}
+	before := c.counts[d]
+	after := before + delta
+	if after == 0 {
+		delete(c.counts, d)
+	} else {
+		c.counts[d] = after
+	}
+	if c.scope == nil {
+		return
+	}
+	for int(after) >= len(c.domainsWith) {
+		c.domainsWith = append(c.domainsWith, 0)
+	}
+	c.domainsWith[before]--
+	c.domainsWith[after]++
+	c.least = max(1, min(c.least, after))
+}
+
+func (c *counter) at(h *Host) int32 {
+	if len(c.counts) == 0 {
+		return 0
+	}
+	return c.counts[c.axis.domain(h)]
+}
+
+// minimum is the count of the emptiest domain, as a spread constraint reckons it.
+func (c *counter) minimum(minDomains int32) int32 {
+	if c.scope.domains < minDomains || int32(len(c.counts)) < c.scope.domains {
+		return 0
+	}
+	if len(c.counts) == 0 {
+		return unlimited
+	}
+	for c.domainsWith[c.least] == 0 {
+		c.least++
+	}
+	return c.least
+}
+
+// unlimited is the minimum over no domains at all.
+const unlimited = 1 << 30

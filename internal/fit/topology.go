@@ -1,0 +1,208 @@
+package fit
+
+import (
+	"slices"
+
+	"github.com/davit/davit/internal/cluster"
+)
+
+// topology knows which pods each counter counts. It does nothing until a pod is first checked.
+type topology struct {
+	world   *World
+	indexed bool
+
+	shapes  map[*cluster.Shape]*shapeEntry
+	entries []*shapeEntry
+	// byLabel holds the shapes under each label, for the keys that selectors are anchored on.
+	byLabel map[string]map[string][]*shapeEntry
+
+	axes      map[string]*axis
+	scopes    map[scopeKey]*scope
+	scopeList []*scope
+	counters  map[counterKey]*counter
+	pickers   cluster.SelectorIndex[*counter]
+	repellers cluster.SelectorIndex[*counter]
+	// repellerCount tells rules when their list of repellers is out of date.
+	repellerCount int
+}
+
+type shapeEntry struct {
+	shape *cluster.Shape
+	// hosts have held such a pod at some time. One may be listed more than once.
+	hosts    []*Host
+	counters []*counter
+	rules    *rules
+}
+
+type scopeKey struct {
+	key, needs string
+	filter     *nodeFilter
+	excluded   verdict
+}
+
+type counterKey struct {
+	key, selectors string
+	scope          *scope
+	repeller       bool
+}
+
+func (t *topology) index() {
+	t.indexed = true
+	t.shapes, t.byLabel = map[*cluster.Shape]*shapeEntry{}, map[string]map[string][]*shapeEntry{}
+	t.axes, t.scopes, t.counters = map[string]*axis{}, map[scopeKey]*scope{}, map[counterKey]*counter{}
+	for _, h := range t.world.hosts {
+		if h.present {
+			for _, pod := range h.pods {
+				t.podChanged(pod, h, 1)
+			}
+		}
+	}
+}
+
+func (t *topology) hostChanged(h *Host, delta int32) {
+	for _, s := range t.scopeList {
+		s.hostChanged(h, delta)
+	}
+}
+
+func (t *topology) podChanged(pod *cluster.Pod, h *Host, delta int32) {
+	if !t.indexed {
+		return
+	}
+	e := t.entry(pod.Shape)
+	if delta > 0 && (len(e.hosts) == 0 || e.hosts[len(e.hosts)-1] != h) {
+		e.hosts = append(e.hosts, h)
+	}
+	for _, c := range e.counters {
+		c.add(pod, h, delta)
+	}
+}
+
+func (t *topology) entry(shape *cluster.Shape) *shapeEntry {
+	if e := t.shapes[shape]; e != nil {
+		return e
+	}
+	e := &shapeEntry{shape: shape}
+	t.shapes[shape], t.entries = e, append(t.entries, e)
+	for key, byValue := range t.byLabel {
+		if value, ok := shape.Labels[key]; ok {
+			byValue[value] = append(byValue[value], e)
+		}
+	}
+	e.counters = t.picking(&t.pickers, shape)
+	for _, term := range shape.AntiAffinity {
+		c, isNew := t.counter(counterKey{key: term.TopologyKey, selectors: term.Selector.Key, repeller: true}, term.Selector)
+		if isNew {
+			t.repellers.Add(term.Selector, c)
+			t.repellerCount++
+		}
+		e.counters = append(e.counters, c)
+	}
+	return e
+}
+
+func (t *topology) picking(index *cluster.SelectorIndex[*counter], shape *cluster.Shape) []*counter {
+	return slices.DeleteFunc(index.Candidates(shape), func(c *counter) bool { return !t.picks(c, shape) })
+}
+
+func (t *topology) picks(c *counter, shape *cluster.Shape) bool {
+	for _, s := range c.selectors {
+		if !s.Matches(shape, t.world.snapshot.Namespaces) {
+			return false
+		}
+	}
+	return true
+}
+
+func (t *topology) counter(key counterKey, selectors ...*cluster.Selector) (c *counter, isNew bool) {
+	if c = t.counters[key]; c != nil {
+		return c, false
+	}
+	c = &counter{id: len(t.counters), axis: t.axis(key.key), selectors: selectors, scope: key.scope, counts: map[int32]int32{}}
+	t.counters[key] = c
+	return c, true
+}
+
+// picked returns the counter of the pods that all the selectors pick.
+func (t *topology) picked(topologyKey string, s *scope, selectors ...*cluster.Selector) *counter {
+	key := counterKey{key: topologyKey, scope: s}
+	for _, selector := range selectors {
+		key.selectors += selector.Key + "&"
+	}
+	c, isNew := t.counter(key, selectors...)
+	// To a spread constraint, an empty selector counts nothing.
+	if !isNew || s != nil && selectors[0].Labels.Empty() {
+		return c
+	}
+	t.pickers.Add(selectors[0], c)
+	for _, e := range t.labelled(selectors[0].Anchor) {
+		if t.picks(c, e.shape) {
+			e.counters = append(e.counters, c)
+			e.eachPod(func(pod *cluster.Pod, h *Host) { c.add(pod, h, 1) })
+		}
+	}
+	return c
+}
+
+func (e *shapeEntry) eachPod(visit func(*cluster.Pod, *Host)) {
+	slices.SortFunc(e.hosts, func(a, b *Host) int { return a.index - b.index })
+	e.hosts = slices.DeleteFunc(slices.Compact(e.hosts), func(h *Host) bool { return !h.present })
+	for _, h := range e.hosts {
+		for _, pod := range h.pods {
+			if pod.Shape == e.shape {
+				visit(pod, h)
+			}
+		}
+	}
+}
+
+func (t *topology) labelled(l cluster.Label) []*shapeEntry {
+	if l.Key == "" {
+		return t.entries
+	}
+	if t.byLabel[l.Key] == nil {
+		byValue := map[string][]*shapeEntry{}
+		for _, e := range t.entries {
+			if value, ok := e.shape.Labels[l.Key]; ok {
+				byValue[value] = append(byValue[value], e)
+			}
+		}
+		t.byLabel[l.Key] = byValue
+	}
+	return t.byLabel[l.Key][l.Value]
+}
+
+func (t *topology) axis(key string) *axis {
+	if t.axes[key] == nil {
+		t.axes[key] = &axis{key: key, ids: map[string]int32{}}
+	}
+	return t.axes[key]
+}
+
+func (t *topology) scope(shape *cluster.Shape, c *cluster.Spread) *scope {
+	key := scopeKey{key: c.TopologyKey}
+	var needs []*axis
+	for _, other := range shape.Spread {
+		key.needs += other.TopologyKey + ","
+		needs = append(needs, t.axis(other.TopologyKey))
+	}
+	if p := shape.Placement; c.HonourAffinity && (len(p.NodeSelector) > 0 || p.NodeAffinity != nil) {
+		key.excluded |= unselected
+	}
+	if c.HonourTaints {
+		key.excluded |= tainted
+	}
+	if key.excluded != 0 {
+		key.filter = t.world.filter(shape.Placement)
+	}
+	if t.scopes[key] == nil {
+		s := &scope{axis: t.axis(c.TopologyKey), needs: needs, filter: key.filter, excluded: key.excluded}
+		for _, h := range t.world.hosts {
+			if h.present {
+				s.hostChanged(h, 1)
+			}
+		}
+		t.scopes[key], t.scopeList = s, append(t.scopeList, s)
+	}
+	return t.scopes[key]
+}

@@ -1,0 +1,106 @@
+package fit
+
+import (
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/davit/davit/internal/cluster"
+)
+
+// This file describes a need to an optimiser, which packs many pods without checking each. Call
+// [World.Need] for every pod in play first, since one pod's rules can bind another.
+
+// Class is equal for pods that can stand in for one another.
+type Class struct {
+	spec    *cluster.Spec
+	counted string
+	volumes string
+}
+
+// Class returns the pod's class.
+func (n *Need) Class() Class {
+	var ids []byte
+	for _, list := range [][]*counter{n.rules.entry.counters, n.rules.repelledBy()} {
+		for _, c := range list {
+			ids = append(strconv.AppendInt(ids, int64(c.id), 36), ',')
+		}
+		ids = append(ids, ';')
+	}
+	c := Class{spec: n.Pod.Spec, counted: string(ids)}
+	if n.volumes != nil {
+		c.volumes = n.volumes.signature()
+	}
+	return c
+}
+
+// Exclusive reports whether the pod can clash with any other on a host, room aside.
+func (n *Need) Exclusive() bool {
+	return len(n.Pod.Ports) > 0 || slices.ContainsFunc(n.rules.avoids, (*counter).perHost)
+}
+
+// Clashes reports whether two pods can never share a host.
+func (n *Need) Clashes(o *Need) bool {
+	for _, port := range n.Pod.Ports {
+		if slices.ContainsFunc(o.Pod.Ports, port.Clashes) {
+			return true
+		}
+	}
+	return o.countedPerHost(n.rules.avoids) || n.countedPerHost(o.rules.avoids)
+}
+
+// Follows reports whether the pod must be on a host with some other pod.
+func (n *Need) Follows() bool { return slices.ContainsFunc(n.rules.affinity, (*counter).perHost) }
+
+// Leads reports whether the pod is one that o must be on a host with.
+func (n *Need) Leads(o *Need) bool { return n.countedPerHost(o.rules.affinity) }
+
+func (n *Need) countedPerHost(counters []*counter) bool {
+	return slices.ContainsFunc(counters, func(c *counter) bool { return c.perHost() && slices.Contains(n.rules.entry.counters, c) })
+}
+
+// SpreadLimit is the most pods of this class that spreading over hosts allows on a new one.
+func (n *Need) SpreadLimit() int {
+	limit := math.MaxInt32
+	for i, c := range n.rules.spread {
+		if c.perHost() && n.rules.own[i] > 0 {
+			s := &n.Pod.Spread[i]
+			floor := c.minimum(s.MinDomains)
+			if c.scope.domains == 0 && s.MinDomains <= 1 {
+				floor = unlimited // the new hosts are the only domains, and they fill together
+			}
+			limit = min(limit, int(floor+s.MaxSkew))
+		}
+	}
+	return limit
+}
+
+// WideKeys lists the topology keys, wider than a host, on which the pod's fit depends.
+func (n *Need) WideKeys() (keys []string) {
+	for _, c := range slices.Concat(n.rules.spread, n.rules.affinity, n.rules.avoids, n.rules.repelledBy()) {
+		if !c.perHost() && !slices.Contains(keys, c.axis.key) {
+			keys = append(keys, c.axis.key)
+		}
+	}
+	return keys
+}
+
+// FitsDomain reports whether the rules over [Need.WideKeys] allow the pod in the host's domains.
+func (n *Need) FitsDomain(h *Host) bool { return n.rules.check(h, wideKeys).code == Fits }
+
+// ShunsResidents reports whether anti-affinity sets the pod against one that is on the host itself.
+func (n *Need) ShunsResidents(h *Host) bool {
+	return slices.ContainsFunc(slices.Concat(n.rules.avoids, n.rules.repelledBy()), func(c *counter) bool { return c.perHost() && c.at(h) > 0 })
+}
+
+// Attachments counts the pod's volumes by CSI driver.
+func (n *Need) Attachments() map[string]int {
+	if n.volumes == nil {
+		return nil
+	}
+	counts := map[string]int{}
+	for _, a := range n.volumes.attachments {
+		counts[a.driver]++
+	}
+	return counts
+}
