@@ -59,7 +59,9 @@ func (in *Input) Over(live []runtime.Object) (*Cluster, error) {
 	}
 	b.standInForOwners()
 	b.bindClaims()
-	b.runDaemonSets()
+	if err := b.runDaemonSets(); err != nil {
+		return nil, err
+	}
 	b.countBudgets()
 	b.addNamespaces()
 	return &Cluster{Objects: append(b.objects(), others...), Groups: groups, Workloads: workloads, Notes: b.notes.lines()}, nil

@@ -84,7 +84,11 @@ func (b *builder) runWorkloads() ([]*Workload, error) {
 	for _, e := range b.entries {
 		p, ok := partsOf(e.object)
 		above, _ := controllerOf(e.object)
-		if !ok || e.isLive() || e.kind.Kind == "DaemonSet" || above.kind == "Deployment" && b.has(above) {
+		if !ok || e.isLive() || above.kind == "Deployment" && b.has(above) {
+			continue
+		}
+		if e.kind.Kind == "DaemonSet" {
+			family.adopt(e.object.GetNamespace(), p.selects(), e)
 			continue
 		}
 		w := b.workload(e, p, family)
