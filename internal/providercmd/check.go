@@ -25,7 +25,7 @@ type checker struct {
 }
 
 func checkCommand(open opener) *cobra.Command {
-	c := &checker{open: open}
+	c := &checker{open: open, subject: providertest.Subject{Defaults: provider.DefaultSettings()}}
 	command := &cobra.Command{
 		Use:   "check",
 		Short: "Run the conformance checks against a gRPC server or a built-in provider",
@@ -94,7 +94,7 @@ func (c *checker) connect(ctx context.Context, cmd *cobra.Command) (provider.Pro
 	if secure {
 		endpoint.TLS = &c.files
 	}
-	return externalgrpc.Dial(endpoint, provider.DefaultSettings(), logger(cmd))
+	return externalgrpc.Dial(endpoint, c.subject.Defaults, logger(cmd))
 }
 
 func (c *checker) report(out io.Writer, results iter.Seq[providertest.Result]) (passed, failed, omitted int) {

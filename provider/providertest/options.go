@@ -7,6 +7,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/davit/davit/provider"
 )
@@ -26,13 +27,31 @@ func absentOptions(_ context.Context, s *session) error {
 		}
 	}
 	return s.each(func(g provider.Group) error {
-		configured, known := s.Overrides[g.ID]
-		if !known {
-			configured = g.Options
+		settings, outOfRange := g.Options.Over(s.Defaults)
+		if configured, known := s.Overrides[g.ID]; known {
+			return compareSettings(settings, configured, s.Defaults)
 		}
-		settings, _ := g.Options.Over(s.Defaults) // optionsInRange reports the error
-		return compareSettings(settings, configured, s.Defaults)
+		if outOfRange != nil {
+			return nil // optionsInRange reports it
+		}
+		return compareSettings(settings, g.Options, s.Defaults)
 	})
+}
+
+// unusualSettings differ in every field from zero and from the flags' defaults, so that a provider
+// which fills in either is caught.
+func unusualSettings() (s provider.Settings) {
+	for field, value := range reflect.ValueOf(&s).Elem().Fields() {
+		switch n := field.Index[0] + 1; {
+		case value.CanFloat():
+			value.SetFloat(1 / float64(100+n))
+		case value.CanInt():
+			value.SetInt(int64(100+n) * int64(time.Minute))
+		case value.Kind() == reflect.Bool:
+			value.SetBool(true)
+		}
+	}
+	return s
 }
 
 func compareSettings(settings provider.Settings, configured provider.Options, defaults provider.Settings) error {

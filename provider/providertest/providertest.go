@@ -29,7 +29,8 @@ type Subject struct {
 	// Overrides are, by group, the options that were configured. Leave some out: those must keep
 	// their defaults.
 	Overrides map[string]provider.Options
-	// Defaults is the provider's [provider.Config] Defaults, if not [provider.DefaultSettings].
+	// Defaults is only for a provider that echoes the [provider.Config] Defaults that it was given
+	// in place of leaving an option nil.
 	Defaults provider.Settings
 	// Boot lets a fake cloud start the machines on order. It is called until they run. Leave it
 	// nil if they start by themselves.
@@ -76,7 +77,7 @@ func Run(t *testing.T, s Subject) {
 // has ended.
 func Check(ctx context.Context, s Subject) iter.Seq[Result] {
 	s.Patience = cmp.Or(s.Patience, 2*time.Minute)
-	s.Defaults = cmp.Or(s.Defaults, provider.DefaultSettings())
+	s.Defaults = cmp.Or(s.Defaults, unusualSettings())
 	if s.Node == nil {
 		s.Node = func(i provider.Instance) provider.Node { return provider.Node{Name: i.ID, ProviderID: i.ID} }
 	}

@@ -1,0 +1,163 @@
+package providertest_test
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/davit/davit/provider"
+	"github.com/davit/davit/provider/providertest"
+)
+
+func subject() (providertest.Subject, *providertest.Fake) {
+	main := providertest.FakeGroup("main", 1)
+	main.Options.ScaleDownUnneededTime = new(time.Minute)
+	fake := providertest.NewFake(main, providertest.FakeGroup("other", 1))
+	return providertest.Subject{
+		Provider: fake, Group: "main", Bystander: "other", Boot: fake.Boot,
+		Overrides: map[string]provider.Options{"main": main.Options},
+	}, fake
+}
+
+func TestTheFakeConforms(t *testing.T) {
+	s, _ := subject()
+	providertest.Run(t, s)
+}
+
+// faulty is the fake with one part of the contract broken.
+type faulty struct {
+	*providertest.Fake
+	list     func(*provider.Group)
+	grow     func(f *providertest.Fake, g *provider.Group, from, to int) error
+	withdraw func(g *provider.Group, to int)
+	remove   func(g *provider.Group, machines []provider.Machine)
+}
+
+func (f faulty) Groups(ctx context.Context) ([]provider.Group, error) {
+	groups, err := f.Fake.Groups(ctx)
+	if f.list != nil {
+		f.list(&groups[0])
+	}
+	return groups, err
+}
+
+func (f faulty) Grow(ctx context.Context, id string, from, to int) error {
+	if groups, _ := f.Groups(ctx); f.grow != nil && id == groups[0].ID {
+		return f.grow(f.Fake, &groups[0], from, to)
+	}
+	return f.Fake.Grow(ctx, id, from, to)
+}
+
+func (f faulty) Withdraw(ctx context.Context, id string, from, to int) error {
+	if err := f.Fake.Withdraw(ctx, id, from, to); f.withdraw == nil || !errors.Is(err, provider.ErrConflict) {
+		return err
+	}
+	return f.Edit(id, func(g *provider.Group) error { f.withdraw(g, to); return nil })
+}
+
+func (f faulty) Remove(ctx context.Context, id string, machines []provider.Machine) error {
+	if err := f.Fake.Remove(ctx, id, machines); f.remove == nil || err != nil {
+		return err
+	}
+	return f.Edit(id, func(g *provider.Group) error { f.remove(g, machines); return nil })
+}
+
+func failures(ctx context.Context, s providertest.Subject) (names []string) {
+	for r := range providertest.Check(ctx, s) {
+		if r.Err != nil {
+			names = append(names, r.Name)
+		}
+	}
+	return names
+}
+
+func TestEachFaultIsCaught(t *testing.T) {
+	removals := 0
+	for name, c := range map[string]struct {
+		fault faulty
+		want  string
+	}{
+		"a doubled group":    {faulty{list: func(g *provider.Group) { g.ID = "other" }}, "groups are listed, each once"},
+		"a minimum too high": {faulty{list: func(g *provider.Group) { g.Min = 99 }}, "limits and targets make sense"},
+		"a shared instance": {
+			faulty{list: func(g *provider.Group) { g.Instances = []provider.Instance{{ID: "fake://other/0"}} }},
+			"every instance has an id of its own",
+		},
+		"a template with no room": {faulty{list: func(g *provider.Group) { g.Template.Status.Allocatable = nil }}, "templates describe a usable node"},
+		"a negative price":        {faulty{list: func(g *provider.Group) { g.Price.Hourly = -1 }}, "prices make sense and name their source"},
+		"a provision time of zero": {
+			faulty{list: func(g *provider.Group) { g.Options.MaxNodeProvisionTime = new(time.Duration(0)) }}, "options are in range",
+		},
+		"growth that ignores the old target": {faulty{grow: func(f *providertest.Fake, g *provider.Group, _, to int) error {
+			return f.Grow(t.Context(), g.ID, g.Target, to)
+		}}, "growing from a stale target is a conflict"},
+		"growth that is not yet visible": {faulty{grow: func(f *providertest.Fake, g *provider.Group, from, to int) error {
+			if from == g.Target && to <= g.Max {
+				return nil
+			}
+			return f.Grow(t.Context(), g.ID, from, to)
+		}}, "growing shows in the next read"},
+		"a withdrawal that costs a machine": {
+			faulty{withdraw: func(g *provider.Group, to int) { g.Target, g.Instances = to, g.Instances[:to] }},
+			"withdrawing a running machine is a conflict",
+		},
+		"a repeated removal that lowers the target again": {faulty{remove: func(g *provider.Group, _ []provider.Machine) {
+			if removals++; removals == 2 {
+				g.Target, g.Instances = g.Target-1, g.Instances[:len(g.Instances)-1]
+			}
+		}}, "removing lowers the target once, and takes only that machine"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, fake := subject()
+			c.fault.Fake = fake
+			if s.Provider = c.fault; c.fault.list != nil {
+				s.Group = ""
+			}
+			if got := failures(t.Context(), s); len(got) == 0 || got[0] != c.want {
+				t.Errorf("failed checks: %q, want %q first", got, c.want)
+			}
+		})
+	}
+}
+
+func TestAnyOptionThatIsFilledInUnaskedIsCaught(t *testing.T) {
+	for field := range reflect.TypeFor[provider.Options]().Fields() {
+		s, fake := subject()
+		s.Group, s.Overrides = "", map[string]provider.Options{"main": {}}
+		s.Provider = faulty{Fake: fake, list: func(g *provider.Group) {
+			g.Options = provider.Options{}
+			reflect.ValueOf(&g.Options).Elem().FieldByName(field.Name).Set(reflect.New(field.Type.Elem()))
+		}}
+		got := failures(t.Context(), s)
+		if !slices.Contains(got, "options that are left out keep their defaults") && !slices.Contains(got, "options are in range") {
+			t.Errorf("a zero %s went unnoticed; failed checks: %q", field.Name, got)
+		}
+	}
+}
+
+func TestNothingIsLeftBehind(t *testing.T) {
+	for name, arrange := range map[string]func(*providertest.Subject, context.CancelFunc){
+		"after every check": func(*providertest.Subject, context.CancelFunc) {},
+		"after an interrupt": func(s *providertest.Subject, interrupt context.CancelFunc) {
+			s.Boot = func(context.Context) error { interrupt(); return nil }
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, fake := subject()
+			ctx, interrupt := context.WithCancel(t.Context())
+			defer interrupt()
+			arrange(&s, interrupt)
+			before, _ := fake.Groups(ctx)
+			failures(ctx, s)
+			after, _ := fake.Groups(ctx)
+			if diff := cmp.Diff(before, after); diff != "" {
+				t.Error(diff)
+			}
+		})
+	}
+}
