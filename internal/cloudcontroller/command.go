@@ -1,0 +1,185 @@
+// Package cloudcontroller is the cloud controller manager's command, on k8s.io/cloud-provider and
+// with its flags. Each cloud's part lives in that cloud's provider; a binary joins the two.
+package cloudcontroller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/pflag"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	cloudprovider "k8s.io/cloud-provider"
+	"k8s.io/cloud-provider/app"
+	"k8s.io/cloud-provider/names"
+	"k8s.io/cloud-provider/options"
+	cliflag "k8s.io/component-base/cli/flag"
+	"k8s.io/component-base/logs"
+	logsapi "k8s.io/component-base/logs/api/v1"
+	_ "k8s.io/component-base/logs/json/register"          // --logging-format=json
+	_ "k8s.io/component-base/metrics/prometheus/clientgo" // client, queue and election metrics
+	"k8s.io/klog/v2"
+
+	"github.com/davit/davit/provider"
+)
+
+// Cloud is what one cloud adds to the manager.
+type Cloud struct {
+	// Name is the value of --cloud-provider, and its default.
+	Name string
+	// New builds the cloud. It runs before anything else logs, and ctx lasts as long as the
+	// manager. A cloud gets API clients through Initialize, and the shared caches by implementing
+	// [cloudprovider.InformerUser]; both are called on the leader, before the controllers start.
+	New func(ctx context.Context, config Config) (cloudprovider.Interface, error)
+	// Flags, if set, adds the cloud's own flags.
+	Flags func(flags *pflag.FlagSet)
+	// Controllers run beside the library's four.
+	Controllers []Controller
+	// Refused maps other values of --cloud-provider to what their users should do instead.
+	Refused map[string]string
+}
+
+// Config holds the flags that concern a cloud.
+type Config struct {
+	// CloudConfig is the path given as --cloud-config.
+	CloudConfig string
+	ClusterName string
+	// Enabled reports whether --controllers selects a controller, given its full name.
+	Enabled func(controller string) bool
+	// Log follows --v and --logging-format.
+	Log *slog.Logger
+}
+
+// Command returns the cloud-controller subcommand for a cloud.
+func Command(cloud Cloud) provider.Command {
+	return provider.Command{
+		Name:    "cloud-controller",
+		Summary: "Run the cloud controller manager for " + cloud.Name,
+		Run: func(ctx context.Context, args []string) error {
+			m, err := newManager(cloud)
+			if err != nil {
+				return err
+			}
+			if err := m.parse(args); errors.Is(err, pflag.ErrHelp) {
+				m.printHelp(os.Stdout)
+				return nil
+			} else if err != nil {
+				return err
+			}
+			return m.run(ctx)
+		},
+	}
+}
+
+// manager is one run of the command.
+type manager struct {
+	cloud       Cloud
+	options     *options.CloudControllerManagerOptions
+	logging     *logsapi.LoggingConfiguration
+	controllers controllerSet
+	sections    cliflag.NamedFlagSets
+	flags       *pflag.FlagSet
+}
+
+func newManager(cloud Cloud) (*manager, error) {
+	opts, err := options.NewCloudControllerManagerOptions()
+	if err != nil {
+		return nil, err
+	}
+	opts.KubeCloudShared.CloudProvider.Name = cloud.Name
+	m := &manager{cloud: cloud, options: opts, logging: logs.NewOptions(), controllers: newControllerSet(cloud.Controllers)}
+
+	m.sections = opts.Flags(m.controllers.names(), m.controllers.optIn, m.controllers.aliases, nil, nil)
+	logsapi.AddFlags(m.logging, m.sections.FlagSet("logging"))
+	if cloud.Flags != nil {
+		cloud.Flags(m.sections.FlagSet(cloud.Name))
+	}
+	m.flags = pflag.NewFlagSet("cloud-controller", pflag.ContinueOnError)
+	m.flags.SetNormalizeFunc(cliflag.WordSepNormalizeFunc)
+	m.flags.Usage = func() {}
+	for _, section := range m.sections.Order {
+		m.flags.AddFlagSet(m.sections.FlagSets[section])
+	}
+	return m, nil
+}
+
+func (m *manager) printHelp(w io.Writer) {
+	fmt.Fprintf(w, "Initialises and retires Nodes, and keeps routes and load balancers, on %s.\n\n", m.cloud.Name)
+	fmt.Fprintf(w, "Usage:\n  davit-%s cloud-controller [flags]\n", m.cloud.Name)
+	cliflag.PrintSections(w, m.sections, 100)
+}
+
+// parse reads the flags and refuses those that cannot work.
+func (m *manager) parse(args []string) error {
+	if err := m.flags.Parse(args); err != nil {
+		return err
+	}
+	if m.flags.NArg() > 0 {
+		return fmt.Errorf("cloud-controller takes no arguments, but got %q", m.flags.Args())
+	}
+	shared := m.options.KubeCloudShared
+	if name := shared.CloudProvider.Name; name != m.cloud.Name {
+		if advice, known := m.cloud.Refused[name]; known {
+			return fmt.Errorf("--cloud-provider=%s: %s", name, advice)
+		}
+		return fmt.Errorf("--cloud-provider=%s: this program only serves --cloud-provider=%s", name, m.cloud.Name)
+	}
+	if m.lacksClusterCIDR() && m.flags.Changed("configure-cloud-routes") {
+		return errors.New("--configure-cloud-routes needs --cluster-cidr")
+	}
+	return m.options.Validate(m.controllers.names(), m.controllers.optIn, m.controllers.aliases, nil, nil)
+}
+
+func (m *manager) enabled(controller string) bool {
+	return m.controllers.enabled(controller, m.options.Generic.Controllers)
+}
+
+func (m *manager) lacksClusterCIDR() bool {
+	shared := m.options.KubeCloudShared
+	return shared.ConfigureCloudRoutes && shared.ClusterCIDR == "" && m.enabled(names.NodeRouteController)
+}
+
+func (m *manager) run(ctx context.Context) error {
+	if err := logsapi.ValidateAndApply(m.logging, utilfeature.DefaultFeatureGate); err != nil {
+		return err
+	}
+	defer logs.FlushLogs()
+	log := slog.New(logr.ToSlogHandler(klog.Background()))
+
+	shared := m.options.KubeCloudShared
+	cloud, err := m.cloud.New(ctx, Config{
+		CloudConfig: shared.CloudProvider.CloudConfigFile,
+		ClusterName: shared.ClusterName,
+		Enabled:     m.enabled,
+		Log:         log,
+	})
+	if err != nil {
+		return err
+	}
+	if !cloud.HasClusterID() && !shared.AllowUntaggedCloud {
+		return errors.New("the cloud has no cluster id, so its resources cannot be told from another cluster's")
+	}
+	if m.lacksClusterCIDR() {
+		log.Warn("No routes will be made, as --cluster-cidr is not set; --configure-cloud-routes=false silences this")
+		shared.ConfigureCloudRoutes = false
+	}
+	if shared.AllocateNodeCIDRs {
+		log.Warn("--allocate-node-cidrs has no effect here; kube-controller-manager hands out pod CIDRs")
+	}
+	return m.serve(ctx, cloud)
+}
+
+func (m *manager) serve(ctx context.Context, cloud cloudprovider.Interface) error {
+	config, err := m.options.Config(m.controllers.names(), m.controllers.optIn, m.controllers.aliases, nil, nil)
+	if err != nil {
+		return err
+	}
+	completed := config.Complete()
+	app.ControllersDisabledByDefault.Insert(m.controllers.optIn...)
+	starters := app.ConstructControllerInitializers(m.controllers.constructors, completed, cloud)
+	return app.Run(completed, cloud, starters, nil, ctx.Done())
+}
