@@ -1,0 +1,53 @@
+package account
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/smithy-go"
+)
+
+// HasCode reports whether AWS answered with one of the error codes.
+func HasCode(err error, codes ...string) bool {
+	var answer smithy.APIError
+	return errors.As(err, &answer) && slices.Contains(codes, answer.ErrorCode())
+}
+
+// Ignore returns nil if AWS answered with one of the codes, and err otherwise.
+func Ignore(err error, codes ...string) error {
+	if HasCode(err, codes...) {
+		return nil
+	}
+	return err
+}
+
+// Throttled reports whether AWS turned a call away for its rate, before acting on it.
+func Throttled(err error) bool {
+	return retry.ThrottleErrorCode{Codes: retry.DefaultThrottleErrorCodes}.IsErrorThrottle(err).Bool()
+}
+
+// Denied reports whether the role lacks the permission.
+func Denied(err error) bool {
+	return HasCode(err, "AccessDenied", "AccessDeniedException", "UnauthorizedOperation")
+}
+
+// Pager is any of the SDK's paginators.
+type Pager[Page, Options any] interface {
+	HasMorePages() bool
+	NextPage(ctx context.Context, options ...func(*Options)) (Page, error)
+}
+
+// All reads every page. If one fails there is no result, as part of a list would pass for all of it.
+func All[Item, Page, Options any](ctx context.Context, pager Pager[Page, Options], items func(Page) []Item) ([]Item, error) {
+	var all []Item
+	for pager.HasMorePages() {
+		page, err := pager.NextPage(ctx)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, items(page)...)
+	}
+	return all, nil
+}

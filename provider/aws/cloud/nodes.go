@@ -1,0 +1,182 @@
+package cloud
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	corev1 "k8s.io/api/core/v1"
+	cloudprovider "k8s.io/cloud-provider"
+	cloudapi "k8s.io/cloud-provider/api"
+
+	"github.com/davit/davit/provider/aws/account"
+	"github.com/davit/davit/provider/aws/instance"
+)
+
+const (
+	// EC2 may not list a new instance for some minutes.
+	youth = 5 * time.Minute
+	// How old an answer may be. Instance ids are never reused, so "terminated" cannot go stale.
+	metadataAge = 30 * time.Second
+	stateAge    = 3 * time.Second
+)
+
+// InstanceExists is false only if EC2 calls the instance terminated, or has just said that it does
+// not know the id of a Node that is no longer new.
+func (c *Cloud) InstanceExists(ctx context.Context, node *corev1.Node) (bool, error) {
+	in, err := c.findState(ctx, node)
+	switch {
+	case errors.Is(err, instance.ErrNotEC2):
+		return true, nil
+	case err != nil:
+		return false, fmt.Errorf("node %s: %w", node.Name, err)
+	case in == nil:
+		return time.Since(node.CreationTimestamp.Time) < youth, nil
+	}
+	return instance.State(in) != types.InstanceStateNameTerminated, nil
+}
+
+// InstanceShutdown is true once the instance has stopped, when its volumes are safe to detach.
+func (c *Cloud) InstanceShutdown(ctx context.Context, node *corev1.Node) (bool, error) {
+	in, err := c.findState(ctx, node)
+	if errors.Is(err, instance.ErrNotEC2) {
+		return false, nil
+	}
+	return instance.State(in) == types.InstanceStateNameStopped, err
+}
+
+func (c *Cloud) findState(ctx context.Context, node *corev1.Node) (*types.Instance, error) {
+	maxAge := stateAge
+	if uninitialised(node) {
+		maxAge = metadataAge // Every Node starts out not Ready.
+	}
+	return c.finder.Find(ctx, node, maxAge, c.nodesWhere(func(n *corev1.Node) bool {
+		return !ready(n) && uninitialised(n) == uninitialised(node)
+	}))
+}
+
+// InstanceMetadata describes a Node's machine. Fargate and hybrid nodes keep what they have.
+func (c *Cloud) InstanceMetadata(ctx context.Context, node *corev1.Node) (*cloudprovider.InstanceMetadata, error) {
+	// New Nodes are asked about in one stream, and the rest in a periodic sweep.
+	peers := c.nodesWhere(func(n *corev1.Node) bool { return uninitialised(n) == uninitialised(node) })
+	in, err := c.finder.Find(ctx, node, metadataAge, peers)
+	switch {
+	case errors.Is(err, instance.ErrNotEC2):
+		return c.metadataWithoutInstance(node), nil
+	case err != nil:
+		return nil, fmt.Errorf("node %s: %w", node.Name, err)
+	case in == nil || in.Placement == nil || instance.State(in) == types.InstanceStateNameTerminated:
+		return nil, fmt.Errorf("node %s: %w", node.Name, cloudprovider.InstanceNotFound)
+	}
+	zone := aws.ToString(in.Placement.AvailabilityZone)
+	metadata := &cloudprovider.InstanceMetadata{
+		ProviderID:    instance.ID{Zone: zone, Instance: aws.ToString(in.InstanceId)}.String(),
+		InstanceType:  string(in.InstanceType),
+		NodeAddresses: addresses(in, c.familiesOf(node)),
+		Zone:          zone,
+		Region:        c.region,
+	}
+	if uninitialised(node) {
+		metadata.AdditionalLabels, err = c.topology.labels(ctx, in, func() []string { return c.topologyPeers(ctx, peers) })
+	}
+	return metadata, err
+}
+
+// topologyPeers lists the new instances whose topology will be wanted next.
+func (c *Cloud) topologyPeers(ctx context.Context, peers func() []*corev1.Node) (ids []string) {
+	for _, node := range peers() {
+		if in, _ := c.finder.Find(ctx, node, metadataAge, peers); in != nil && c.topology.covers(in) {
+			ids = append(ids, aws.ToString(in.InstanceId))
+		}
+	}
+	return ids
+}
+
+func (c *Cloud) metadataWithoutInstance(node *corev1.Node) *cloudprovider.InstanceMetadata {
+	metadata := &cloudprovider.InstanceMetadata{ProviderID: node.Spec.ProviderID}
+	if path, isFargate := strings.CutPrefix(node.Spec.ProviderID, "aws:///"); isFargate {
+		if zone, _, _ := strings.Cut(path, "/"); account.RegionOf(zone) == c.region {
+			metadata.Zone, metadata.Region = zone, c.region
+		}
+	}
+	return metadata
+}
+
+func (c *Cloud) nodesWhere(keep func(*corev1.Node) bool) func() []*corev1.Node {
+	return func() []*corev1.Node {
+		nodes, _ := c.allNodes() // Without them, a look-up is only less well batched.
+		return slices.DeleteFunc(nodes, func(n *corev1.Node) bool { return !keep(n) })
+	}
+}
+
+func uninitialised(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == cloudapi.TaintExternalCloudProvider })
+}
+
+func ready(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// familiesOf adds the families of the kubelet's --node-ip to those configured, as a Node whose own
+// address is not reported can never start.
+func (c *Cloud) familiesOf(node *corev1.Node) []corev1.IPFamily {
+	families := slices.Clone(c.families)
+	for text := range strings.SplitSeq(node.Annotations[cloudapi.AnnotationAlphaProvidedIPAddr], ",") {
+		if ip, err := netip.ParseAddr(strings.TrimSpace(text)); err == nil && ip.Is4() {
+			families = append(families, corev1.IPv4Protocol)
+		} else if err == nil {
+			families = append(families, corev1.IPv6Protocol)
+		}
+	}
+	return families
+}
+
+func addresses(in *types.Instance, families []corev1.IPFamily) []corev1.NodeAddress {
+	var all []corev1.NodeAddress
+	add := func(kind corev1.NodeAddressType, text *string) {
+		if a := (corev1.NodeAddress{Type: kind, Address: aws.ToString(text)}); a.Address != "" && !slices.Contains(all, a) {
+			all = append(all, a)
+		}
+	}
+	interfaces := interfacesInUse(in)
+	for _, family := range families {
+		for _, nic := range interfaces {
+			if family == corev1.IPv4Protocol {
+				add(corev1.NodeInternalIP, nic.PrivateIpAddress)
+				for _, ip := range nic.PrivateIpAddresses {
+					add(corev1.NodeInternalIP, ip.PrivateIpAddress)
+				}
+			} else if len(nic.Ipv6Addresses) > 0 {
+				add(corev1.NodeInternalIP, nic.Ipv6Addresses[0].Ipv6Address)
+			}
+		}
+		if family == corev1.IPv4Protocol {
+			add(corev1.NodeExternalIP, in.PublicIpAddress)
+			add(corev1.NodeInternalDNS, in.PrivateDnsName)
+			add(corev1.NodeHostName, in.PrivateDnsName)
+			add(corev1.NodeExternalDNS, in.PublicDnsName)
+		}
+	}
+	return all
+}
+
+func interfacesInUse(in *types.Instance) []types.InstanceNetworkInterface {
+	interfaces := slices.DeleteFunc(slices.Clone(in.NetworkInterfaces), func(nic types.InstanceNetworkInterface) bool {
+		return nic.Status != types.NetworkInterfaceStatusInUse || nic.Attachment == nil
+	})
+	slices.SortStableFunc(interfaces, func(a, b types.InstanceNetworkInterface) int {
+		return cmp.Or(
+			cmp.Compare(aws.ToInt32(a.Attachment.DeviceIndex), aws.ToInt32(b.Attachment.DeviceIndex)),
+			cmp.Compare(aws.ToInt32(a.Attachment.NetworkCardIndex), aws.ToInt32(b.Attachment.NetworkCardIndex)))
+	})
+	return interfaces
+}
