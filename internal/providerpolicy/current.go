@@ -18,22 +18,22 @@ var Current = Policy{
 		{
 			Name: "clusterapi", Program: "davit", Answered: "v0.1",
 			SDK:       []string{"sigs.k8s.io/cluster-api"},
-			Abilities: []Ability{GroupReader},
+			Abilities: []Ability{GroupReader, Watcher, NodeResolver, Labeller},
 		},
 		{
 			Name: "aws", Program: "davit-aws", Answered: "v0.1",
 			SDK:       []string{"github.com/aws/"},
-			Abilities: []Ability{GroupReader},
+			Abilities: []Ability{GroupReader, IDMapper, Labeller, TemplateProcessor},
 		},
 		{
 			Name: "azure", Program: "davit-azure", Answered: "v0.1",
 			SDK:       []string{"github.com/Azure/azure-sdk-for-go", "github.com/AzureAD/"},
-			Abilities: []Ability{GroupReader},
+			Abilities: []Ability{GroupReader, IDMapper, Labeller, RemovalProcessor},
 		},
 		{
 			Name: "gce", Program: "davit-gce", Answered: "v0.1",
 			SDK:       []string{"cloud.google.com/", "google.golang.org/api"},
-			Abilities: []Ability{GroupReader},
+			Abilities: []Ability{GroupReader, Labeller},
 		},
 	},
 }

@@ -167,7 +167,7 @@ func instance(node *corev1.Node) provider.Instance {
 	i := provider.Instance{ID: node.Spec.ProviderID}
 	if node.DeletionTimestamp != nil {
 		i.State = provider.Deleting
-	} else if _, booting := node.Annotations[readyAt]; booting {
+	} else if _, booting := node.Annotations[readyAt]; booting && readiness(node) != corev1.ConditionTrue {
 		i.State = provider.Creating
 	}
 	return i

@@ -73,7 +73,6 @@ func fill(t *testing.T, p provider.Provider, c *kubetest.Cluster, group string, 
 func TestConformance(t *testing.T) {
 	p, c := start(t, document(t, "Main_1", `{bootTime: 300ms, hourlyPrice: 0.2, options: {scaleDownUnneededTime: 1m}}`), document(t, "other", `{}`))
 	fill(t, p, c, "other", 1)
-	kubetest.Eventually(t, "the bystander to run", func() bool { return must(p.Groups(t.Context()))[1].Instances[0].State == provider.Running })
 	providertest.Run(t, providertest.Subject{
 		Provider: p, Group: "Main_1", Bystander: "other",
 		Overrides: map[string]provider.Options{"Main_1": {ScaleDownUnneededTime: new(time.Minute)}, "other": {}},
@@ -91,11 +90,7 @@ func TestARestartFindsItsMachinesAndRevivesThem(t *testing.T) {
 		_, err := c.Client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(t.Context(), node.Name, metav1.GetOptions{})
 		return err
 	})
-	var before []provider.Group
-	kubetest.Eventually(t, "both to run", func() bool {
-		before = must(p.Groups(t.Context()))
-		return before[0].Instances[0].State == provider.Running && before[0].Instances[1].State == provider.Running
-	})
+	before := must(p.Groups(t.Context()))
 	p.(io.Closer).Close()
 	node.ResourceVersion, node.Status.Conditions[0].Status = "", corev1.ConditionUnknown
 	must(c.Client.CoreV1().Nodes().UpdateStatus(t.Context(), node, metav1.UpdateOptions{}))
