@@ -45,7 +45,8 @@ func (c claim) size() *resource.Quantity { return c.Spec.Resources.Requests.Stor
 func (c claim) name() cluster.Name { return cluster.Name{Namespace: c.Namespace, Name: c.Name} }
 
 // reaches reports whether a bound volume can be used on the host.
-func reaches(pv *corev1.PersistentVolume, h *Host) bool {
+func (c claim) reaches(h *Host) bool {
+	pv := c.volume
 	nodeLabels, effective := storageLabels(h), pv
 	if pv.Spec.CSI == nil && translator.IsPVMigratable(pv) {
 		if plugin, err := translator.GetInTreePluginNameFromSpec(pv, nil); err == nil && migrated(h, plugin) {
@@ -54,7 +55,7 @@ func reaches(pv *corev1.PersistentVolume, h *Host) bool {
 			}
 		}
 	}
-	return volumehelper.CheckNodeAffinity(effective, nodeLabels) == nil && inZone(pv, nodeLabels)
+	return volumehelper.CheckNodeAffinity(effective, nodeLabels) == nil && (c.ephemeral || inZone(pv, nodeLabels))
 }
 
 // inZone applies the older rule that a volume's zone labels must match the node's.

@@ -32,6 +32,8 @@ type claim struct {
 	*corev1.PersistentVolumeClaim
 	volume *corev1.PersistentVolume
 	class  *storagev1.StorageClass
+	// ephemeral claims are made for one pod. The scheduler ignores their volumes' zone labels.
+	ephemeral bool
 }
 
 // attachment is a volume that counts against a CSI driver's limit.
@@ -72,7 +74,7 @@ func (s *storage) resolve(pod *cluster.Pod) *podVolumes {
 		if !volume.Ephemeral && slices.Contains(pvc.Spec.AccessModes, corev1.ReadWriteOncePod) {
 			v.exclusive = append(v.exclusive, name)
 		}
-		v.addClaim(name, claim{pvc, s.Volumes[pvc.Spec.VolumeName], s.Classes[volumehelper.GetPersistentVolumeClaimClass(pvc)]})
+		v.addClaim(name, claim{pvc, s.Volumes[pvc.Spec.VolumeName], s.Classes[volumehelper.GetPersistentVolumeClaimClass(pvc)], volume.Ephemeral})
 	}
 	slices.SortStableFunc(v.unbound, func(a, b claim) int { return a.size().Cmp(*b.size()) })
 	return v

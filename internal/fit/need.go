@@ -57,6 +57,8 @@ func (n *Need) Suits(h *Host) bool { return n.checkHost(h).code == Fits }
 
 func (n *Need) seatNominees(h *Host) Mark {
 	mark := n.world.Mark()
+	n.world.storage.seating = true
+	defer func() { n.world.storage.seating = false }()
 	for _, p := range h.nominees {
 		if p.Priority >= n.Pod.Priority && p.Key() != n.Pod.Key() {
 			n.world.Place(p, h)

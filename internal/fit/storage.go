@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	csiplugins "k8s.io/csi-translation-lib/plugins"
 	"k8s.io/utils/ptr"
 
 	"github.com/davit/davit/internal/cluster"
@@ -28,6 +29,8 @@ type storage struct {
 	capacities map[string][]*storagev1.CSIStorageCapacity
 	// attached are the volumes that VolumeAttachments hold on each node.
 	attached map[string][]attachment
+	// seating is set while nominees are put on their host, for whom no static volume is kept.
+	seating bool
 }
 
 // hostVolumes is what a host's pods have attached, worked out again after a change.
@@ -78,7 +81,7 @@ func (s *storage) podChanged(pod *cluster.Pod, h *Host, delta int32) {
 			s.users[cluster.Name{Namespace: pod.Namespace, Name: v.Claim}] += delta
 		}
 	}
-	if pod.Node != "" {
+	if pod.Node != "" || s.seating {
 		return
 	}
 	// A pod placed in this world claims static volumes, as the scheduler assumes for its own.
@@ -105,7 +108,7 @@ func (s *storage) check(v *podVolumes, h *Host) misfit {
 		}
 	}
 	for i, c := range v.bound {
-		if !reaches(c.volume, h) {
+		if !c.reaches(h) {
 			return misfit{code: VolumeTopology, index: i}
 		}
 	}
@@ -161,6 +164,9 @@ func (w *World) AttachRoom(h *Host, driver string) (room int, limited bool) {
 	if d == nil || d.Allocatable == nil || d.Allocatable.Count == nil {
 		return 0, false
 	}
+	if !w.storage.indexed {
+		w.storage.index()
+	}
 	if h.volumes == nil {
 		h.volumes = w.storage.volumesOn(h)
 	}
@@ -198,8 +204,16 @@ func driverOn(h *Host, name string) *storagev1.CSINodeDriver {
 	return nil
 }
 
-func (a attachment) countsOn(h *Host) bool { return a.inTree == "" || migrated(h, a.inTree) }
+// migratedPlugins are the in-tree plugins whose volumes the scheduler treats as CSI volumes.
+var migratedPlugins = []string{csiplugins.AWSEBSInTreePluginName, csiplugins.GCEPDInTreePluginName,
+	csiplugins.AzureDiskInTreePluginName, csiplugins.CinderInTreePluginName, csiplugins.PortworxVolumePluginName}
+
+// countsOn does not ask whether the node says that it has migrated; only volume binding does.
+func (a attachment) countsOn(h *Host) bool {
+	return a.inTree == "" || h.CSINode != nil && slices.Contains(migratedPlugins, a.inTree)
+}
 
 func migrated(h *Host, plugin string) bool {
-	return h.CSINode != nil && slices.Contains(strings.Split(h.CSINode.Annotations[corev1.MigratedPluginsAnnotationKey], ","), plugin)
+	return h.CSINode != nil && slices.Contains(migratedPlugins, plugin) &&
+		slices.Contains(strings.Split(h.CSINode.Annotations[corev1.MigratedPluginsAnnotationKey], ","), plugin)
 }
