@@ -48,7 +48,7 @@ func TestConfiguration(t *testing.T) {
 			succeeds(t, os.WriteFile(path, []byte(c.yaml), 0o600))
 			var log bytes.Buffer
 			got, err := ReadEndpoint(path, slog.New(slog.NewTextHandler(&log, nil)))
-			if (err != nil) != (c.fails != "") || err != nil && !(strings.Contains(err.Error(), c.fails) && strings.Contains(err.Error(), path)) {
+			if (err != nil) != (c.fails != "") || err != nil && (!strings.Contains(err.Error(), c.fails) || !strings.Contains(err.Error(), path)) {
 				t.Fatalf("got error %v, want %q", err, c.fails)
 			}
 			if diff := cmp.Diff(c.want, got); diff != "" {

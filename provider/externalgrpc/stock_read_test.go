@@ -95,7 +95,7 @@ func TestRequestsCarryBothGenerations(t *testing.T) {
 	if price := p.after(t, 0)[0].Price; price == nil || price.Hourly != 0.25 {
 		t.Errorf("the price is %v", price)
 	}
-	old := func(minutes time.Duration) []byte { return integer(1, int64(minutes*time.Minute)) }
+	old := func(minutes int64) []byte { return integer(1, minutes*60e9) }
 	p.received(t, getOptions, text(1, "subject"), double(1, 0.5), double(2, 0.5),
 		nested(3, old(10)), nested(4, old(20)), nested(5, old(15)),
 		nested(8, integer(1, 600)), nested(9, integer(1, 1200)), nested(10, integer(1, 900)))

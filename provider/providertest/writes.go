@@ -51,9 +51,9 @@ func (s *session) declined(ctx context.Context, what string, want error, write f
 		return err
 	}
 	if err := write(g); err == nil {
-		return fmt.Errorf("%s succeeded, want %q", what, want)
+		return fmt.Errorf("%s succeeded, want %q", what, want.Error())
 	} else if !errors.Is(err, want) {
-		return fmt.Errorf("%s must fail with %q: %w", what, want, err)
+		return fmt.Errorf("%s must fail with %q: %w", what, want.Error(), err)
 	}
 	return s.expect(ctx, "after "+what+" was declined", g.Target, inState(g, provider.Running))
 }
