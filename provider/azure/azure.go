@@ -1,0 +1,185 @@
+// Package azure scales Azure's Uniform and Flexible virtual machine scale sets. The cloud
+// controller for the same clusters is package manager.
+package azure
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/davit/davit/provider"
+	"github.com/davit/davit/provider/azure/client"
+	"github.com/davit/davit/provider/azure/config"
+	"github.com/davit/davit/provider/azure/price"
+	"github.com/davit/davit/provider/azure/scaleset"
+	"github.com/davit/davit/provider/azure/template"
+	"github.com/davit/davit/provider/azure/vm"
+)
+
+// Provider is --cloud-provider=azure.
+var Provider = provider.Definition{Name: "azure", New: open}
+
+var (
+	_ provider.GroupReader      = (*cloud)(nil)
+	_ provider.IDMapper         = (*cloud)(nil)
+	_ provider.Labeller         = (*cloud)(nil)
+	_ provider.RemovalProcessor = (*cloud)(nil)
+)
+
+type cloud struct {
+	selection *selection
+	options   scaleset.Options
+	sizes     *template.Sizes
+	prices    *price.List
+	log       *slog.Logger
+	warned    sync.Map
+	firstList sync.Once
+	// disowned holds the instance ids of Nodes that are labelled as unmanaged. Such a machine
+	// matches no Node, and must not be taken for one that failed to register.
+	disowned sync.Map
+
+	mu   sync.Mutex
+	sets map[setName]*group
+}
+
+// group is a scale set that the flags select.
+type group struct {
+	*scaleset.Set
+	id   string
+	name setName
+}
+
+func open(ctx context.Context, flags provider.Config) (provider.Provider, error) {
+	cfg, err := config.Load(flags.CloudConfig, os.Getenv)
+	if err != nil {
+		return nil, err
+	}
+	if err := cfg.CheckAutoscaler(flags.Log); err != nil {
+		return nil, err
+	}
+	selected, err := newSelection(cmp.Or(cfg.HostedResourceGroup, cfg.ResourceGroup), flags.Nodes, flags.AutoDiscovery)
+	if err != nil {
+		return nil, err
+	}
+	account := cfg.Account
+	account.SubscriptionID = cmp.Or(cfg.HostedSubscriptionID, account.SubscriptionID)
+	account.ResourceManagerEndpoint = cmp.Or(cfg.HostedProxyURL, account.ResourceManagerEndpoint)
+	api, err := client.New(ctx, account, flags.UserAgent)
+	if err != nil {
+		return nil, err
+	}
+	c := &cloud{
+		selection: selected,
+		options:   scaleset.Options{Client: api, ListTTL: cfg.InstanceCacheTTL(), ForceDelete: cfg.ForceDelete, Log: flags.Log},
+		sizes:     template.NewSizes(api, flags.Log),
+		prices:    price.NewList(ctx, api.HTTP, cfg.RetailPricesEndpoint, flags.Log),
+		log:       flags.Log,
+		sets:      map[setName]*group{},
+	}
+	for name := range selected.static {
+		c.track(name, name.name)
+	}
+	return c, nil
+}
+
+func (c *cloud) track(name setName, spelling string) *group {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.sets[name] == nil {
+		c.sets[name] = &group{Set: scaleset.New(name.group, spelling, c.options), id: c.selection.id(name, spelling), name: name}
+	}
+	return c.sets[name]
+}
+
+func (c *cloud) lookUp(id string) (*group, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if g := c.sets[c.selection.parseID(id)]; g != nil {
+		return g, nil
+	}
+	return nil, fmt.Errorf("%w: there is no group %q", provider.ErrRefused, id)
+}
+
+func (c *cloud) Grow(ctx context.Context, id string, from, to int) error {
+	g, err := c.lookUp(id)
+	if err != nil {
+		return err
+	}
+	if to <= from {
+		return fmt.Errorf("%w: %d is not larger than %d", provider.ErrRefused, to, from)
+	}
+	return g.Grow(ctx, from, to, c.limits(g))
+}
+
+func (c *cloud) Withdraw(ctx context.Context, id string, from, to int) error {
+	g, err := c.lookUp(id)
+	if err != nil {
+		return err
+	}
+	if to < 0 || to >= from {
+		return fmt.Errorf("%w: cannot withdraw from %d to %d", provider.ErrRefused, from, to)
+	}
+	return g.Withdraw(ctx, from, to)
+}
+
+func (c *cloud) Remove(ctx context.Context, id string, machines []provider.Machine) error {
+	g, err := c.lookUp(id)
+	if err != nil {
+		return err
+	}
+	ids := make([]vm.ID, len(machines))
+	for i, m := range machines {
+		if m.Node != nil && vm.Unmanaged(m.Node.ProviderID, m.Node.Labels) {
+			return fmt.Errorf("%w: node %s is not managed by Azure", provider.ErrRefused, m.Node.Name)
+		}
+		if ids[i], err = vm.Parse(m.ID); err != nil {
+			return fmt.Errorf("%w: %w", provider.ErrRefused, err)
+		}
+		if node, ok := c.disowned.Load(ids[i].Key()); ok {
+			return fmt.Errorf("%w: node %s is labelled %s=false", provider.ErrRefused, node, vm.ManagedLabel)
+		}
+	}
+	return g.Remove(ctx, ids, c.limits(g))
+}
+
+func (c *cloud) InstanceID(node provider.Node) string {
+	id, err := vm.Parse(node.ProviderID)
+	if err != nil {
+		return ""
+	}
+	key := id.Key()
+	if vm.Unmanaged(node.ProviderID, node.Labels) {
+		c.disowned.Store(key, node.Name)
+		return ""
+	}
+	c.disowned.Delete(key)
+	return key
+}
+
+func (c *cloud) VetoRemoval(_ context.Context, id string, node provider.Node) (string, error) {
+	g, err := c.lookUp(id)
+	if err != nil {
+		return "", err
+	}
+	if state := g.Last(); state != nil && slices.Contains(state.Protected, c.InstanceID(node)) {
+		return "its machine has Azure's protection from scale-in", nil
+	}
+	return "", nil
+}
+
+func (c *cloud) Labels() provider.Labels {
+	return provider.Labels{
+		GPU: template.GPULabel,
+		BalancingIgnored: []string{
+			"agentpool", "poolName", "resourceNameSuffix", "creationSource", "orchestrator", "aksEngineVersion", "min", "max",
+			"aks-managed-poolName", "aks-managed-resourceNameSuffix", "aks-managed-createOperationID", "aks-managed-creationSource",
+			"kubernetes.azure.com/agentpool", "kubernetes.azure.com/consolidated-additional-properties",
+			"kubernetes.azure.com/node-image-version", "topology.disk.csi.azure.com/zone",
+			"topology.kubernetes.azure.com/sub-fault-domain", vm.ResourceGroupLabel,
+		},
+	}
+}

@@ -1,0 +1,202 @@
+package azure
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/davit/davit/provider"
+	"github.com/davit/davit/provider/azure/client"
+	"github.com/davit/davit/provider/azure/price"
+	"github.com/davit/davit/provider/azure/scaleset"
+	"github.com/davit/davit/provider/azure/template"
+	"github.com/davit/davit/provider/azure/vm"
+)
+
+const (
+	parallelReads = 8
+	// firstPriceWait lets the first purchase, and a one-off plan, use real prices.
+	firstPriceWait = 2 * time.Second
+	// Azure's ceilings on the size of a scale set.
+	onePlacementGroup, manyPlacementGroups = 100, 1000
+)
+
+// listed is a group with its entry in its resource group's list, or the reason that it has none.
+type listed struct {
+	group *group
+	model *scaleset.Model
+	err   error
+}
+
+func (c *cloud) Groups(ctx context.Context) ([]provider.Group, error) {
+	began := time.Now()
+	entries, err := c.list(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c.firstList.Do(func() {
+		for _, e := range entries {
+			if e.model != nil {
+				c.price(e.model)
+			}
+		}
+		c.prices.Await(ctx, firstPriceWait)
+	})
+	groups := make([]provider.Group, len(entries))
+	var reads errgroup.Group
+	reads.SetLimit(parallelReads)
+	for i, e := range entries {
+		reads.Go(func() error {
+			var state *scaleset.State
+			if e.err == nil {
+				state, e.err = e.group.Refresh(ctx, e.model, began)
+			}
+			groups[i] = c.describe(ctx, e.group, state, e.err)
+			return nil
+		})
+	}
+	_ = reads.Wait() // Each group carries its own error.
+	slices.SortFunc(groups, func(a, b provider.Group) int { return strings.Compare(a.ID, b.ID) })
+	return groups, nil
+}
+
+func (c *cloud) Group(ctx context.Context, id string) (provider.Group, error) {
+	g, err := c.lookUp(id)
+	if err != nil {
+		return provider.Group{}, err
+	}
+	state, err := g.Read(ctx)
+	return c.describe(ctx, g, state, err), nil
+}
+
+// list fails only if no resource group can be listed: one that cannot stops its own groups alone.
+func (c *cloud) list(ctx context.Context) ([]listed, error) {
+	var entries []listed
+	var failures []error
+	resourceGroups := c.selection.resourceGroups()
+	for _, resourceGroup := range resourceGroups {
+		models, err := vm.ListSets(ctx, c.options.Client, resourceGroup)
+		if err != nil {
+			failures = append(failures, err)
+			entries = append(entries, c.unknown(resourceGroup, err)...)
+			continue
+		}
+		entries = append(entries, c.selectFrom(resourceGroup, models)...)
+	}
+	if len(failures) < len(resourceGroups) {
+		return entries, nil
+	}
+	if client.HasStatus(failures[0], http.StatusTooManyRequests) {
+		return nil, fmt.Errorf("%w: %w", provider.ErrThrottled, failures[0])
+	}
+	return nil, errors.Join(failures...)
+}
+
+func (c *cloud) tracked(resourceGroup string) []*group {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.DeleteFunc(slices.Collect(maps.Values(c.sets)), func(g *group) bool { return g.name.group != resourceGroup })
+}
+
+// unknown stands for the groups of a resource group that could not be listed.
+func (c *cloud) unknown(resourceGroup string, err error) []listed {
+	var entries []listed
+	for _, g := range c.tracked(resourceGroup) {
+		entries = append(entries, listed{group: g, err: err})
+	}
+	if len(entries) == 0 {
+		entries = append(entries, listed{group: &group{id: resourceGroup + "/*"}, err: err})
+	}
+	return entries
+}
+
+func (c *cloud) selectFrom(resourceGroup string, models []*scaleset.Model) []listed {
+	entries := map[setName]listed{}
+	for _, model := range models {
+		spelling := client.Value(model.Name)
+		name := setName{resourceGroup, strings.ToLower(spelling)}
+		switch _, _, err := c.selection.limitsOf(name, model); {
+		case err == nil:
+			entries[name] = listed{group: c.track(name, spelling), model: model}
+		case !errors.Is(err, errNotSelected):
+			c.warn(c.selection.id(name, spelling), "the scale set is skipped: "+err.Error())
+		}
+	}
+	for _, g := range c.tracked(resourceGroup) {
+		if _, ok := entries[g.name]; ok {
+			continue
+		}
+		if _, static := c.selection.static[g.name]; static {
+			entries[g.name] = listed{group: g, err: fmt.Errorf("resource group %s has no scale set %s", resourceGroup, g.name.name)}
+			continue
+		}
+		c.mu.Lock()
+		delete(c.sets, g.name)
+		c.mu.Unlock()
+	}
+	return slices.Collect(maps.Values(entries))
+}
+
+func (c *cloud) limits(g *group) scaleset.Limits {
+	return func(model *scaleset.Model) (int, int, error) {
+		low, high, err := c.selection.limitsOf(g.name, model)
+		ceiling := manyPlacementGroups
+		if client.Value(client.Value(model.Properties).SinglePlacementGroup) && !vm.Flexible(model) {
+			ceiling = onePlacementGroup
+		}
+		if high > ceiling {
+			c.warn(g.id, fmt.Sprintf("the maximum is %d, not %d, because Azure allows this scale set no more", ceiling, high))
+		}
+		return min(low, ceiling), min(high, ceiling), err
+	}
+}
+
+func (c *cloud) describe(ctx context.Context, g *group, state *scaleset.State, err error) provider.Group {
+	if err != nil {
+		return provider.Group{ID: g.id, Err: err}
+	}
+	out := provider.Group{ID: g.id, Target: state.Target, Instances: state.Instances, Failure: state.Failure}
+	if out.Min, out.Max, err = c.limits(g)(state.Model); err != nil {
+		return provider.Group{ID: g.id, Err: err}
+	}
+	var problems []error
+	out.Template, out.Options, problems = template.Build(ctx, state.Model, c.sizes)
+	for _, problem := range problems {
+		c.warn(g.id, problem.Error())
+	}
+	if client.Value(client.Value(state.Model.Properties).Overprovision) {
+		c.warn(g.id, "overprovision is on, so Azure starts spare machines and deletes them undrained: turn it off")
+	}
+	out.Price = c.price(state.Model)
+	return out
+}
+
+// price is that of the dearest size that the scale set may launch, or nil until all are known.
+func (c *cloud) price(model *scaleset.Model) *provider.Price {
+	var dearest *provider.Price
+	spec := template.SpecOf(model)
+	for _, size := range spec.Sizes {
+		p := c.prices.Of(price.Offer{Region: spec.Region, Size: size, Spot: spec.Spot, Windows: spec.Windows})
+		if p == nil {
+			return nil
+		}
+		if dearest == nil || p.Hourly > dearest.Hourly {
+			dearest = p
+		}
+	}
+	return dearest
+}
+
+// warn logs each problem once.
+func (c *cloud) warn(id, problem string) {
+	if _, again := c.warned.LoadOrStore([2]string{id, problem}, true); !again {
+		c.log.Warn("A scale set needs attention", "group", id, "problem", problem)
+	}
+}

@@ -1,0 +1,108 @@
+// Package manager is Azure's part of the cloud controller manager: it initialises and retires
+// Nodes, and joins packages route and balancer to k8s.io/cloud-provider.
+package manager
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+
+	"k8s.io/client-go/informers"
+	cloudprovider "k8s.io/cloud-provider"
+	"k8s.io/cloud-provider/names"
+
+	"github.com/davit/davit/provider/azure/balancer"
+	"github.com/davit/davit/provider/azure/client"
+	"github.com/davit/davit/provider/azure/config"
+	"github.com/davit/davit/provider/azure/route"
+	"github.com/davit/davit/provider/azure/vm"
+)
+
+const name = "azure"
+
+// Options are the manager's flags that concern Azure.
+type Options struct {
+	CloudConfig string
+	ClusterName string
+	// Enabled reports whether --controllers selects a controller.
+	Enabled func(controller string) bool
+	Log     *slog.Logger
+}
+
+type cloud struct {
+	lifetime  context.Context
+	options   Options
+	cluster   *cluster
+	instances *instances
+	routes    cloudprovider.Routes
+	balancer  *balancer.Balancer
+}
+
+var _ cloudprovider.InformerUser = (*cloud)(nil)
+
+// New checks the configuration and builds the cloud. ctx lasts as long as the manager.
+func New(ctx context.Context, options Options) (cloudprovider.Interface, error) {
+	cfg, err := config.Load(options.CloudConfig, os.Getenv)
+	if err != nil {
+		return nil, err
+	}
+	options.Log.Info("Starting the cloud controller", "provider", name, "cluster", options.ClusterName,
+		"resourceGroup", cfg.ResourceGroup, "location", cfg.Location)
+	if err := cfg.CheckController(options.Log); err != nil {
+		return nil, err
+	}
+	api, err := client.New(ctx, cfg.Account, "davit-cloud-controller")
+	if err != nil {
+		return nil, err
+	}
+	inventory := vm.NewInventory(api, cfg)
+	c := &cloud{lifetime: ctx, options: options, cluster: &cluster{}, instances: &instances{api, cfg, inventory}}
+	c.balancer = balancer.New(api, cfg, inventory, c.cluster, options.ClusterName)
+	c.routes = missingTable{}
+	if cfg.RouteTableName != "" {
+		c.routes = route.New(api, cfg, inventory, c.cluster)
+	}
+	return c, nil
+}
+
+func (c *cloud) Initialize(builder cloudprovider.ControllerClientBuilder, _ <-chan struct{}) {
+	c.cluster.connect(c.lifetime, builder.ClientOrDie("azure-cloud-provider"))
+}
+
+func (c *cloud) SetInformers(factory informers.SharedInformerFactory) {
+	c.cluster.nodes = factory.Core().V1().Nodes()
+	c.cluster.nodes.Informer() // Asking for it is what makes the factory start it.
+	if c.options.Enabled(names.ServiceLBController) {
+		c.cluster.follow(c.lifetime, c.options.Log, poolWork, func(ctx context.Context, _ string) error { return c.balancer.SyncNodes(ctx) })
+	}
+	if c.options.Enabled(names.CloudNodeLifecycleController) {
+		c.cluster.follow(c.lifetime, c.options.Log, outOfServiceWork, c.syncOutOfService)
+	}
+}
+
+func (c *cloud) ProviderName() string                             { return name }
+func (c *cloud) HasClusterID() bool                               { return true }
+func (c *cloud) InstancesV2() (cloudprovider.InstancesV2, bool)   { return c.instances, true }
+func (c *cloud) LoadBalancer() (cloudprovider.LoadBalancer, bool) { return c.balancer, true }
+func (c *cloud) Routes() (cloudprovider.Routes, bool)             { return c.routes, true }
+func (c *cloud) Instances() (cloudprovider.Instances, bool)       { return nil, false }
+func (c *cloud) Zones() (cloudprovider.Zones, bool)               { return nil, false }
+func (c *cloud) Clusters() (cloudprovider.Clusters, bool)         { return nil, false }
+
+// missingTable says why there are no routes, if the route controller is on.
+type missingTable struct{}
+
+var errNoTable = errors.New("the cloud config has no routeTableName: set it, or pass --configure-cloud-routes=false")
+
+func (missingTable) ListRoutes(context.Context, string) ([]*cloudprovider.Route, error) {
+	return nil, errNoTable
+}
+
+func (missingTable) CreateRoute(context.Context, string, string, *cloudprovider.Route) error {
+	return errNoTable
+}
+
+func (missingTable) DeleteRoute(context.Context, string, *cloudprovider.Route) error {
+	return errNoTable
+}
