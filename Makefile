@@ -1,0 +1,38 @@
+# "make test" needs only Go. docs/testing.md says what the other targets need.
+
+MODULES := . test examples/provider
+# Tests build programs, which Go's test cache cannot see. The first run may also build a control plane.
+TESTFLAGS ?= -count=1 -timeout=60m
+BENCH ?= .
+
+# $(call each,COMMAND) runs a command in every module, and fails if any run did.
+each = @failed=; for module in $(MODULES); do echo "$$module: $(1)"; (cd $$module && $(1)) || failed=1; done; test -z "$$failed"
+
+.PHONY: build test vet lint tidy generate bench oracle
+
+build:
+	go build -o bin/ ./cmd/...
+
+test:
+	$(call each,go test $(TESTFLAGS) ./...)
+
+vet:
+	$(call each,go vet ./...)
+
+lint:
+	$(call each,golangci-lint run --config $(CURDIR)/.golangci.yml ./...)
+
+# The other modules follow the root's versions, so run this after any change to go.mod.
+tidy:
+	$(call each,go mod tidy)
+
+generate:
+	cd proto && buf generate
+	go generate ./...
+	go test ./internal/providerpolicy -update
+
+bench:
+	go test -run '^$$' -bench '$(BENCH)' -benchmem -timeout=60m ./...
+
+oracle:
+	cd test && go test -count=1 -timeout=60m -v -run Agrees ./oracle -pairs 1000000
