@@ -1,0 +1,181 @@
+// Package pack chooses the cheapest machines that hold a set of pods.
+//
+// It knows nothing of Kubernetes: pods are items with a size, and machines are kinds of bin with
+// a price. [Solve] finds a tight packing, by column generation where the items are few and by a
+// greedy method that corrects its own prices where they are many. [Choose] looks for the mix that
+// costs least once kube-scheduler, which follows nobody's packing, has placed the pods.
+// [LowerBound] says how far from the best any answer can be.
+//
+// Effort is counted, never timed, so the same problem always has the same answer.
+package pack
+
+import (
+	"math"
+	"slices"
+)
+
+// The first two dimensions of every vector; the scheduler scores by them.
+const (
+	CPU = iota
+	Memory
+)
+
+// Problem is a covering problem. All its vectors have the same length.
+type Problem struct {
+	Items []Item
+	Kinds []Kind
+	// Limits are budgets that bins draw on, such as a group's maximum size.
+	Limits []float64
+}
+
+// Item is a number of pods that are alike.
+type Item struct {
+	Size  []int64
+	Count int
+	// Most caps the pods in one bin, by kind. Zero rules the kind out.
+	Most []int
+	// Clashes are the other items that it cannot share a bin with, both ways round.
+	Clashes []int
+	// Rank orders items by priority, from zero. Higher ranks are served first when limits bind.
+	Rank int
+	// Owners splits Count by controller, since the scheduler spreads each one's pods. It may be nil.
+	Owners []int
+}
+
+// Kind is a type of bin.
+type Kind struct {
+	Room []int64
+	// Overhead is the CPU and memory already taken on a new bin.
+	Overhead [2]int64
+	Price    float64
+	Uses     []Use
+	// Owned is set for machines that are already ordered. They come whether used or not, so their
+	// price is zero, and their first use is a limit that holds their number.
+	Owned bool
+}
+
+// Use is what one bin draws from a limit.
+type Use struct {
+	Limit  int
+	Amount float64
+}
+
+// Bin is one machine and its load. Bins may share a Load, which is never changed.
+type Bin struct {
+	Kind int
+	Load []Portion
+}
+
+// Portion is some pods of one item.
+type Portion struct{ Item, Count int }
+
+// Solution is a set of bins.
+type Solution struct {
+	Bins []Bin
+	Cost float64
+	// Left is, by item, how many pods are in no bin.
+	Left []int
+}
+
+// Effort is a budget of elementary steps. Some 300 million take a second.
+type Effort int64
+
+// maxExactItems is the most items for which a linear programme is worth its cost.
+const maxExactItems = 80
+
+// Solve returns a cheap set of bins that holds as many pods as the limits allow.
+func Solve(p *Problem, effort Effort) Solution {
+	return newSolver(p, effort).solve()
+}
+
+// solver holds one problem and what is left of the effort allowed for it.
+type solver struct {
+	*Problem
+	effort Effort
+	// price is each kind's, scaled to at most about one and nudged so that fewer bins win a tie.
+	price []float64
+	// most is Item.Most cut down to what fits, by kind and then item.
+	most [][]int
+	// kinds are those worth trying, and alone each item's price in bins of its own.
+	kinds []int
+	alone []float64
+	scratch
+}
+
+func newSolver(p *Problem, effort Effort) *solver {
+	s := &solver{Problem: p, effort: effort, alone: make([]float64, len(p.Items))}
+	dearest := 1e-9
+	for _, k := range p.Kinds {
+		dearest = max(dearest, k.Price)
+	}
+	for k, kind := range p.Kinds {
+		s.price = append(s.price, kind.Price/dearest+1e-6)
+		most := make([]int, len(p.Items))
+		for i := range p.Items {
+			if item := &p.Items[i]; item.Count > 0 && item.Most[k] > 0 {
+				most[i] = fitting(item.Size, kind.Room, item.Most[k])
+			}
+		}
+		s.most = append(s.most, most)
+		if slices.Max(most) > 0 && affordable(&kind, p.Limits) > 0 {
+			s.kinds = append(s.kinds, k)
+		}
+	}
+	for i := range p.Items {
+		s.alone[i] = s.priceAlone(i)
+	}
+	s.effort -= Effort(4 * len(p.Kinds) * len(p.Items))
+	return s
+}
+
+func (s *solver) priceAlone(i int) float64 {
+	best := math.Inf(1)
+	for _, k := range s.kinds {
+		if n := s.most[k][i]; n > 0 {
+			price := s.price[k]
+			if s.Kinds[k].Owned {
+				price = 1 // their room is scarce, however cheap
+			}
+			best = min(best, price/float64(n))
+		}
+	}
+	if math.IsInf(best, 1) {
+		return 0
+	}
+	return best
+}
+
+func (s *solver) solve() Solution {
+	if small := s.start(); s.finishExactly(small) {
+		return s.solution(small)
+	}
+	if len(s.Items) > maxExactItems {
+		return s.solution(s.correctedGreedy(math.MaxInt))
+	}
+	best := s.correctedGreedy(3)
+	if dived := s.dive(); s.better(dived, best) {
+		best = dived
+	}
+	return s.solution(best)
+}
+
+// fitting is how many of a size fit the room, up to most.
+func fitting(size, room []int64, most int) int {
+	for d, want := range size {
+		if want > 0 && float64(want)*float64(most) > float64(room[d]) {
+			most = int(max(0, room[d]) / want)
+		}
+	}
+	return most
+}
+
+// affordable is how many bins of a kind the limits allow.
+func affordable(kind *Kind, limits []float64) int {
+	n := math.MaxInt32
+	for _, u := range kind.Uses {
+		if u.Amount > 0 {
+			n = int(min(float64(n), math.Floor(limits[u.Limit]/u.Amount+1e-9)))
+		}
+	}
+	return max(0, n)
+}

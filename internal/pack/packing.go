@@ -1,0 +1,136 @@
+package pack
+
+import (
+	"cmp"
+	"slices"
+)
+
+// packing is a solution in the making.
+type packing struct {
+	bins   []Bin
+	left   []int
+	limits []float64
+}
+
+func (s *solver) start() *packing {
+	p := &packing{limits: slices.Clone(s.Limits), left: make([]int, len(s.Items))}
+	for i, item := range s.Items {
+		p.left[i] = item.Count
+	}
+	return p
+}
+
+func (p *packing) clone() *packing {
+	return &packing{slices.Clone(p.bins), slices.Clone(p.left), slices.Clone(p.limits)}
+}
+
+// add opens a bin with as much of the load as is still wanted, and reports whether it did.
+func (s *solver) add(p *packing, b Bin) bool {
+	if b.Load = clip(b.Load, p.left); len(b.Load) == 0 || affordable(&s.Kinds[b.Kind], p.limits) == 0 {
+		return false
+	}
+	for _, part := range b.Load {
+		p.left[part.Item] -= part.Count
+	}
+	s.draw(p, b.Kind, 1)
+	p.bins = append(p.bins, b)
+	return true
+}
+
+func (s *solver) draw(p *packing, kind int, bins float64) {
+	for _, u := range s.Kinds[kind].Uses {
+		p.limits[u.Limit] -= bins * u.Amount
+	}
+}
+
+func clip(load []Portion, left []int) []Portion {
+	if !slices.ContainsFunc(load, func(part Portion) bool { return part.Count > left[part.Item] }) {
+		return load
+	}
+	var clipped []Portion
+	for _, part := range load {
+		if n := min(part.Count, left[part.Item]); n > 0 {
+			clipped = append(clipped, Portion{part.Item, n})
+		}
+	}
+	return clipped
+}
+
+// penalty is the cost of leaving out one pod: far more than any bin.
+func (s *solver) penalty(item int) float64 { return 50 * float64(int(1)<<(3*min(s.Items[item].Rank, 4))) }
+
+func (s *solver) objective(p *packing) (total float64) {
+	for _, b := range p.bins {
+		total += s.price[b.Kind]
+	}
+	for i, n := range p.left {
+		total += float64(n) * s.penalty(i)
+	}
+	return total
+}
+
+func (s *solver) better(a, b *packing) bool { return s.objective(a) < s.objective(b)-1e-9 }
+
+// unfinished reports whether pods are left that some kind could hold.
+func (s *solver) unfinished(p *packing) bool {
+	for i, n := range p.left {
+		if n > 0 && s.alone[i] > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *solver) solution(p *packing) Solution {
+	// Fuller bins first: the machines that register first are given these loads.
+	slices.SortStableFunc(p.bins, func(a, b Bin) int { return cmp.Or(a.Kind-b.Kind, pods(b.Load)-pods(a.Load)) })
+	out := Solution{Bins: p.bins, Left: p.left}
+	for _, b := range p.bins {
+		out.Cost += s.Kinds[b.Kind].Price
+	}
+	return out
+}
+
+func pods(load []Portion) (n int) {
+	for _, part := range load {
+		n += part.Count
+	}
+	return n
+}
+
+// cheapestFor returns the cheapest kind that holds the load within the limits, or -1.
+func (s *solver) cheapestFor(load []Portion, limits []float64) int {
+	total := append(s.total[:0], make([]int64, len(s.Items[0].Size))...)
+	s.total = total
+	for _, part := range load {
+		item := &s.Items[part.Item]
+		for d, size := range item.Size {
+			total[d] += size * int64(part.Count)
+		}
+		if len(item.Clashes) > 0 && slices.ContainsFunc(load, func(o Portion) bool { return slices.Contains(item.Clashes, o.Item) }) {
+			return -1
+		}
+	}
+	s.effort -= Effort(3 * (len(s.kinds) + len(load)))
+	best := -1
+	for _, k := range s.kinds {
+		if (best < 0 || s.price[k] < s.price[best]) && fitting(total, s.Kinds[k].Room, 1) == 1 &&
+			!slices.ContainsFunc(load, func(part Portion) bool { return part.Count > s.most[k][part.Item] }) &&
+			affordable(&s.Kinds[k], limits) > 0 {
+			best = k
+		}
+	}
+	return best
+}
+
+// trim moves each load to the cheapest kind that holds it.
+func (s *solver) trim(p *packing) {
+	for i := range p.bins {
+		b := &p.bins[i]
+		s.draw(p, b.Kind, -1)
+		if k := s.cheapestFor(b.Load, p.limits); k >= 0 && s.price[k] < s.price[b.Kind] {
+			b.Kind = k
+		}
+		s.draw(p, b.Kind, 1)
+	}
+}

@@ -1,0 +1,169 @@
+package pack
+
+import (
+	"cmp"
+	"math"
+	"math/rand/v2"
+	"slices"
+)
+
+// trial is one way that things might go. Nobody can know the order of the scheduler's queue or of
+// the machines' arrival, so a mix is judged over several.
+type trial struct {
+	// passes is how often the scheduler goes through its queue between the first machine and the last.
+	passes float64
+	// mingle is how many controllers' pods are interleaved in the queue.
+	mingle  int
+	byDelta bool
+}
+
+var trials = []trial{{0, 3, false}, {0.5, 1, false}, {1, 3, true}, {20, 2, false}, {0, 1, true}, {0.5, 5, false}, {2, 2, false}, {0.2, 2, false}}
+
+// rehearsal plays the scheduler on one mix of machines.
+type rehearsal struct {
+	*Problem
+	scheduler Scheduler
+	random    *rand.Rand
+	machines  []machine
+	next      int // where the scheduler's round of the machines goes on
+	feasible  []int
+	spent     Effort
+	// siblings and holds count the pods on each machine, by owner and by item.
+	siblings, holds [][]int16
+}
+
+type machine struct {
+	kind        int
+	free        []int64
+	allocatable [2]int64
+}
+
+type queued struct {
+	item, owner int
+	place       float64
+}
+
+// rehearse returns how many pods of each item the scheduler would find no room for.
+func rehearse(p *Problem, mix []int, scheduler Scheduler, number int) (left []int, spent Effort) {
+	t := trials[number]
+	scheduler.BalanceByChange = t.byDelta
+	r := &rehearsal{Problem: p, scheduler: scheduler, random: rand.New(rand.NewPCG(1, uint64(number)))}
+	queue := r.queue(t.mingle, r.build(mix))
+	interval := t.passes * float64(len(queue)) / float64(len(r.machines))
+	// refused is how many machines there were when each item last found none.
+	refused := slices.Repeat([]int{-1}, len(p.Items))
+	for attempts, final := 0, false; !final && len(queue) > 0; {
+		waiting := queue[:0]
+		final = true
+		for _, pod := range queue {
+			arrived := len(r.machines)
+			if attempts++; interval > 0 {
+				arrived = min(arrived, 1+int(float64(attempts)/interval))
+			}
+			if refused[pod.item] != arrived && r.schedule(pod, arrived) {
+				continue
+			}
+			refused[pod.item], waiting, final = arrived, append(waiting, pod), final && arrived == len(r.machines)
+		}
+		r.spent += Effort(len(queue))
+		queue = waiting
+	}
+	left = make([]int, len(p.Items))
+	for _, pod := range queue {
+		left[pod.item]++
+	}
+	return left, r.spent
+}
+
+func (r *rehearsal) build(mix []int) (machines int) {
+	for k, n := range mix {
+		kind := &r.Kinds[k]
+		for range n {
+			r.machines = append(r.machines, machine{k, slices.Clone(kind.Room),
+				[2]int64{kind.Room[CPU] + kind.Overhead[CPU], kind.Room[Memory] + kind.Overhead[Memory]}})
+		}
+	}
+	// A source of its own, so that every mix meets the same queue.
+	rand.New(rand.NewPCG(2, r.random.Uint64())).Shuffle(len(r.machines), func(i, j int) { r.machines[i], r.machines[j] = r.machines[j], r.machines[i] })
+	return len(r.machines)
+}
+
+// queue lines the pods up by priority. A controller makes its pods together, so they stand together.
+func (r *rehearsal) queue(mingle, machines int) (queue []queued) {
+	owners := 0
+	for _, item := range r.Items {
+		owners += max(1, len(item.Owners))
+	}
+	for i, item := range r.Items {
+		r.holds = append(r.holds, make([]int16, machines))
+		counts := item.Owners
+		if counts == nil {
+			counts = []int{item.Count}
+		}
+		for _, n := range counts {
+			start := r.random.Float64() * float64(owners)
+			for range n {
+				queue = append(queue, queued{i, len(r.siblings), start + r.random.Float64()*float64(mingle)})
+			}
+			r.siblings = append(r.siblings, make([]int16, machines))
+		}
+	}
+	slices.SortFunc(queue, func(a, b queued) int {
+		return cmp.Or(r.Items[b.item].Rank-r.Items[a.item].Rank, cmp.Compare(a.place, b.place))
+	})
+	r.spent += Effort(40*len(queue) + owners*machines/8)
+	return queue
+}
+
+func (r *rehearsal) schedule(pod queued, arrived int) bool {
+	item, siblings := &r.Items[pod.item], r.siblings[pod.owner]
+	r.feasible = r.feasible[:0]
+	least, most := math.MaxInt, 0
+	for seen, sample := 0, Sample(len(r.machines)); seen < arrived && len(r.feasible) < sample; seen++ {
+		if r.next++; r.next >= arrived {
+			r.next = 0
+		}
+		if r.spent++; r.fits(pod.item, r.next) {
+			r.feasible = append(r.feasible, r.next)
+			least, most = min(least, int(siblings[r.next])), max(most, int(siblings[r.next]))
+		}
+	}
+	if len(r.feasible) == 0 {
+		return false
+	}
+	spreading, best, bestScore, ties := NewSpreading(len(r.feasible), least, most), 0, -1, 0
+	for _, at := range r.feasible {
+		m := &r.machines[at]
+		used := [2]int64{m.allocatable[CPU] - m.free[CPU], m.allocatable[Memory] - m.free[Memory]}
+		score := r.scheduler.Score(m.allocatable, used, [2]int64(item.Size)) + spreading.Score(int(siblings[at]))
+		if score > bestScore {
+			best, bestScore, ties = at, score, 1
+		} else if score == bestScore {
+			if ties++; r.random.IntN(ties) == 0 {
+				best = at
+			}
+		}
+	}
+	r.spent += Effort(3 * len(r.feasible))
+	for d, size := range item.Size {
+		r.machines[best].free[d] -= size
+	}
+	siblings[best]++
+	r.holds[pod.item][best]++
+	return true
+}
+
+func (r *rehearsal) fits(i, at int) bool {
+	item, m := &r.Items[i], &r.machines[at]
+	for d, size := range item.Size {
+		if size > m.free[d] && size > 0 {
+			return false
+		}
+	}
+	for _, other := range item.Clashes {
+		if r.holds[other][at] > 0 {
+			return false
+		}
+	}
+	return int(r.holds[i][at]) < item.Most[m.kind]
+}
