@@ -34,13 +34,14 @@ func decode(p piece) decoded {
 	var d decoded
 	if !p.json {
 		d.err = d.yaml(p)
-	} else if d.err = d.value(p.text, p.place, p.list, p); d.err != nil && !json.Valid(p.text) {
-		// Like kubectl, take what is nearly JSON as YAML.
-		d = decoded{}
-		if _, err := parseYAML(p); err != nil {
-			return decoded{err: jsonSyntaxError(p)}
+	} else if d.err = d.value(p.text, p.place, p.list, p); d.err != nil {
+		// Like kubectl, take as YAML what is nearly right: a trailing comma, or 3.0 for 3.
+		if _, err := parseYAML(p); err == nil {
+			d = decoded{}
+			d.err = d.yaml(p)
+		} else if !json.Valid(p.text) {
+			d.err = jsonSyntaxError(p)
 		}
-		d.err = d.yaml(p)
 	}
 	if d.err != nil && d.err.Field != "" && !p.envelope {
 		pinLine(d.err, p)
@@ -118,7 +119,7 @@ func (d *decoded) value(data []byte, place Place, list *metav1.TypeMeta, from pi
 	if place == from.place {
 		d.head = head
 	}
-	if head.Kind == "" || head.APIVersion == "" {
+	if head.Kind == "" || head.APIVersion == "" && head.Kind != "List" {
 		if place.Item > 0 && list == nil {
 			d.untyped = true
 			return nil

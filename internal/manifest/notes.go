@@ -12,6 +12,7 @@ type topic string
 
 const (
 	skippedKinds     topic = "skipped kinds that davit does not plan with"
+	emptyFiles       topic = "found no document in"
 	skippedTests     topic = "skipped Helm tests"
 	unknownFields    topic = "ignored unknown fields"
 	repeatedFields   topic = "fields given twice, of which the last counts"

@@ -40,6 +40,9 @@ func (r *reader) readStream(name string, raw io.Reader) error {
 	if err := r.flush(); err != nil {
 		return err
 	}
+	if s.at.Document == 0 {
+		r.input.notes.mention(emptyFiles, name)
+	}
 	return splitErr
 }
 

@@ -247,7 +247,9 @@ func (c *checker) notNegative(path *field.Path, list corev1.ResourceList) {
 	}
 }
 
-func sortedNames(list corev1.ResourceList) []corev1.ResourceName { return slices.Sorted(maps.Keys(list)) }
+func sortedNames(list corev1.ResourceList) []corev1.ResourceName {
+	return slices.Sorted(maps.Keys(list))
+}
 
 func isResourceName(name corev1.ResourceName) bool {
 	switch name {

@@ -173,7 +173,7 @@ func (b *builder) freeVolumes() []*corev1.PersistentVolume {
 
 func (b *builder) bindClaim(claim *corev1.PersistentVolumeClaim, volumes []*corev1.PersistentVolume) {
 	// With no default class, a claim that names none takes a volume that has none.
-	if b.storage.classes[b.storage.defaultClass] != nil {
+	if class := b.storage.classes[b.storage.defaultClass]; class != nil && class.Provisioner != assumedProvisioner {
 		b.storage.admit(claim)
 	}
 	volumes = slices.DeleteFunc(slices.Clone(volumes), func(pv *corev1.PersistentVolume) bool { return !volume.CheckAccessModes(claim, pv) })
@@ -182,8 +182,7 @@ func (b *builder) bindClaim(claim *corev1.PersistentVolumeClaim, volumes []*core
 		bind(claim, match)
 		return
 	}
-	b.storage.admit(claim)
-	b.assumeClass(volume.GetPersistentVolumeClaimClass(claim))
+	b.assumeClass(claim)
 	if made := b.storage.provision(claim); made != nil {
 		b.create(made)
 	}
@@ -191,7 +190,9 @@ func (b *builder) bindClaim(claim *corev1.PersistentVolumeClaim, volumes []*core
 
 // assumeClass stands in for a class that a chart expects of its cluster. A live cluster shows all
 // its classes, so there a missing one is missing.
-func (b *builder) assumeClass(name string) {
+func (b *builder) assumeClass(claim *corev1.PersistentVolumeClaim) {
+	b.storage.admit(claim)
+	name := volume.GetPersistentVolumeClaimClass(claim)
 	if name == "" || b.storage.classes[name] != nil || b.onLive {
 		return
 	}

@@ -197,6 +197,18 @@ func (b *builder) workload(e entry, p parts, f *family) *Workload {
 	if w.Kind != "Job" || p.selector != nil {
 		w.Pods = append(w.Pods, f.adopt(w.Namespace, p.selects(), owner)...)
 	}
+	b.admitTemplate(w, template, owner)
+	if w.Replicas == 0 && !e.stored {
+		// No claim is made now, but NewPod's will need their classes.
+		pod, claims := w.newPod(0)
+		for _, claim := range slices.Concat(claims, ephemeralClaims(pod)) {
+			b.assumeClass(claim)
+		}
+	}
+	return w
+}
+
+func (b *builder) admitTemplate(w *Workload, template *corev1.PodTemplateSpec, owner entry) {
 	w.Template = &corev1.Pod{Spec: template.Spec, ObjectMeta: metav1.ObjectMeta{
 		Namespace: w.Namespace, GenerateName: w.Name + "-", Labels: template.Labels, Annotations: template.Annotations,
 		OwnerReferences: []metav1.OwnerReference{owner.reference()},
@@ -208,7 +220,6 @@ func (b *builder) workload(e entry, p parts, f *family) *Workload {
 	}
 	admission.pod(w.Template)
 	fillPodStatus(w.Template)
-	return w
 }
 
 func (f *family) replicas(e entry, p parts) int {

@@ -39,6 +39,24 @@ func parseYAML(p piece) (*yaml.Node, *Error) {
 	if err == nil {
 		return nil, p.place.fault("%w", errLineEnds)
 	}
+	return nil, yamlSyntaxError(p, err)
+}
+
+// slips are the usual causes of broken YAML, for which the parser has only obscure words.
+var slips = []struct {
+	sign *regexp.Regexp
+	hint string
+}{
+	{regexp.MustCompile(`(?m)^ *\t`), "indent with spaces, not tabs"},
+	{regexp.MustCompile("(?m)^```"), "remove the Markdown fence"},
+	{regexp.MustCompile(`(?m)^\s*(//|/\*)`), "comments start with #"},
+	{regexp.MustCompile(`\x{a0}`), "the text has a no-break space"},
+	{regexp.MustCompile(`\{\{`), chartHint},
+}
+
+const chartHint = "if this is a chart, pass it through helm template"
+
+func yamlSyntaxError(p piece, err error) *Error {
 	place, message := p.place, err.Error()
 	if parts := yamlMessage.FindStringSubmatch(message); parts != nil {
 		line, _ := strconv.Atoi(parts[1])
@@ -46,13 +64,16 @@ func parseYAML(p piece) (*yaml.Node, *Error) {
 	}
 	switch {
 	case strings.Contains(message, "exceeded max depth"):
-		return nil, place.fault("%w", errTooDeep)
+		return place.fault("%w", errTooDeep)
 	case !utf8.Valid(p.text):
-		return nil, p.place.fault("is not text in UTF-8 or UTF-16")
-	case bytes.Contains(p.text, []byte("{{")):
-		message += " (if this is a chart, pass it through helm template)"
+		return p.place.fault("is not text in UTF-8 or UTF-16")
 	}
-	return nil, place.fault("is not valid YAML: %s", message)
+	for _, slip := range slips {
+		if slip.sign.Match(p.text) {
+			return place.fault("is not valid YAML: %s (%s)", message, slip.hint)
+		}
+	}
+	return place.fault("is not valid YAML: %s", message)
 }
 
 // converter writes YAML as the JSON that kubectl would send, within the limits on size and depth.
@@ -139,7 +160,7 @@ func (c *converter) members(node *yaml.Node, depth int, taken map[string]bool) (
 		key, value := target(node.Content[i]), node.Content[i+1]
 		switch {
 		case key.Kind != yaml.ScalarNode:
-			return nil, errors.New("has a key that is not text (if this is a chart, pass it through helm template)")
+			return nil, errors.New("has a key that is not text (" + chartHint + ")")
 		case key.Tag == "!!merge" && target(value).Kind == yaml.SequenceNode:
 			merged = append(merged, target(value).Content...)
 		case key.Tag == "!!merge":
