@@ -38,7 +38,7 @@ type Error struct {
 }
 
 func (e *Error) Error() string {
-	s := e.Place.String()
+	s := fmt.Sprint(e.Place)
 	if e.Object != "" {
 		s += " (" + e.Object + ")"
 	}

@@ -146,7 +146,8 @@ func TestAListTooLargeToParseWholeIsReadItemByItem(t *testing.T) {
 			if fault == nil {
 				t.Fatalf("got %v, want an *Error", err)
 			}
-			line := 1 + strings.Count(bad[:strings.Index(bad, "[c9]")], "\n")
+			before, _, _ := strings.Cut(bad, "[c9]")
+			line := 1 + strings.Count(before, "\n")
 			expect(t, "place", fault.Place, Place{File: stdinName, Line: line, Document: 1, Item: count})
 		})
 	}
