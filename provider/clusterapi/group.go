@@ -1,0 +1,216 @@
+package clusterapi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/davit/davit/provider"
+)
+
+var errPaused = errors.New("it is paused")
+
+// describe turns a family into what the planner sees.
+func (p *clusterAPI) describe(ctx context.Context, f *family) (provider.Group, error) {
+	r := f.owner.ref()
+	g := provider.Group{ID: r.String(), Target: f.owner.replicas()}
+	var err error
+	if g.Min, g.Max, err = p.limits(f.owner); err != nil {
+		return provider.Group{}, err
+	}
+	c := takeCensus(f, p.api.keys, time.Now())
+	g.Instances = c.instances()
+	if obstacle := cmp.Or(c.rollout(), c.unnamed(), c.rivalMark(nil), c.unfilled()); obstacle != nil {
+		g.NoRemoval = obstacle.Error()
+	}
+	if c.surplus < 0 {
+		g.Failure = f.owner.failure(c.now)
+	}
+	g.Options = p.options(f.owner)
+	if g.Template, err = p.template(ctx, f.owner); err != nil {
+		p.warn(r, "the group has no template, so it cannot grow from zero", err)
+	}
+	return g, nil
+}
+
+// limits fails for a group whose replicas are not davit's to set.
+func (p *clusterAPI) limits(o *object) (low, high int, err error) {
+	k := p.api.keys
+	_, paused := o.Annotations[k.paused()]
+	manager, managed := o.Annotations[k.managedBy()]
+	switch {
+	case paused || slices.ContainsFunc(o.Status.Conditions, func(c condition) bool { return c.Type == conditionPaused }):
+		return 0, 0, errPaused
+	case o.controller() != ref{}:
+		return 0, 0, fmt.Errorf("it belongs to %s, which is the one to scale", o.controller())
+	case managed && manager != "false":
+		return 0, 0, fmt.Errorf("annotation %s says that something else sets its replicas", k.managedBy())
+	case o.PinnedByTopology:
+		return 0, 0, errors.New("the Cluster's topology sets its replicas and would undo any change: unset replicas there")
+	case o.Spec.Replicas == nil:
+		return 0, 0, errors.New("spec.replicas is not set")
+	}
+	return p.selection.limits(o, k)
+}
+
+func (p *clusterAPI) options(o *object) provider.Options {
+	var options provider.Options
+	for _, annotation := range slices.Sorted(maps.Keys(o.Annotations)) {
+		if key, ok := strings.CutPrefix(annotation, p.api.keys.optionPrefix()); ok {
+			if err := options.Set(key, strings.TrimSpace(o.Annotations[annotation])); err != nil {
+				p.warn(o.ref(), "annotation "+annotation+" is skipped", err)
+			}
+		}
+	}
+	return options
+}
+
+// census works out what Cluster API's controllers will do with a family as it stands. They delete
+// as many Machines as exceed the replicas, marked ones first. Reading that from the objects, and
+// not from memory, gives the same answer after a crash at any point of a removal.
+type census struct {
+	*family
+	keys keys
+	now  time.Time
+	// alive are the Machines with no deletion timestamp.
+	alive []*object
+	// bare are a pool's provider ids that have no Machine.
+	bare []string
+	// surplus is how many machines exceed the replicas. It is negative if some are yet to be made.
+	surplus int
+	// doomed names the marked Machines that the surplus covers.
+	doomed map[string]bool
+}
+
+func takeCensus(f *family, k keys, now time.Time) *census {
+	c := &census{family: f, keys: k, now: now, doomed: map[string]bool{}}
+	named := map[string]bool{}
+	for _, m := range f.machines {
+		named[m.Spec.ProviderID] = true
+		if m.DeletionTimestamp == nil {
+			c.alive = append(c.alive, m)
+		}
+	}
+	for _, id := range f.owner.Spec.ProviderIDList {
+		if !named[id] {
+			named[id] = true
+			c.bare = append(c.bare, id)
+		}
+	}
+	c.surplus = len(c.alive) + len(c.bare) - f.owner.replicas()
+	for _, m := range c.alive {
+		if _, marked := m.Annotations[k.deleteMark()]; marked && len(c.doomed) < c.surplus {
+			c.doomed[m.Name] = true
+		}
+	}
+	return c
+}
+
+func (c *census) going(m *object) bool { return m.DeletionTimestamp != nil || c.doomed[m.Name] }
+
+func (c *census) instances() []provider.Instance {
+	var all []provider.Instance
+	for _, m := range c.machines {
+		all = append(all, c.instance(m))
+	}
+	for _, id := range c.bare {
+		all = append(all, provider.Instance{ID: id})
+	}
+	return all
+}
+
+func (c *census) instance(m *object) provider.Instance {
+	instance := provider.Instance{ID: cmp.Or(m.Spec.ProviderID, m.standInID())}
+	switch {
+	case c.going(m):
+		instance.State = provider.Deleting
+	case m.nodeName() == "":
+		if instance.Failure = m.failure(c.now); instance.Failure != nil || m.Spec.ProviderID == "" {
+			instance.State = provider.Creating
+		}
+	}
+	return instance
+}
+
+// standInID names a Machine until its infrastructure exists.
+func (o *object) standInID() string { return "pending-machine-" + o.Namespace + "_" + o.Name }
+
+// rollout reports a deployment in which lower replicas might shrink another set than the marked
+// Machine's.
+func (c *census) rollout() error {
+	if len(c.sets) < 2 {
+		return nil
+	}
+	newest := slices.MaxFunc(c.sets, func(a, b *object) int {
+		return cmp.Or(cmp.Compare(a.revision(), b.revision()), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
+	})
+	for _, set := range c.sets {
+		owns := func(m *object) bool { return m.controller() == set.ref() }
+		if set != newest && (set.replicas() > 0 || slices.ContainsFunc(c.alive, owns)) {
+			return fmt.Errorf("a rollout is under way: the older MachineSet %s still has machines", set.Name)
+		}
+	}
+	return nil
+}
+
+func (o *object) revision() int {
+	revision, _ := strconv.Atoi(o.Annotations["machinedeployment.clusters.x-k8s.io/revision"])
+	return revision
+}
+
+// unnamed reports a pool that cannot be told which machine to delete.
+func (c *census) unnamed() error {
+	if len(c.bare) > 0 {
+		return fmt.Errorf("the MachinePool has no Machine object for %s, so lower replicas could take any node", c.bare[0])
+	}
+	return nil
+}
+
+// unfilled reports a gap that would absorb lower replicas, and leave the marked Machine running.
+func (c *census) unfilled() error {
+	if c.surplus < 0 {
+		return fmt.Errorf("%d of its %d Machines are yet to be made", -c.surplus, c.owner.replicas())
+	}
+	return nil
+}
+
+var outOfCapacity = regexp.MustCompile(`(?i)quota|insufficient\w* ?\w* ?(capacity|resources)|unfulfillable|sufficient .*capacity|` +
+	`resource_pool_exhausted|enough resources|allocation(request|failed)|skunotavailable|(vcpu|instance)limitexceeded|countexceeded|no valid host|out of (host )?capacity`)
+
+// errorGrace is how long an infrastructure provider may retry an error of an unknown kind.
+const errorGrace = 3 * time.Minute
+
+// failure reads a launch failure from a Machine or a pool. Cluster API has no standard codes, so a
+// stock-out is known by the words that the clouds use.
+func (o *object) failure(now time.Time) *provider.Failure {
+	old := o.Status.Deprecated.V1beta1
+	reason, message := cmp.Or(o.Status.FailureReason, old.FailureReason), cmp.Or(o.Status.FailureMessage, old.FailureMessage)
+	if reason+message != "" {
+		return newFailure(reason, message)
+	}
+	for _, c := range o.Status.Conditions {
+		if c.Type != conditionInfrastructure {
+			continue
+		}
+		lasting := strings.HasSuffix(c.Reason, "Failed") && now.Sub(c.LastTransitionTime.Time) > errorGrace
+		if failure := newFailure(c.Reason, c.Message); failure.OutOfCapacity || lasting {
+			return failure
+		}
+	}
+	return nil
+}
+
+func newFailure(reason, message string) *provider.Failure {
+	failure := &provider.Failure{Code: "ProvisioningFailed", Message: strings.Trim(reason+": "+message, ": ")}
+	if outOfCapacity.MatchString(failure.Message) {
+		failure.Code, failure.OutOfCapacity = "OutOfCapacity", true
+	}
+	return failure
+}

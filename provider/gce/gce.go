@@ -1,0 +1,219 @@
+// Package gce scales Compute Engine's zonal and regional managed instance groups (MIGs).
+//
+// It adds and deletes machines by name, so that a stale read can never make Compute Engine pick
+// a victim, and every write carries a request id, so that it can be resent.
+package gce
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/api/compute/v1"
+
+	"github.com/davit/davit/provider"
+)
+
+// Provider is --cloud-provider=gce.
+var Provider = provider.Definition{Name: "gce", New: open}
+
+// parallelism is how many groups or locations are read at once.
+const parallelism = 16
+
+var (
+	_ provider.GroupReader = (*gce)(nil)
+	_ provider.Labeller    = (*gce)(nil)
+)
+
+type gce struct {
+	api       *api
+	selection selection
+	prices    *priceList
+	log       *slog.Logger
+	warned    sync.Map // text -> struct{}
+
+	zones        memo[location, []location]
+	templates    memo[string, *compute.InstanceProperties]
+	machineTypes memo[string, *compute.MachineType]
+
+	mu sync.Mutex
+	// listed holds the groups last seen in each location.
+	listed  map[location][]mig
+	ledgers map[mig]*ledger
+}
+
+func open(ctx context.Context, config provider.Config) (provider.Provider, error) {
+	file, err := readConfig(config.CloudConfig, config.Log)
+	if err != nil {
+		return nil, err
+	}
+	p := &gce{log: config.Log, listed: map[location][]mig{}, ledgers: map[mig]*ledger{}}
+	if p.selection, err = parseSelection(config); err != nil {
+		return nil, err
+	}
+	if len(p.selection.patterns) > 0 {
+		if p.selection.home, err = file.home(ctx, config.Regional, thisMachine); err != nil {
+			return nil, err
+		}
+	}
+	client, err := authorize(ctx, file)
+	if err != nil {
+		return nil, err
+	}
+	if p.api, err = newAPI(ctx, client, file.APIEndpoint, config.UserAgent); err != nil {
+		return nil, err
+	}
+	if p.prices, err = startPriceList(ctx, client, file.BillingEndpoint, config); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *gce) Groups(ctx context.Context) ([]provider.Group, error) {
+	locations, err := p.locations(ctx)
+	if err != nil {
+		return nil, err
+	}
+	lists, errs := make([][]sighting, len(locations)), make([]error, len(locations))
+	inParallel(len(locations), func(i int) { lists[i], errs[i] = p.survey(ctx, locations[i]) })
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	seen := slices.Concat(lists...)
+	groups := make([]provider.Group, len(seen))
+	inParallel(len(seen), func(i int) {
+		s := seen[i]
+		if s.err == nil {
+			groups[i], s.err = p.describe(ctx, s, true)
+		}
+		if s.err != nil {
+			groups[i] = provider.Group{ID: s.mig.id(), Err: s.err}
+		}
+	})
+	slices.SortFunc(groups, func(a, b provider.Group) int { return strings.Compare(a.ID, b.ID) })
+	return groups, nil
+}
+
+func inParallel(count int, do func(i int)) {
+	var work errgroup.Group
+	work.SetLimit(parallelism)
+	for i := range count {
+		work.Go(func() error {
+			do(i)
+			return nil
+		})
+	}
+	_ = work.Wait() // No task fails.
+}
+
+// locations lists the zones and regions that may hold groups.
+func (p *gce) locations(ctx context.Context) ([]location, error) {
+	all := map[location]bool{}
+	for m := range p.selection.static {
+		all[m.location] = true
+	}
+	if home := p.selection.home; home != (location{}) {
+		all[home] = true
+		if home.regional {
+			zones, err := p.zones.get(home, func() ([]location, error) { return p.api.zones(ctx, home) })
+			if err != nil {
+				return nil, fmt.Errorf("listing the zones of %s: %w", home, err)
+			}
+			for _, zone := range zones {
+				all[zone] = true
+			}
+		}
+	}
+	return slices.Collect(maps.Keys(all)), nil
+}
+
+// survey lists one location. If that fails, the groups known to be there carry the error, so that
+// an outage in one zone stops no other.
+func (p *gce) survey(ctx context.Context, l location) ([]sighting, error) {
+	began := time.Now()
+	managers, err := p.api.managers(ctx, l)
+	found := map[mig]sighting{}
+	for m := range p.selection.static {
+		if m.location == l {
+			found[m] = sighting{mig: m, err: fmt.Errorf("%s has no managed instance group %s", l, m.name)}
+		}
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err != nil {
+		err = fmt.Errorf("listing the groups of %s: %w", l, err)
+		known, ever := p.listed[l]
+		if !ever && p.selection.searches(l) {
+			return nil, err
+		}
+		for _, m := range slices.AppendSeq(slices.Clone(known), maps.Keys(found)) {
+			found[m] = sighting{mig: m, err: err}
+		}
+		return slices.Collect(maps.Values(found)), nil
+	}
+	for _, manager := range managers {
+		m := mig{l, manager.Name}
+		if _, selected := p.selection.limits(m); selected {
+			found[m] = sighting{mig: m, manager: manager, began: began}
+		}
+	}
+	for _, m := range p.listed[l] {
+		if _, still := found[m]; !still {
+			delete(p.ledgers, m)
+		}
+	}
+	p.listed[l] = slices.Collect(maps.Keys(found))
+	return slices.Collect(maps.Values(found)), nil
+}
+
+func (p *gce) Group(ctx context.Context, id string) (provider.Group, error) {
+	m, _, err := p.resolve(id)
+	if err != nil {
+		return provider.Group{}, err
+	}
+	s, err := p.sight(ctx, m)
+	if err != nil {
+		return provider.Group{}, err
+	}
+	return p.describe(ctx, s, false)
+}
+
+// resolve refuses an id that names none of this provider's groups.
+func (p *gce) resolve(id string) (mig, limits, error) {
+	m, err := parseMIG(id)
+	if err != nil {
+		return mig{}, limits{}, fmt.Errorf("%w: %w", provider.ErrRefused, err)
+	}
+	bounds, selected := p.selection.limits(m)
+	if !selected {
+		return mig{}, limits{}, fmt.Errorf("%w: %s is not a node group", provider.ErrRefused, id)
+	}
+	return m, bounds, nil
+}
+
+func (p *gce) ledger(m mig) *ledger {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ledgers[m] == nil {
+		p.ledgers[m] = &ledger{}
+	}
+	return p.ledgers[m]
+}
+
+func (*gce) Labels() provider.Labels {
+	return provider.Labels{GPU: "cloud.google.com/gke-accelerator", BalancingIgnored: []string{labelDiskZone}}
+}
+
+// warn says each thing once.
+func (p *gce) warn(m mig, text string) {
+	if _, said := p.warned.LoadOrStore(m.id()+text, struct{}{}); !said {
+		p.log.Warn(text, "group", m.id())
+	}
+}

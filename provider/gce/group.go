@@ -1,0 +1,155 @@
+package gce
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path"
+	"regexp"
+	"time"
+
+	"google.golang.org/api/compute/v1"
+
+	"github.com/davit/davit/provider"
+)
+
+// sighting is a group as a list or a get showed it.
+type sighting struct {
+	mig     mig
+	manager *compute.InstanceGroupManager
+	// began is when the call was sent.
+	began time.Time
+	err   error
+}
+
+func (p *gce) sight(ctx context.Context, m mig) (sighting, error) {
+	s := sighting{mig: m, began: time.Now()}
+	s.manager, s.err = p.api.manager(ctx, m)
+	return s, s.err
+}
+
+// state is a group's size and machines, with davit's own recent writes laid over them.
+type state struct {
+	sighting
+	target int
+	vms    []vm
+}
+
+// vm is a member of a group. It may not exist yet.
+type vm struct {
+	provider.Instance
+	name string
+	// url and zone are empty while a regional group has not chosen a zone.
+	url, zone string
+	exists    bool
+	// standby marks a machine that is meant to be stopped or suspended. It is outside the target.
+	standby bool
+}
+
+var instanceURL = regexp.MustCompile(`projects/([^/]+)/zones/([^/]+)/instances/([^/]+)$`)
+
+func newVM(m mig, instance *compute.ManagedInstance) vm {
+	v := vm{name: instance.Name, exists: instance.Id != 0 || instance.InstanceStatus != ""}
+	project := m.location.project
+	if !m.location.regional {
+		v.zone = m.location.name
+	}
+	// The URL has the project's id even if --nodes gave its number.
+	if part := instanceURL.FindStringSubmatch(instance.Instance); part != nil {
+		project, v.zone, v.name = part[1], part[2], part[3]
+	}
+	if v.zone != "" {
+		v.url = "projects/" + project + "/zones/" + v.zone + "/instances/" + v.name
+	}
+	v.ID = "gce://" + project + "/" + cmp.Or(v.zone, m.location.name) + "/" + v.name
+	switch instance.CurrentAction {
+	case "DELETING", "ABANDONING":
+		v.State = provider.Deleting
+	case "CREATING", "CREATING_WITHOUT_RETRIES", "RECREATING":
+		// A running machine may have joined the cluster, whatever its earlier attempts said.
+		if instance.InstanceStatus != "RUNNING" {
+			v.State, v.Failure = provider.Creating, launchFailure(instance)
+		}
+	}
+	switch instance.TargetStatus {
+	case "DELETED", "ABANDONED":
+		v.State, v.Failure = provider.Deleting, nil
+	case "STOPPED", "SUSPENDED":
+		v.standby = true
+	}
+	return v
+}
+
+// observe lists a group's machines. With reuse, a group at rest keeps its last list for a while.
+func (p *gce) observe(ctx context.Context, s sighting, reuse bool) (state, error) {
+	l := p.ledger(s.mig)
+	if vms, ok := l.recall(s); ok && reuse {
+		return state{s, int(s.manager.TargetSize), vms}, nil
+	}
+	instances, err := p.api.instances(ctx, s.mig)
+	if err != nil {
+		return state{}, fmt.Errorf("listing machines: %w", err)
+	}
+	seen := state{sighting: s, target: int(s.manager.TargetSize)}
+	for _, instance := range instances {
+		seen.vms = append(seen.vms, newVM(s.mig, instance))
+	}
+	return l.reconcile(seen), nil
+}
+
+// describe turns a sighting into what the planner sees.
+func (p *gce) describe(ctx context.Context, s sighting, reuse bool) (provider.Group, error) {
+	now, err := p.observe(ctx, s, reuse)
+	if err != nil {
+		return provider.Group{}, err
+	}
+	bounds, _ := p.selection.limits(s.mig)
+	g := provider.Group{ID: s.mig.id(), Min: bounds.low, Max: bounds.high, Target: now.target}
+	for _, v := range now.vms {
+		if !v.standby {
+			g.Instances = append(g.Instances, v.Instance)
+		}
+	}
+	if s.redistributes() {
+		g.NoRemoval = redistribution
+	}
+	if status := s.manager.Status; status != nil && status.Autoscaler != "" {
+		p.warn(s.mig, "the group also has Compute Engine's autoscaler "+path.Base(status.Autoscaler)+", which deletes machines undrained unless it is off")
+	}
+	// The template also holds the group's options, so without it nothing about the group is safe.
+	plan, err := p.blueprint(ctx, now)
+	if err != nil {
+		return provider.Group{}, err
+	}
+	env, err := parseKubeEnv(plan.kubeEnv)
+	if err != nil {
+		return provider.Group{}, fmt.Errorf("instance template %s: %w", plan.name, err)
+	}
+	g.Options = env.options(func(err error) { p.warn(s.mig, "skipped in autoscaling_options: "+err.Error()) })
+	if g.Template, err = plan.node(env); err != nil {
+		p.warn(s.mig, fmt.Sprintf("the group cannot grow from zero: instance template %s: %v", plan.name, err))
+	}
+	g.Price = p.prices.quote(ctx, plan)
+	return g, nil
+}
+
+const redistribution = "the regional group redistributes its machines proactively, so a removal could make it delete others undrained: " +
+	"set its instanceRedistributionType to NONE"
+
+// redistributes reports a regional group that moves machines between zones, as it does by default.
+func (s sighting) redistributes() bool {
+	policy := s.manager.UpdatePolicy
+	return s.mig.location.regional && (policy == nil || policy.InstanceRedistributionType != "NONE")
+}
+
+func (s state) count(keep func(vm) bool) (n int) {
+	for _, v := range s.vms {
+		if !v.standby && keep(v) {
+			n++
+		}
+	}
+	return n
+}
+
+func staying(v vm) bool { return v.State != provider.Deleting }
+func running(v vm) bool { return v.State == provider.Running }

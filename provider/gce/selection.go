@@ -1,0 +1,146 @@
+package gce
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/davit/davit/provider"
+)
+
+// location is a zone or a region of a project.
+type location struct {
+	project, name string
+	regional      bool
+}
+
+func (l location) String() string {
+	if l.regional {
+		return "projects/" + l.project + "/regions/" + l.name
+	}
+	return "projects/" + l.project + "/zones/" + l.name
+}
+
+func (l location) region() string {
+	if i := strings.LastIndex(l.name, "-"); !l.regional && i >= 0 {
+		return l.name[:i]
+	}
+	return l.name
+}
+
+// contains reports whether other is this location, or a zone of this region.
+func (l location) contains(other location) bool {
+	return l == other || l.regional && l.project == other.project && l.name == other.region()
+}
+
+// mig names a managed instance group.
+type mig struct {
+	location location
+	name     string
+}
+
+func (m mig) id() string {
+	return "https://www.googleapis.com/compute/v1/" + m.location.String() + "/instanceGroups/" + m.name
+}
+
+var migURL = regexp.MustCompile(`^(?:https://.*/)?projects/([^/]+)/(zones|regions)/([^/]+)/instanceGroup(?:Manager)?s/([^/]+)$`)
+
+func parseMIG(url string) (mig, error) {
+	part := migURL.FindStringSubmatch(url)
+	if part == nil {
+		return mig{}, fmt.Errorf("%q is not of the form https://www.googleapis.com/compute/v1/projects/PROJECT/zones/ZONE/instanceGroups/NAME, or the same with regions/REGION", url)
+	}
+	return mig{location{project: part[1], regional: part[2] == "regions", name: part[3]}, part[4]}, nil
+}
+
+type limits struct{ low, high int }
+
+// selection says which MIGs are node groups.
+type selection struct {
+	static   map[mig]limits
+	patterns []pattern
+	// home is where the patterns apply. It is zero if there are none.
+	home location
+}
+
+// pattern is one --node-group-auto-discovery flag.
+type pattern struct {
+	name *regexp.Regexp
+	limits
+}
+
+func parseSelection(config provider.Config) (selection, error) {
+	s := selection{static: map[mig]limits{}}
+	for _, group := range config.Nodes {
+		m, err := parseMIG(group.Name)
+		if err != nil {
+			return selection{}, fmt.Errorf("--nodes: %w", err)
+		}
+		if _, twice := s.static[m]; twice {
+			return selection{}, fmt.Errorf("--nodes names %s twice", m.id())
+		}
+		s.static[m] = limits{group.Min, group.Max}
+	}
+	for _, flag := range config.AutoDiscovery {
+		p, err := parsePattern(flag)
+		if err != nil {
+			return selection{}, fmt.Errorf("--node-group-auto-discovery=%s: %w", flag, err)
+		}
+		s.patterns = append(s.patterns, p)
+	}
+	if len(s.static)+len(s.patterns) == 0 {
+		return selection{}, errors.New("no node groups: give --nodes or --node-group-auto-discovery")
+	}
+	return s, nil
+}
+
+func parsePattern(flag string) (pattern, error) {
+	terms, ok := strings.CutPrefix(flag, "mig:")
+	if !ok {
+		return pattern{}, errors.New(`it must start with "mig:"`)
+	}
+	var p pattern
+	seen := map[string]bool{}
+	for key, value := range pairs(terms, ",") {
+		var err error
+		switch {
+		case seen[key]:
+			err = errors.New("it is given twice")
+		case key == "namePrefix" && value == "":
+			err = errors.New("it is empty")
+		case key == "namePrefix":
+			p.name, err = regexp.Compile("^(?:" + value + ").+")
+		case key == "min":
+			p.low, err = strconv.Atoi(value)
+		case key == "max":
+			p.high, err = strconv.Atoi(value)
+		default:
+			err = errors.New("the keys are namePrefix, min and max")
+		}
+		if err != nil {
+			return pattern{}, fmt.Errorf("%s: %w", key, err)
+		}
+		seen[key] = true
+	}
+	if p.name == nil || p.low < 0 || p.high < max(1, p.low) {
+		return pattern{}, errors.New("it needs a namePrefix, and a max that is at least 1 and at least min")
+	}
+	return p, nil
+}
+
+func (s selection) searches(l location) bool { return len(s.patterns) > 0 && s.home.contains(l) }
+
+// limits come from --nodes, or else from the first pattern that matches.
+func (s selection) limits(m mig) (bounds limits, selected bool) {
+	if bounds, ok := s.static[m]; ok {
+		return bounds, true
+	}
+	for _, p := range s.patterns {
+		if s.searches(m.location) && p.name.MatchString(m.name) {
+			return p.limits, true
+		}
+	}
+	return limits{}, false
+}
