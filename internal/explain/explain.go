@@ -1,0 +1,129 @@
+// Package explain tells what a plan means for one pod, node or group, and what a user could change.
+// Its reasons are the planner's own, so they match those in events.
+package explain
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/plan"
+)
+
+// Explanation is the account of one object. None of its lists is nil.
+type Explanation struct {
+	Kind Kind   `json:"kind"`
+	Name string `json:"name"`
+	// Status is one word for programs: a pod's fate or "bound"; "stays" or "goes" for a node;
+	// "open" or "closed" for a group.
+	Status  string `json:"status"`
+	Summary string `json:"summary"`
+	Facts   []Fact `json:"facts"`
+	// Due is the earliest that a node can go, where that is known.
+	Due time.Time `json:"due,omitzero"`
+	// Groups is for a pod; DaemonSets is for a node or a group.
+	Groups     []GroupVerdict `json:"groups"`
+	DaemonSets []DaemonSet    `json:"daemonSets"`
+	Advice     []string       `json:"advice"`
+}
+
+// Fact is a labelled line.
+type Fact struct {
+	Label string `json:"label"`
+	Value string `json:"value"`
+}
+
+// GroupVerdict says whether a group's next node would take a pod.
+type GroupVerdict struct {
+	Group  string     `json:"group"`
+	Fits   bool       `json:"fits"`
+	Cause  plan.Cause `json:"cause"`
+	Reason string     `json:"reason"`
+}
+
+// View is a plan with what it was made from. The plan must not come from a GrowOnly pass.
+type View struct {
+	Input plan.Input
+	Plan  *plan.Plan
+	// Live is set if times in the input are real, and so can be counted from.
+	Live bool
+}
+
+// Explain gives the account of any subject. It returns a [*NotFound] if there is no such object.
+func (v View) Explain(subject Subject, settings plan.Settings) (*Explanation, error) {
+	switch subject.Kind {
+	case PodKind:
+		return v.Pod(subject.Name, settings)
+	case NodeKind:
+		return v.Node(subject.Name)
+	}
+	return v.Group(subject.Name)
+}
+
+func newExplanation(kind Kind, name string) *Explanation {
+	return &Explanation{Kind: kind, Name: name, Facts: []Fact{}, Groups: []GroupVerdict{}, DaemonSets: []DaemonSet{}, Advice: []string{}}
+}
+
+func (e *Explanation) conclude(status, format string, a ...any) {
+	e.Status, e.Summary = status, fmt.Sprintf(format, a...)+"."
+}
+
+// fact adds a fact, unless it has no value.
+func (e *Explanation) fact(label, value string) {
+	if value != "" {
+		e.Facts = append(e.Facts, Fact{label, value})
+	}
+}
+
+func (e *Explanation) advise(advice string) {
+	if advice != "" && !slices.Contains(e.Advice, advice) {
+		e.Advice = append(e.Advice, advice)
+	}
+}
+
+// orElse advises only if nothing else has been advised.
+func (e *Explanation) orElse(advice string) {
+	if len(e.Advice) == 0 {
+		e.advise(advice)
+	}
+}
+
+// amounts prints such as "2 CPU, 4Gi memory".
+func amounts(r cluster.Resources) string {
+	var parts []string
+	for _, a := range r.Amounts() {
+		parts = append(parts, a.String())
+	}
+	if len(parts) == 0 {
+		return "nothing"
+	}
+	return strings.Join(parts, ", ")
+}
+
+func requests(pod *cluster.Pod) string {
+	r := pod.Requests
+	r.Pods = 0
+	return amounts(r)
+}
+
+// some lists the first few names.
+func some(names []string) string {
+	const few = 5
+	if len(names) > few {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)
+	}
+	return strings.Join(names, ", ")
+}
+
+// moment prints a time and how far off it is.
+func moment(t, now time.Time) string {
+	stamp := t.UTC().Format(time.DateTime) + " UTC"
+	if t.After(now) {
+		return stamp + ", in " + duration.HumanDuration(t.Sub(now))
+	}
+	return stamp + ", " + duration.HumanDuration(now.Sub(t)) + " ago"
+}

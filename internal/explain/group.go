@@ -1,0 +1,115 @@
+package explain
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/davit/davit/internal/plan"
+)
+
+// Group explains whether a group can grow, and what its next node would be like.
+func (v View) Group(id string) (*Explanation, error) {
+	i := slices.IndexFunc(v.Plan.Groups, func(g *plan.Group) bool { return g.ID == id })
+	if i < 0 {
+		var ids []string
+		for _, g := range v.Plan.Groups {
+			ids = append(ids, g.ID)
+		}
+		return nil, notFound(GroupKind, id, ids)
+	}
+	g, e := v.Plan.Groups[i], newExplanation(GroupKind, id)
+	v.concludeGroup(e, g)
+	e.fact("Size", fmt.Sprintf("target %d, minimum %d, maximum %d", g.Target, g.Min, g.Max))
+	e.fact("Nodes", counts(g))
+	e.fact("Price", price(g))
+	e.fact("Backoff", v.backoff(g))
+	e.fact("No removals", g.NoRemoval)
+	e.fact("Mismatch", g.Mismatch)
+	e.fact("Scale-down", fmt.Sprintf("after %s under %.0f%% requested", g.Settings.ScaleDownUnneededTime, 100*g.Settings.ScaleDownUtilizationThreshold))
+	if g.Blueprint != nil {
+		v.template(e, g.Blueprint)
+	}
+	if g.PriceSource == plan.EstimatedPrice {
+		e.advise("give its real price with --price-file, or with hourlyPrice in its NodeGroup")
+	}
+	e.orElse("nothing: no limit or fault holds the group back")
+	return e, nil
+}
+
+func (v View) concludeGroup(e *Explanation, g *plan.Group) {
+	i := slices.IndexFunc(v.Plan.ScaleUps, func(up plan.ScaleUp) bool { return up.Group == g.ID })
+	switch {
+	case i >= 0:
+		up := v.Plan.ScaleUps[i]
+		e.conclude("open", "Group %s grows from %d to %d: %s", g.ID, up.From, up.To+up.Later, up.Reason.Text)
+	case g.Closed.Code != "":
+		e.conclude("closed", "Group %s cannot grow: %s", g.ID, g.Closed.Text)
+		e.advise(g.Closed.Advice)
+	default:
+		e.conclude("open", "Group %s can grow", g.ID)
+	}
+}
+
+func counts(g *plan.Group) string {
+	c := g.Counts
+	text := fmt.Sprintf("%d ready", c.Ready)
+	add := func(n int, state string) {
+		if n > 0 {
+			text += fmt.Sprintf(", %d %s", n, state)
+		}
+	}
+	add(g.Upcoming, "on their way")
+	add(c.Starting, "starting")
+	add(c.Unready, "unready")
+	add(c.Suspended, "suspended")
+	add(c.Deleting, "being removed")
+	add(c.LongUnregistered, "long unregistered")
+	return text
+}
+
+func price(g *plan.Group) string {
+	if g.PriceSource == "" {
+		return ""
+	}
+	return fmt.Sprintf("%.6g an hour (%s)", g.Hourly, g.PriceSource)
+}
+
+func (v View) backoff(g *plan.Group) string {
+	if b := g.Backoff; b != nil {
+		return fmt.Sprintf("until %s, after %s: %s", moment(b.Until, v.Input.Now), b.Code, b.Message)
+	}
+	if b, failed := v.Plan.Memory.Backoffs[g.ID]; failed {
+		return fmt.Sprintf("none; the last failure was at %s (%s: %s)", moment(b.Failed, v.Input.Now), b.Code, b.Message)
+	}
+	return "none"
+}
+
+func (v View) template(e *Explanation, b *plan.Blueprint) {
+	node := b.Node
+	free := node.Allocatable
+	free.Add(&node.Requested, -1)
+	shared := maps.Clone(node.Object.Labels)
+	delete(shared, corev1.LabelHostname)
+
+	e.fact("Template", b.Source)
+	e.fact("Adjusted", b.Adjusted)
+	e.fact("Allocatable", amounts(node.Allocatable))
+	e.fact("Left for pods", amounts(free))
+	e.fact("Labels", strings.ReplaceAll(labels.Set(shared).String(), ",", ", "))
+	e.fact("Taints", taints(node))
+	e.DaemonSets = daemonSets(v.Input.Cluster, node)
+	var absent []string
+	for _, d := range e.DaemonSets {
+		if !d.ShouldRun.Yes {
+			absent = append(absent, d.Name)
+		}
+	}
+	if len(absent) > 0 {
+		e.advise("if " + some(absent) + " should run here, change the group's labels and taints, or the selector and tolerations, as the reasons above say")
+	}
+}

@@ -1,0 +1,113 @@
+package explain
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/fit"
+	"github.com/davit/davit/internal/plan"
+)
+
+// Pod explains the pod "namespace/name".
+func (v View) Pod(name string, settings plan.Settings) (*Explanation, error) {
+	namespace, short, _ := strings.Cut(name, "/")
+	pod := v.Input.Cluster.Pod(cluster.Name{Namespace: namespace, Name: short})
+	if pod == nil {
+		var names []string
+		for other := range v.Input.Cluster.Pods {
+			names = append(names, other.String())
+		}
+		return nil, notFound(PodKind, name, names)
+	}
+	e := newExplanation(PodKind, name)
+	e.fact("Requests", requests(pod))
+	if pod.Owner != nil {
+		e.fact("Controller", pod.Owner.Kind+" "+pod.Owner.Name)
+	}
+	e.fact("Malformed", pod.Malformed)
+	if pod.Node != "" {
+		v.boundPod(e, pod)
+	} else {
+		v.waitingPod(e, pod, settings)
+	}
+	return e, nil
+}
+
+func (v View) boundPod(e *Explanation, pod *cluster.Pod) {
+	e.conclude("bound", "Pod %s is on node %s", pod, pod.Node)
+	if node, err := v.Node(pod.Node); err == nil {
+		e.fact("Its node", node.Summary)
+		e.Advice = node.Advice
+	}
+	e.orElse("nothing: the pod has a node")
+}
+
+func (v View) waitingPod(e *Explanation, pod *cluster.Pod, settings plan.Settings) {
+	outcome := plan.Outcome{Fate: plan.Ignored}
+	if i := slices.IndexFunc(v.Plan.Pods, func(o plan.Outcome) bool { return !o.Virtual && o.Pod.Key() == pod.Key() }); i >= 0 {
+		outcome = v.Plan.Pods[i]
+	}
+	if v.Live {
+		e.fact("Created", moment(pod.Created, v.Input.Now))
+	}
+	e.concludeFate(pod, outcome)
+	if pod.Daemon {
+		e.advise("make room on the pod's own node, or give its DaemonSet a higher priority: no new node would help")
+		return
+	}
+	reasons := outcome.Reasons
+	if outcome.Fate != plan.Unplaced || !slices.ContainsFunc(reasons, aboutGroup) {
+		reasons = plan.Consider(v.Input, settings, pod)
+	}
+	for _, r := range reasons {
+		if aboutGroup(r) {
+			e.Groups = append(e.Groups, GroupVerdict{r.Group, r.Code == plan.Cause(fit.Fits.String()), r.Code, r.Text})
+		}
+	}
+	slices.SortStableFunc(e.Groups, func(a, b GroupVerdict) int { return cmp.Compare(a.Group, b.Group) })
+	e.adviseByGroup(outcome.Reasons)
+	e.orElse("nothing: no constraint is in the way")
+}
+
+func aboutGroup(r plan.Reason) bool { return r.Group != "" }
+
+func (e *Explanation) concludeFate(pod *cluster.Pod, o plan.Outcome) {
+	why := ""
+	if i := slices.IndexFunc(o.Reasons, func(r plan.Reason) bool { return !aboutGroup(r) }); i >= 0 {
+		why = ": " + o.Reasons[i].Text
+	}
+	switch status := string(o.Fate); o.Fate {
+	case plan.FitsNode:
+		e.conclude(status, "Pod %s has room on node %s, so no node is bought for it", pod, o.Node)
+		e.advise("if it goes on waiting, read the scheduler's reason with kubectl describe pod")
+	case plan.AwaitsNode:
+		e.conclude(status, "Pod %s has room on a node that is on its way in group %s", pod, o.Group)
+	case plan.GetsNode:
+		e.conclude(status, "Pod %s gets a new node in group %s", pod, o.Group)
+	case plan.Postponed:
+		e.conclude(status, "Pod %s will be looked at again shortly%s", pod, why)
+	case plan.Ignored:
+		e.conclude(status, "No node is bought for pod %s%s", pod, why)
+	case plan.Unplaced:
+		e.conclude(status, "No group can take pod %s%s", pod, why)
+	}
+}
+
+// adviseByGroup gives each piece of advice once, with the groups that it would help.
+func (e *Explanation) adviseByGroup(reasons []plan.Reason) {
+	groups := map[string][]string{}
+	for _, r := range reasons {
+		if aboutGroup(r) {
+			groups[r.Advice] = append(groups[r.Advice], r.Group)
+		}
+	}
+	for _, r := range reasons {
+		if names := groups[r.Advice]; len(names) > 0 && r.Advice != "" {
+			e.advise(r.Advice + " (for " + some(names) + ")")
+		} else {
+			e.advise(r.Advice)
+		}
+	}
+}

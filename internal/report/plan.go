@@ -1,0 +1,179 @@
+package report
+
+import (
+	"github.com/davit/davit/internal/plan"
+)
+
+// Plan is what `davit plan` prints. None of its lists is nil.
+type Plan struct {
+	ScaleUp   []ScaleUp   `json:"scaleUp"`
+	ScaleDown []ScaleDown `json:"scaleDown"`
+	Repairs   []Repair    `json:"repairs"`
+	// Released are the nodes whose removal is called off.
+	Released []Node `json:"released"`
+	Unplaced []Pod  `json:"unplaced"`
+	// Ignored are the waiting pods that are not demand, or not yet.
+	Ignored []Pod   `json:"ignored"`
+	Kept    []Node  `json:"kept"`
+	Waiting Waiting `json:"waiting"`
+	// Consolidation is the next step of it, if there is one.
+	Consolidation *Step    `json:"consolidation,omitempty"`
+	HourlyCost    Cost     `json:"hourlyCost"`
+	Warnings      []string `json:"warnings"`
+}
+
+// ScaleUp is a group that grows.
+type ScaleUp struct {
+	Group string `json:"group"`
+	From  int    `json:"from"`
+	// To includes Later, the nodes that are ordered once the others are in use.
+	To          int     `json:"to"`
+	Later       int     `json:"later"`
+	Pods        int     `json:"pods"`
+	HourlyPrice float64 `json:"hourlyPrice"`
+	Reason      string  `json:"reason"`
+}
+
+// ScaleDown is a node that goes.
+type ScaleDown struct {
+	Node        string     `json:"node"`
+	Group       string     `json:"group"`
+	Cause       plan.Cause `json:"cause"`
+	Reason      string     `json:"reason"`
+	Evicts      []string   `json:"evicts"`
+	HourlyPrice float64    `json:"hourlyPrice"`
+}
+
+// Repair is capacity that is given up because it never became a node.
+type Repair struct {
+	Group    string `json:"group"`
+	Machines int    `json:"machines"`
+	Reason   string `json:"reason"`
+}
+
+// Pod is a waiting pod, with why no node is bought for it.
+type Pod struct {
+	Pod     string   `json:"pod"`
+	Reasons []string `json:"reasons"`
+}
+
+// Node is a node that stays.
+type Node struct {
+	Node    string     `json:"node"`
+	Group   string     `json:"group,omitempty"`
+	Cause   plan.Cause `json:"cause"`
+	Reasons []string   `json:"reasons"`
+}
+
+// Waiting counts the real pods that lack a node, by what becomes of them.
+type Waiting struct {
+	Total         int `json:"total"`
+	OnReadyNodes  int `json:"onReadyNodes"`
+	OnComingNodes int `json:"onComingNodes"`
+	OnNewNodes    int `json:"onNewNodes"`
+	Unplaced      int `json:"unplaced"`
+	Ignored       int `json:"ignored"`
+}
+
+// Step is a set of nodes that consolidation replaces.
+type Step struct {
+	Nodes        []string `json:"nodes"`
+	HourlySaving float64  `json:"hourlySaving"`
+}
+
+// Cost mirrors [plan.Cost].
+type Cost struct {
+	Before     float64 `json:"before"`
+	After      float64 `json:"after"`
+	Purchase   float64 `json:"purchase"`
+	LowerBound float64 `json:"lowerBound"`
+	Estimated  bool    `json:"estimated"`
+}
+
+// NewPlan summarises a plan.
+func NewPlan(p *plan.Plan) *Plan {
+	c := p.Cost
+	r := &Plan{ScaleUp: []ScaleUp{}, ScaleDown: []ScaleDown{}, Repairs: []Repair{}, Released: []Node{}, Unplaced: []Pod{}, Ignored: []Pod{},
+		Kept: []Node{}, Warnings: append([]string{}, p.Warnings...),
+		HourlyCost: Cost{Round(c.Before), Round(c.After), Round(c.Purchase), Round(c.LowerBound), c.Estimated}}
+	r.addActions(p)
+	r.addPods(p.Pods)
+	for _, k := range p.Kept {
+		r.Kept = append(r.Kept, Node{k.Node, k.Group, k.Reason.Code, []string{k.Reason.Text}})
+	}
+	if p.Step != nil {
+		r.Consolidation = &Step{append([]string{}, p.Step.Nodes...), Round(p.Step.Saving)}
+	}
+	return r
+}
+
+func (r *Plan) addActions(p *plan.Plan) {
+	prices := map[string]float64{}
+	for _, g := range p.Groups {
+		prices[g.ID] = Round(g.Hourly)
+	}
+	for _, up := range p.ScaleUps {
+		r.ScaleUp = append(r.ScaleUp, ScaleUp{up.Group, up.From, up.To + up.Later, up.Later, len(up.Pods), prices[up.Group], up.Reason.Text})
+	}
+	for _, down := range p.Removals {
+		evicts := []string{}
+		for _, pod := range down.Pods {
+			evicts = append(evicts, pod.String())
+		}
+		r.ScaleDown = append(r.ScaleDown, ScaleDown{down.Node.Name, down.Group, down.Reason.Code, down.Reason.Text, evicts, prices[down.Group]})
+	}
+	for _, repair := range p.Repairs {
+		r.Repairs = append(r.Repairs, Repair{repair.Group, max(len(repair.Machines), repair.From-repair.To), repair.Reason.Text})
+	}
+	for _, release := range p.Releases {
+		r.Released = append(r.Released, Node{Node: release.Node, Cause: release.Reason.Code, Reasons: []string{release.Reason.Text}})
+	}
+}
+
+func (r *Plan) addPods(outcomes []plan.Outcome) {
+	for _, o := range outcomes {
+		r.Waiting.add(o)
+		switch o.Fate {
+		case plan.Unplaced:
+			r.Unplaced = append(r.Unplaced, Pod{o.Pod.String(), Reasons(o.Reasons)})
+		case plan.Ignored, plan.Postponed:
+			r.Ignored = append(r.Ignored, Pod{o.Pod.String(), Reasons(o.Reasons)})
+		}
+	}
+}
+
+// NewWaiting counts a plan's waiting pods.
+func NewWaiting(outcomes []plan.Outcome) (w Waiting) {
+	for _, o := range outcomes {
+		w.add(o)
+	}
+	return w
+}
+
+func (w *Waiting) add(o plan.Outcome) {
+	if o.Virtual {
+		return
+	}
+	w.Total++
+	switch o.Fate {
+	case plan.FitsNode:
+		w.OnReadyNodes++
+	case plan.AwaitsNode:
+		w.OnComingNodes++
+	case plan.GetsNode:
+		w.OnNewNodes++
+	case plan.Unplaced:
+		w.Unplaced++
+	default:
+		w.Ignored++
+	}
+}
+
+// Reasons puts reasons into words. The result is never nil.
+func Reasons(reasons []plan.Reason) []string {
+	texts := make([]string, len(reasons))
+	for i, reason := range reasons {
+		texts[i] = reason.String()
+	}
+	return texts
+}

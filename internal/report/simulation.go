@@ -1,0 +1,184 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/davit/davit/internal/simulate"
+)
+
+// Simulation is what `davit simulate` prints. Its runs cover the same time and the same groups.
+type Simulation struct {
+	// Inputs name the files, and Flags are the settings that all runs share.
+	Inputs []string           `json:"inputs"`
+	Flags  []string           `json:"flags"`
+	Runs   []*simulate.Result `json:"runs"`
+}
+
+// measure is a line of the comparison.
+type measure struct {
+	label  string
+	format func(float64) string
+	value  func(*simulate.Result) float64
+	// rare lines are left out if they are zero in every run.
+	rare bool
+}
+
+func whole(v float64) string   { return number(v, 0) }
+func percent(v float64) string { return number(100*v, 1) + "%" }
+
+// span prints seconds as such as "45s", "2m10s" or "3d4h".
+func span(seconds float64) string {
+	d := time.Duration(seconds * float64(time.Second))
+	switch {
+	case d < 10*time.Second:
+		return fmt.Sprintf("%gs", d.Round(100*time.Millisecond).Seconds())
+	case d >= 48*time.Hour:
+		hours := int(d.Round(time.Hour).Hours())
+		return strings.Replace(fmt.Sprintf("%dd%dh", hours/24, hours%24), "d0h", "d", 1)
+	case d >= time.Hour:
+		d = d.Round(time.Minute)
+	}
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.Round(time.Second).String())
+}
+
+var (
+	totalCost = measure{"Total cost", money, func(r *simulate.Result) float64 { return r.Cost.Total }, false}
+	longWait  = measure{"Pod wait, 99th percentile", span, func(r *simulate.Result) float64 { return r.Waits.P99 }, false}
+	evictions = tally("Evictions", func(r *simulate.Result) int { return r.Evictions }, false)
+	cpuUse    = measure{"CPU utilisation", percent, func(r *simulate.Result) float64 { return r.Utilisation.CPU }, false}
+)
+
+var measures = []measure{
+	totalCost,
+	{"Hourly cost, mean", money, func(r *simulate.Result) float64 { return r.Cost.MeanHourly }, false},
+	{"Hourly cost, peak", money, func(r *simulate.Result) float64 { return r.Cost.PeakHourly }, false},
+	{"Hourly cost, at the end", money, func(r *simulate.Result) float64 { return r.Cost.FinalHourly }, false},
+	cpuUse,
+	{"Memory utilisation", percent, func(r *simulate.Result) float64 { return r.Utilisation.Memory }, false},
+	{"GPU utilisation", percent, func(r *simulate.Result) float64 { return r.Utilisation.GPU }, true},
+	tally("Pods started", func(r *simulate.Result) int { return r.Pods }, false),
+	tally("Pods that waited", func(r *simulate.Result) int { return r.Waits.Pods }, false),
+	tally("Pods deleted while waiting", func(r *simulate.Result) int { return r.PodsNeverRan }, true),
+	tally("Pods waiting at the end", func(r *simulate.Result) int { return r.PodsWaiting }, true),
+	{"Pod wait, mean", span, func(r *simulate.Result) float64 { return r.Waits.Mean }, false},
+	longWait,
+	{"Pod wait, longest", span, func(r *simulate.Result) float64 { return r.Waits.Max }, false},
+	evictions,
+	tally("Preemptions", func(r *simulate.Result) int { return r.Preemptions }, true),
+	tally("Pods lost with their node", func(r *simulate.Result) int { return r.PodsLost }, true),
+	tally("Nodes, peak", func(r *simulate.Result) int { return r.PeakNodes }, false),
+	tally("Nodes added", func(r *simulate.Result) int { return r.NodesAdded }, false),
+	tally("Nodes removed", func(r *simulate.Result) int { return r.NodesRemoved }, false),
+	tally("Nodes interrupted", func(r *simulate.Result) int { return r.Interruptions }, true),
+	tally("Failed launches", func(r *simulate.Result) int { return r.FailedLaunches }, true),
+	tally("Failed drains", func(r *simulate.Result) int { return r.FailedDrains }, true),
+}
+
+func tally(label string, n func(*simulate.Result) int, rare bool) measure {
+	return measure{label, whole, func(r *simulate.Result) float64 { return float64(n(r)) }, rare}
+}
+
+// change compares a run with the first. It is empty where a ratio would mean nothing.
+func (s *Simulation) change(m measure, r *simulate.Result) string {
+	before, after := m.value(s.Runs[0]), m.value(r)
+	if before == 0 || m.format(before) == m.format(after) {
+		return ""
+	}
+	return signed(after/before-1, percent)
+}
+
+// figures has a heading row, then one for each measure.
+func (s *Simulation) figures() [][]string {
+	rows := [][]string{{""}}
+	for i, r := range s.Runs {
+		if rows[0] = append(rows[0], r.Name); i > 0 {
+			rows[0] = append(rows[0], "change")
+		}
+	}
+	for _, m := range measures {
+		if m.rare && !slices.ContainsFunc(s.Runs, func(r *simulate.Result) bool { return m.value(r) != 0 }) {
+			continue
+		}
+		row := []string{m.label}
+		for i, r := range s.Runs {
+			if row = append(row, m.format(m.value(r))); i > 0 {
+				row = append(row, s.change(m, r))
+			}
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+// usedGroups returns the indexes of the groups that ever had a node, dearest first.
+func (s *Simulation) usedGroups() (used []int) {
+	costs := map[int]float64{}
+	for i := range s.Runs[0].Groups {
+		peak := 0
+		for _, r := range s.Runs {
+			costs[i], peak = costs[i]+r.Groups[i].Cost, peak+r.Groups[i].PeakNodes
+		}
+		if peak > 0 {
+			used = append(used, i)
+		}
+	}
+	slices.SortStableFunc(used, func(a, b int) int { return cmp.Compare(costs[b], costs[a]) })
+	return used
+}
+
+// groups has a heading row, then one for each group in use.
+func (s *Simulation) groups() [][]string {
+	rows := [][]string{{"Cost by group (peak nodes)"}}
+	for _, r := range s.Runs {
+		rows[0] = append(rows[0], r.Name)
+	}
+	for _, i := range s.usedGroups() {
+		row := []string{s.Runs[0].Groups[i].Group}
+		for _, r := range s.Runs {
+			row = append(row, fmt.Sprintf("%s (%d)", money(r.Groups[i].Cost), r.Groups[i].PeakNodes))
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+func (s *Simulation) estimated() bool {
+	return slices.ContainsFunc(s.Runs, func(r *simulate.Result) bool { return r.Cost.Estimated })
+}
+
+// Warnings are those of all runs, each once.
+func (s *Simulation) Warnings() (all []string) {
+	for _, r := range s.Runs {
+		all = append(all, r.Warnings...)
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+// Text writes the simulation for a person.
+func (s *Simulation) Text(w io.Writer) error {
+	var out sheet
+	out.line("Simulated %s", span(s.Runs[0].Seconds))
+	out.gap()
+	out.fullTable(s.figures())
+	if groups := s.groups(); len(groups) > 1 {
+		out.gap()
+		out.table(groups)
+	}
+	for _, r := range s.Runs {
+		unplaced := make([]Pod, len(r.Unplaced))
+		for i, u := range r.Unplaced {
+			unplaced[i] = Pod(u)
+		}
+		writePods(&out, "At the end ("+r.Name+"), no group can take", unplaced)
+	}
+	if s.estimated() {
+		out.heading(estimateNote)
+	}
+	return out.flush(w)
+}

@@ -1,0 +1,141 @@
+package report
+
+import (
+	_ "embed"
+	"html/template"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/davit/davit/internal/simulate"
+)
+
+var (
+	//go:embed assets/simulation.html
+	simulationMarkup string
+	//go:embed assets/simulation.css
+	simulationStyle string
+)
+
+// colours is how many the style sheet has. Groups beyond them are drawn as one.
+const colours = 8
+
+type simulationPage struct {
+	Style           template.CSS
+	Length, Inputs  string
+	Flags           string
+	Cards           []card
+	Charts          []chart
+	Figures, Groups [][]string
+	Notes           []string
+}
+
+// card is a headline figure, for each run.
+type card struct {
+	Label  string
+	Values []cardValue
+}
+
+type cardValue struct {
+	Run, Value, Change string
+	Colour             int
+}
+
+// HTML writes a page that needs no script and no other file.
+func (s *Simulation) HTML(w io.Writer) error {
+	page, err := template.New("simulation").Parse(simulationMarkup)
+	if err != nil {
+		return err
+	}
+	return page.Execute(w, simulationPage{Style: template.CSS(simulationStyle), Length: span(s.Runs[0].Seconds),
+		Inputs: strings.Join(s.Inputs, ", "), Flags: strings.Join(s.Flags, " "),
+		Cards: s.cards(), Charts: s.charts(), Figures: s.figures(), Groups: s.groups(), Notes: s.notes()})
+}
+
+func (s *Simulation) cards() (cards []card) {
+	for _, m := range []measure{totalCost, cpuUse, longWait, evictions} {
+		c := card{Label: m.label}
+		for i, r := range s.Runs {
+			c.Values = append(c.Values, cardValue{r.Name, m.format(m.value(r)), s.change(m, r), i % colours})
+		}
+		cards = append(cards, c)
+	}
+	return cards
+}
+
+func (s *Simulation) notes() (notes []string) {
+	if s.estimated() {
+		notes = append(notes, estimateNote)
+	}
+	for _, r := range s.Runs {
+		if len(r.Unplaced) > 0 {
+			first := r.Unplaced[0]
+			notes = append(notes, "At the end ("+r.Name+"), no group can take "+count(len(r.Unplaced), "pod")+", such as "+first.Pod+": "+strings.Join(first.Reasons, "; "))
+		}
+	}
+	return append(notes, s.Warnings()...)
+}
+
+type gauge func(*simulate.Sample) float64
+
+func plot(r *simulate.Result, g gauge) []float64 {
+	values := make([]float64, len(r.Series))
+	for i := range r.Series {
+		values[i] = g(&r.Series[i])
+	}
+	return values
+}
+
+func (s *Simulation) charts() []chart {
+	charts := []chart{
+		s.compare("Hourly cost", "", func(x *simulate.Sample) float64 { return x.HourlyCost }),
+		s.supply("CPU", "cores paid for", func(a simulate.Amounts) float64 { return a.CPU }),
+	}
+	for _, r := range s.Runs {
+		charts = append(charts, s.nodesByGroup(r))
+	}
+	charts = append(charts,
+		s.compare("Waiting pods", "the most at once", func(x *simulate.Sample) float64 { return float64(x.Waiting) }),
+		s.compare("Evictions", "so far", func(x *simulate.Sample) float64 { return float64(x.Evictions) }),
+		s.supply("Memory", "GiB paid for", func(a simulate.Amounts) float64 { return a.Memory }))
+	if slices.ContainsFunc(s.Runs[0].Series, func(x simulate.Sample) bool { return x.Paid.GPU > 0 }) {
+		charts = append(charts, s.supply("GPUs", "paid for", func(a simulate.Amounts) float64 { return a.GPU }))
+	}
+	return charts
+}
+
+// compare draws a line for each run, and any others.
+func (s *Simulation) compare(title, note string, g gauge, others ...line) chart {
+	c := chart{Title: title, Note: note}
+	for i, r := range s.Runs {
+		c.Lines = append(c.Lines, line{Name: r.Name, Colour: i % colours, values: plot(r, g)})
+	}
+	c.Lines = append(c.Lines, others...)
+	return c.layOut(s.Runs[0].Seconds, false)
+}
+
+// supply draws what each run paid for, over what the first one's pods asked for.
+func (s *Simulation) supply(title, note string, of func(simulate.Amounts) float64) chart {
+	requested := line{Name: "requested", Colour: colours - 1, Dashed: true, values: plot(s.Runs[0], func(x *simulate.Sample) float64 { return of(x.Requested) })}
+	return s.compare(title, note, func(x *simulate.Sample) float64 { return of(x.Paid) }, requested)
+}
+
+func (s *Simulation) nodesByGroup(r *simulate.Result) chart {
+	c, used := chart{Title: "Nodes by group", Note: r.Name}, s.usedGroups()
+	band := func(name string, groups []int) {
+		c.Lines = append(c.Lines, line{Name: name, Colour: len(c.Lines), values: plot(r, func(x *simulate.Sample) (nodes float64) {
+			for _, i := range groups {
+				nodes += x.Nodes[i]
+			}
+			return nodes
+		})})
+	}
+	for len(used) > 0 && (len(c.Lines) < colours-1 || len(used) == 1) {
+		band(r.Groups[used[0]].Group, used[:1])
+		used = used[1:]
+	}
+	if len(used) > 0 || len(c.Lines) == 0 {
+		band(count(len(used), "other group"), used)
+	}
+	return c.layOut(r.Seconds, true)
+}

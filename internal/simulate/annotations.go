@@ -1,0 +1,126 @@
+package simulate
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// The annotations that set a simulation's stage. Nothing else reads them.
+const (
+	annotationPrefix = "simulate.davit.dev/"
+	// replicasAnnotation is on a workload, such as "0h=10, 7h=10, 9h=80".
+	replicasAnnotation = annotationPrefix + "replicas"
+	// faultsAnnotation is on a NodeGroup, such as "stockout 9h-11h, crash 14h".
+	faultsAnnotation = annotationPrefix + "faults"
+	// interruptionsAnnotation is on a NodeGroup, such as "0.02".
+	interruptionsAnnotation = annotationPrefix + "interruptions"
+)
+
+const (
+	// MaxDuration is the longest that can be simulated.
+	MaxDuration = 1000 * 24 * time.Hour
+	maxReplicas = 200_000
+	// always is the end of a fault that has none.
+	always = time.Duration(math.MaxInt64)
+	// rampStep is the least time between two changes on a ramp.
+	rampStep = time.Minute
+)
+
+// ParseTime reads a time since the start, such as "90s", "7h30m" or "2d12h".
+func ParseTime(text string) (time.Duration, error) {
+	text = strings.TrimSpace(text)
+	days, rest, long := strings.Cut(text, "d")
+	if !long {
+		days, rest = "0", text
+	} else if rest == "" {
+		rest = "0"
+	}
+	n, errDays := strconv.ParseUint(days, 10, 10)
+	d, err := time.ParseDuration(rest)
+	if total := d + time.Duration(n)*24*time.Hour; err == nil && errDays == nil && d >= 0 && d <= MaxDuration && total <= MaxDuration {
+		return total, nil
+	}
+	return 0, fmt.Errorf("%q is not a time from 0s to 1000d, such as 7h30m or 2d12h", text)
+}
+
+func items(text string) []string {
+	all := strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == '\n' })
+	return slices.DeleteFunc(all, func(item string) bool { return strings.TrimSpace(item) == "" })
+}
+
+// parseReplicas reads points, and joins them with straight lines. Two at one time make a jump.
+func parseReplicas(text string) (changes []Change, err error) {
+	for _, item := range items(text) {
+		when, count, _ := strings.Cut(item, "=")
+		var point Change
+		if point.Replicas, err = strconv.Atoi(strings.TrimSpace(count)); err != nil || point.Replicas < 0 || point.Replicas > maxReplicas {
+			return nil, fmt.Errorf("%q is not like 9h30m=40, with 0 to %d replicas", strings.TrimSpace(item), maxReplicas)
+		}
+		if point.At, err = ParseTime(when); err != nil {
+			return nil, err
+		}
+		if n := len(changes); n > 0 {
+			if point.At < changes[n-1].At {
+				return nil, fmt.Errorf("%q is earlier than the point before it", strings.TrimSpace(item))
+			}
+			changes = append(changes, ramp(changes[n-1], point)...)
+		}
+		changes = append(changes, point)
+	}
+	if len(changes) == 0 {
+		return nil, errors.New(`is empty; write such as "0h=10, 9h=80"`)
+	}
+	return changes, nil
+}
+
+// ramp returns the changes strictly between two points.
+func ramp(from, to Change) (between []Change) {
+	rise, span := to.Replicas-from.Replicas, to.At-from.At
+	steps := min(max(rise, -rise), int(span/rampStep))
+	for i := 1; i < steps; i++ {
+		between = append(between, Change{(from.At + span/time.Duration(steps)*time.Duration(i)).Round(time.Second), from.Replicas + rise*i/steps})
+	}
+	return between
+}
+
+// parseFaults reads "KIND", "KIND FROM" or "KIND FROM-TO", with commas between.
+func parseFaults(text string) (faults []Fault, err error) {
+	for _, item := range items(text) {
+		kind, span, timed := strings.Cut(strings.TrimSpace(item), " ")
+		f := Fault{Kind: FaultKind(kind), To: always}
+		if !slices.Contains(faultKinds, f.Kind) {
+			return nil, fmt.Errorf("%q is not one of %v", kind, faultKinds)
+		}
+		from, to, ends := strings.Cut(span, "-")
+		if timed {
+			f.From, err = ParseTime(from)
+		}
+		if ends && err == nil {
+			f.To, err = ParseTime(to)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if f.Kind == Interrupt && ends {
+			return nil, fmt.Errorf("%q: an interruption happens at one time", strings.TrimSpace(item))
+		}
+		if f.To <= f.From {
+			return nil, fmt.Errorf("%q does not end after it begins", strings.TrimSpace(item))
+		}
+		faults = append(faults, f)
+	}
+	return faults, nil
+}
+
+func parseInterruptions(text string) (float64, error) {
+	rate, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
+	if err != nil || !(rate >= 0 && rate <= 1) {
+		return 0, fmt.Errorf("%q is not a number from 0 to 1, of interruptions per machine and hour", text)
+	}
+	return rate, nil
+}

@@ -1,0 +1,91 @@
+package simulate
+
+import (
+	"slices"
+
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+)
+
+// budget stands for the disruption controller's work on one PodDisruptionBudget.
+type budget struct {
+	object   *policyv1.PodDisruptionBudget
+	selector labels.Selector
+	pods     []*pod
+	stale    bool
+}
+
+func (r *run) addBudget(o *policyv1.PodDisruptionBudget) {
+	if selector, err := metav1.LabelSelectorAsSelector(o.Spec.Selector); err == nil {
+		r.budgets[o.Namespace] = append(r.budgets[o.Namespace], &budget{object: o, selector: selector})
+	}
+}
+
+func (r *run) cover(p *pod) {
+	for _, b := range r.budgets[p.object.Namespace] {
+		if b.selector.Matches(labels.Set(p.object.Labels)) {
+			p.budgets, b.pods = append(p.budgets, b), append(b.pods, p)
+		}
+	}
+	r.recount(p)
+}
+
+func (r *run) recount(p *pod) {
+	for _, b := range p.budgets {
+		if !b.stale {
+			b.stale, r.staleBudgets = true, append(r.staleBudgets, b)
+		}
+	}
+}
+
+// countBudgets brings every budget's status up to date.
+func (r *run) countBudgets() {
+	for _, b := range r.staleBudgets {
+		b.pods = slices.DeleteFunc(b.pods, func(p *pod) bool { return p.gone })
+		b.stale, b.object = false, new(*b.object)
+		b.object.Status = b.status()
+		r.store.Set(b.object)
+	}
+	r.staleBudgets = r.staleBudgets[:0]
+}
+
+func (b *budget) status() policyv1.PodDisruptionBudgetStatus {
+	var expected, healthy, desired int
+	for _, p := range b.pods {
+		// A stopping pod that has not been replaced yet is still expected.
+		if !p.stopping || p.workload != nil {
+			expected++
+		}
+		if p.ready && !p.stopping {
+			healthy++
+		}
+	}
+	if spec := b.object.Spec; spec.MaxUnavailable != nil {
+		unavailable, _ := intstr.GetScaledValueFromIntOrPercent(spec.MaxUnavailable, expected, true)
+		desired = max(0, expected-unavailable)
+	} else if spec.MinAvailable != nil {
+		desired, _ = intstr.GetScaledValueFromIntOrPercent(spec.MinAvailable, expected, true)
+	}
+	return policyv1.PodDisruptionBudgetStatus{ExpectedPods: int32(expected), CurrentHealthy: int32(healthy), DesiredHealthy: int32(desired),
+		DisruptionsAllowed: int32(max(0, healthy-desired))}
+}
+
+// evict is the Eviction API. It reports whether the pod was let go.
+func (r *run) evict(p *pod) bool {
+	r.countBudgets()
+	for _, b := range p.budgets {
+		status := b.object.Status
+		unreadyMayGo := ptr.Deref(b.object.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow ||
+			status.DesiredHealthy > 0 && status.CurrentHealthy >= status.DesiredHealthy
+		if len(p.budgets) > 1 || status.DisruptionsAllowed == 0 && (p.ready || !unreadyMayGo) {
+			return false
+		}
+	}
+	r.controller.audit.evicts(p)
+	r.meter.evictions++
+	r.stop(p)
+	return true
+}

@@ -1,0 +1,93 @@
+package simulate
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/manifest"
+	"github.com/davit/davit/provider/simulated"
+)
+
+// Stage is what users' files do not say.
+type Stage struct {
+	// After is the latest time in the files. The scenario starts on the Monday after it, at 00:00 UTC.
+	After time.Time
+	// Boot is for groups that give no boot time.
+	Boot, Jitter time.Duration
+	// Stagger spreads the start of the workloads that have no replicas annotation.
+	Stagger time.Duration
+}
+
+// FromFiles makes a scenario of users' files.
+func FromFiles(c *manifest.Cluster, documents []simulated.NodeGroup, stage Stage) (*Scenario, error) {
+	if len(c.Groups) == 0 {
+		return nil, errors.New("there is no group to simulate: the input has no NodeGroup, and no node with a pool label")
+	}
+	const week = 7 * 24 * time.Hour // Go's time zero is a Monday
+	s := &Scenario{Start: stage.After.UTC().Truncate(week).Add(week), Objects: c.Objects}
+	for _, g := range c.Groups {
+		group := Group{Group: g, Boot: stage.Boot, Jitter: stage.Jitter}
+		if i := slices.IndexFunc(documents, func(d simulated.NodeGroup) bool { return d.Name == g.ID }); i >= 0 {
+			if err := group.read(&documents[i]); err != nil {
+				return nil, fmt.Errorf("%s %s: %w", simulated.Kind, g.ID, err)
+			}
+		}
+		s.Groups = append(s.Groups, group)
+	}
+	for i, w := range c.Workloads {
+		start := stage.Stagger / time.Duration(len(c.Workloads)) * time.Duration(i)
+		workload := Workload{Template: w.Template, NewPod: w.NewPod, Pods: w.Pods, Changes: []Change{{start, w.Replicas}}}
+		if start > 0 && !slices.ContainsFunc(w.Pods, func(p *corev1.Pod) bool { return p.Spec.NodeName != "" }) {
+			workload.Changes = slices.Insert(workload.Changes, 0, Change{})
+		}
+		err := readAnnotations(w.Annotations, map[string]func(string) error{
+			replicasAnnotation: func(text string) (err error) { workload.Changes, err = parseReplicas(text); return err },
+		})
+		if err != nil {
+			return nil, &manifest.Error{Place: w.Place, Object: w.Kind + " " + w.Namespace + "/" + w.Name, Err: err}
+		}
+		s.Workloads = append(s.Workloads, workload)
+	}
+	return s, nil
+}
+
+func (g *Group) read(document *simulated.NodeGroup) error {
+	if boot := document.Spec.BootTime; boot != nil {
+		g.Boot = min(boot.Duration, MaxDuration)
+	}
+	return readAnnotations(document.Annotations, map[string]func(string) error{
+		faultsAnnotation:        func(text string) (err error) { g.Faults, err = parseFaults(text); return err },
+		interruptionsAnnotation: func(text string) (err error) { g.Interruptions, err = parseInterruptions(text); return err },
+	})
+}
+
+// readAnnotations refuses an annotation of ours that has no reader, as it is surely a slip.
+func readAnnotations(annotations map[string]string, readers map[string]func(string) error) error {
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		if read := readers[key]; read != nil {
+			if err := read(annotations[key]); err != nil {
+				return fmt.Errorf("annotation %s: %w", key, err)
+			}
+		} else if strings.HasPrefix(key, annotationPrefix) {
+			return fmt.Errorf("annotation %s is unknown here; use %s", key, strings.Join(slices.Sorted(maps.Keys(readers)), " or "))
+		}
+	}
+	return nil
+}
+
+// dropWorkloads takes out every pod that does not belong to its node.
+func (s *Scenario) dropWorkloads() {
+	s.Workloads = nil
+	s.Objects = slices.DeleteFunc(slices.Clone(s.Objects), func(object runtime.Object) bool {
+		p, ok := object.(*corev1.Pod)
+		return ok && !cluster.NewPod(p).Resident()
+	})
+}

@@ -1,0 +1,144 @@
+package simulate
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/davit/davit/internal/plan"
+)
+
+// storm is how long demand changes and faults strike in a random history.
+const storm = 90 * time.Minute
+
+// history writes a random cluster as the files that a user could have written.
+type history struct {
+	*rand.Rand
+	files strings.Builder
+	// about describes the settings that are not the defaults.
+	about  []string
+	groups int
+}
+
+func (h *history) write(format string, a ...any) { fmt.Fprintf(&h.files, "---\n"+format+"\n", a...) }
+func (h *history) chance(percent int) bool       { return h.IntN(100) < percent }
+func (h *history) moment() time.Duration {
+	return time.Duration(h.IntN(int(storm.Seconds()))) * time.Second
+}
+
+func (h *history) maybe(percent int, text string) string {
+	if h.chance(percent) {
+		return text
+	}
+	return ""
+}
+
+func pick[T any](h *history, from ...T) T { return from[h.IntN(len(from))] }
+
+func newHistory(seed uint64) *history {
+	h := &history{Rand: rand.New(rand.NewPCG(seed, 0))}
+	h.groups = 1 + h.IntN(4)
+	for i := range h.groups {
+		h.group(i)
+	}
+	h.write(`{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: high}, value: 100}`)
+	h.write(`{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: expendable}, value: -100}`)
+	if h.chance(50) {
+		h.write(`{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: agent}, spec: {selector: {matchLabels: {app: agent}}, template: {metadata: {labels: {app: agent}},
+  spec: {%scontainers: [{name: c, image: c, resources: {requests: {cpu: 200m, memory: 200Mi}}}]}}}}`, h.maybe(50, "tolerations: [{operator: Exists}], "))
+	}
+	for i := range 1 + h.IntN(4) {
+		h.workload(fmt.Sprint("app", i))
+	}
+	return h
+}
+
+func (h *history) group(i int) {
+	cpu, least := pick(h, 2, 4, 8, 16), pick(h, 0, 0, 0, 1, 2)
+	most := least + 1 + h.IntN(10)
+	labels := fmt.Sprintf("davit.dev/group: g%d, topology.kubernetes.io/zone: %s, disk: %s", i, pick(h, "a", "b"), pick(h, "ssd", "hdd"))
+	taints := h.maybe(15, "taints: [{key: special, effect: NoSchedule}], ")
+	size := fmt.Sprintf("status: {allocatable: {cpu: %d, memory: %dGi}}", cpu, cpu*pick(h, 2, 4, 8))
+	var faults []string
+	for range pick(h, 0, 0, 1, 2, 3) {
+		kind, from := pick(h, faultKinds...), h.moment()
+		fault := fmt.Sprint(kind, " ", from)
+		if kind != Interrupt && (kind != Crash || h.chance(50)) {
+			fault += fmt.Sprint("-", from+time.Second+h.moment()/2)
+		}
+		faults = append(faults, fault)
+	}
+	h.write(`{apiVersion: davit.dev/v1alpha1, kind: NodeGroup, metadata: {name: g%d, annotations: {%s: %q}},
+  spec: {minSize: %d, maxSize: %d, hourlyPrice: %.3f, bootTime: %ds, template: {metadata: {labels: {%s}}, spec: {%s}, %s}}}`,
+		i, faultsAnnotation, strings.Join(faults, ", "), least, most, float64(cpu)*(0.03+0.03*h.Float64()), 5+h.IntN(200), labels, taints, size)
+	for n := range min(most, pick(h, 0, 0, 1, 3)) {
+		name := fmt.Sprintf("old%d-%d", i, n)
+		h.write(`{apiVersion: v1, kind: Node, metadata: {name: %s, labels: {%s}, annotations: {%s}}, spec: {%s%s}, %s}`, name, labels,
+			h.maybe(10, pick(h, "cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt")+`: "true"`),
+			taints, h.maybe(10, "unschedulable: true"), size)
+		if h.chance(15) {
+			h.write(`{apiVersion: v1, kind: Pod, metadata: {name: bare-%s}, spec: {nodeName: %[1]s, containers: [{name: c, image: c}]}}`, name)
+		}
+	}
+}
+
+func (h *history) workload(name string) {
+	selector := "{matchLabels: {app: " + name + "}}"
+	points, at := []string{fmt.Sprint("0s=", h.IntN(10))}, time.Duration(0)
+	for range h.IntN(4) {
+		at += h.moment() / 3 * time.Duration(h.IntN(2))
+		points = append(points, fmt.Sprint(at.Truncate(time.Second), "=", h.IntN(16)))
+	}
+	kind, extra := "Deployment", ""
+	if h.chance(15) {
+		kind, extra = "StatefulSet", "serviceName: s, volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}], "
+	}
+	rules := h.maybe(15, "nodeSelector: {disk: "+pick(h, "ssd", "hdd")+"}, ") +
+		h.maybe(25, "tolerations: [{"+pick(h, "key: special, ", "key: special, ", "key: special, ", "")+"operator: Exists}], ") +
+		h.maybe(15, "priorityClassName: "+pick(h, "high", "expendable")+", ") +
+		h.maybe(15, "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: kubernetes.io/hostname, labelSelector: "+selector+"}]}}, ") +
+		h.maybe(20, fmt.Sprintf("topologySpreadConstraints: [{maxSkew: %d, whenUnsatisfiable: DoNotSchedule, topologyKey: %s, labelSelector: %s}], ",
+			1+h.IntN(2), pick(h, "kubernetes.io/hostname", "topology.kubernetes.io/zone"), selector))
+	h.write(`{apiVersion: apps/v1, kind: %s, metadata: {name: %s, annotations: {%s: %q}}, spec: {%sselector: %s, template: {metadata: {labels: {app: %[2]s}, annotations: {%[7]s}},
+  spec: {%scontainers: [{name: c, image: c, %sresources: {requests: {cpu: %dm, memory: %dMi}}}]}}}}`,
+		kind, name, replicasAnnotation, strings.Join(points, ", "), extra, selector,
+		h.maybe(10, pick(h, `cluster-autoscaler.kubernetes.io/safe-to-evict: "false"`, `karpenter.sh/do-not-disrupt: "true"`)),
+		rules, h.maybe(5, "ports: [{containerPort: 80, hostPort: 80}], "), pick(h, 100, 250, 500, 1000, 1500, 3000), pick(h, 256, 1024, 2048, 6000))
+	if h.chance(30) {
+		h.write(`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: %s}, spec: {selector: %s, %s}}`,
+			name, selector, pick(h, "maxUnavailable: 0", "maxUnavailable: 1", "maxUnavailable: 30%", "minAvailable: 2"))
+	}
+}
+
+func (h *history) variant() Variant {
+	v := defaultVariant()
+	s := &v.Plan
+	option := func(percent int, name string, set func()) {
+		if h.chance(percent) {
+			set()
+			h.about = append(h.about, name)
+		}
+	}
+	headroom := pick(h, "pods=2,cpu=1,memory=1Gi", fmt.Sprintf("group=g%d,percent=25", h.IntN(h.groups)))
+	nodes, cores, fewest := 2+h.IntN(12), int64(16+h.IntN(64)), int64(h.IntN(16))
+	option(40, "--consolidation", func() { s.Consolidation.Enabled = true })
+	option(20, "--headroom="+headroom, func() { parsed, _ := plan.ParseHeadroom(headroom); s.Headroom = []plan.Headroom{parsed} })
+	option(25, "--balance-similar-node-groups", func() { s.Balance.Enabled = true })
+	option(15, "--placement-hints", func() { s.Grow.Hints = true })
+	option(15, "--expander=least-waste", func() { s.Grow.Expanders = []plan.Expander{plan.LeastWaste} })
+	option(20, fmt.Sprint("--max-nodes-total=", nodes), func() { s.Limits.MaxNodes = nodes })
+	option(20, fmt.Sprintf("--cores-total=%d:%d", fewest, cores), func() { s.Limits.Cores = plan.Range{Min: fewest, Max: cores} })
+	option(30, "--max-drain-parallelism=4", func() { s.Shrink.MaxDrains = 4 })
+	option(20, "--scale-down-utilization-threshold=0.9", func() { s.Group.ScaleDownUtilizationThreshold = 0.9 })
+	option(40, "--scale-down-unneeded-time=1m --scale-down-delay-after-add=0s", func() { s.Group.ScaleDownUnneededTime, s.Shrink.DelayAfterAdd = time.Minute, 0 })
+	return v
+}
+
+func (h *history) restarts() (times []time.Duration) {
+	for range pick(h, 0, 0, 1, 5) {
+		times = append(times, h.moment())
+		h.about = append(h.about, fmt.Sprint("--restart-at=", times[len(times)-1]))
+	}
+	return times
+}

@@ -1,0 +1,173 @@
+package simulate
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/fit"
+	"github.com/davit/davit/provider"
+)
+
+type node struct {
+	object *corev1.Node
+	// machine is nil for a node that is in no group.
+	machine     *machine
+	ready, gone bool
+	readySince  time.Duration
+}
+
+func (r *run) addObject(object runtime.Object) {
+	switch o := object.(type) {
+	case *corev1.Node:
+		ready, _ := cluster.NewNode(o).Condition(corev1.NodeReady)
+		r.nodes[o.Name] = &node{object: o, ready: ready}
+	case *corev1.PersistentVolumeClaim:
+		r.claims[nameOf(o)] = o
+	case *policyv1.PodDisruptionBudget:
+		r.addBudget(o)
+	}
+	r.store.Set(object)
+}
+
+func nameOf(o metav1.Object) cluster.Name {
+	return cluster.Name{Namespace: o.GetNamespace(), Name: o.GetName()}
+}
+
+// modelOf strips a node of what is its own, for a group that has no template.
+func modelOf(n *corev1.Node) *corev1.Node {
+	passing := func(t corev1.Taint) bool {
+		return strings.HasPrefix(t.Key, "node.kubernetes.io/") || t.Key == cluster.RemovalTaint || t.Key == cluster.CandidateTaint || t.Key == cluster.HoldTaint
+	}
+	return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: n.Labels},
+		Spec:   corev1.NodeSpec{Taints: slices.DeleteFunc(slices.Clone(n.Spec.Taints), passing)},
+		Status: corev1.NodeStatus{Allocatable: n.Status.Allocatable, Capacity: n.Status.Capacity}}
+}
+
+// editNode stores a changed copy of a node. edit must replace, not change, its maps and slices.
+func (r *run) editNode(n *node, edit func(*corev1.Node)) {
+	if n.gone {
+		return
+	}
+	n.object = new(*n.object)
+	edit(n.object)
+	r.store.Set(n.object)
+}
+
+func (r *run) register(m *machine) {
+	o := *m.group.model
+	o.Name, o.UID, o.Spec.ProviderID, o.CreationTimestamp = m.name, types.UID(m.id), m.id, metav1.NewTime(r.time())
+	o.Labels = labels.Merge(o.Labels, labels.Set{corev1.LabelHostname: m.name})
+	if r.variant.Plan.Grow.Hints {
+		addTaint(&o, corev1.Taint{Key: cluster.HoldTaint, Value: unixTime(r.time()), Effect: corev1.TaintEffectNoSchedule})
+	}
+	m.node = &node{object: &o, machine: m}
+	r.nodes[m.name] = m.node
+	r.setReady(m.node, false)
+	r.scheduleInterruption(m)
+}
+
+func (r *run) becomeReady(n *node) {
+	if n.gone || n.machine.state == provider.Deleting {
+		return
+	}
+	r.setReady(n, true)
+	r.runDaemons(n)
+	r.acted()
+	if r.variant.Plan.Grow.Hints {
+		r.urgent()
+	}
+}
+
+func (r *run) setReady(n *node, ready bool) {
+	n.ready, n.readySince = ready, r.now
+	r.editNode(n, func(o *corev1.Node) {
+		condition := corev1.NodeCondition{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(r.time())}
+		if dropTaint(o, corev1.TaintNodeNotReady); !ready {
+			condition.Status = corev1.ConditionFalse
+			addTaint(o, corev1.Taint{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule})
+		}
+		o.Status.Conditions = []corev1.NodeCondition{condition}
+	})
+	for _, p := range r.podsOn(n) {
+		r.setPodReady(p, ready)
+	}
+	if r.changed(); ready {
+		r.roomFreed()
+	}
+}
+
+// runDaemons starts the DaemonSet pods that a node lacks, ahead of all others.
+func (r *run) runDaemons(n *node) {
+	snapshot := r.store.Snapshot()
+	world, self := fit.NewWorld(snapshot, r.variant.Plan.Scheduler.Fit), snapshot.Node(n.object.Name)
+	host := world.Add(self.WithTaints(withoutTaint(self.Object.Spec.Taints, cluster.HoldTaint), self.Object.Spec.Unschedulable))
+	for _, ds := range snapshot.DaemonSets {
+		object := ds.Pod.Object()
+		object.Name = ds.Name.Name + "-" + self.Name
+		object.UID = types.UID(object.Name)
+		runs := func(p *cluster.Pod) bool {
+			return p.Owner != nil && p.Namespace == ds.Name.Namespace && p.Owner.Name == ds.Name.Name
+		}
+		if need := world.Need(ds.Pod); world.Wants(ds, host) && !slices.ContainsFunc(self.Daemons, runs) && need.Suits(host) {
+			world.Place(ds.Pod, host)
+			object.Spec.NodeName, object.CreationTimestamp = self.Name, metav1.NewTime(r.time())
+			object.Status = runningStatus(true)
+			r.addPod(object, nil)
+		}
+	}
+}
+
+func (r *run) deleteNode(n *node) {
+	if n.gone {
+		return
+	}
+	pods := r.podsOn(n)
+	n.gone = true
+	delete(r.nodes, n.object.Name)
+	r.store.Delete(n.object)
+	for _, p := range pods {
+		r.lose(p)
+	}
+	r.roomFreed() // a domain that is gone can unblock spread
+}
+
+func (r *run) podsOn(n *node) (pods []*pod) {
+	if stored := r.store.Node(n.object.Name); stored != nil {
+		for _, p := range stored.Pods {
+			pods = append(pods, r.pods[p.Key()])
+		}
+	}
+	return pods
+}
+
+func unixTime(t time.Time) string { return strconv.FormatInt(t.Unix(), 10) }
+
+func hasTaint(o *corev1.Node, key string) bool {
+	return slices.ContainsFunc(o.Spec.Taints, func(t corev1.Taint) bool { return t.Key == key })
+}
+
+func withoutTaint(taints []corev1.Taint, key string) []corev1.Taint {
+	return slices.DeleteFunc(slices.Clone(taints), func(t corev1.Taint) bool { return t.Key == key })
+}
+
+func addTaint(o *corev1.Node, t corev1.Taint) {
+	o.Spec.Taints = append(withoutTaint(o.Spec.Taints, t.Key), t)
+}
+
+func dropTaint(o *corev1.Node, key string) { o.Spec.Taints = withoutTaint(o.Spec.Taints, key) }
+
+func dropAnnotation(o *corev1.Node, key string) {
+	o.Annotations = maps.Clone(o.Annotations)
+	delete(o.Annotations, key)
+}

@@ -1,0 +1,96 @@
+package simulate
+
+import (
+	"flag"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/plan"
+)
+
+var (
+	histories = flag.Int("histories", 150, "how many random histories to run")
+	firstSeed = flag.Uint64("seed", 1, "the seed of the first history")
+)
+
+const (
+	// calm is how long after the storm the cluster gets to settle, and watch how long it must then stay still.
+	calm  = 8 * time.Hour
+	watch = 7 * time.Hour
+)
+
+func TestRandomHistoriesAreSafeAndSettle(t *testing.T) {
+	var all Totals
+	for seed := *firstSeed; seed < *firstSeed+uint64(*histories); seed++ {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			r := runHistory(t, seed)
+			all.NodesAdded += r.meter.totals.NodesAdded
+			all.NodesRemoved += r.meter.totals.NodesRemoved
+			all.FailedLaunches += r.meter.totals.FailedLaunches
+			all.Evictions += r.meter.evictions
+		})
+	}
+	t.Logf("%d nodes added, %d removed, %d failed launches, %d evictions", all.NodesAdded, all.NodesRemoved, all.FailedLaunches, all.Evictions)
+	if *histories >= 100 && min(all.NodesAdded, all.NodesRemoved, all.FailedLaunches, all.Evictions) < *histories/10 {
+		t.Errorf("the histories are too tame to prove anything: %+v", all)
+	}
+}
+
+func runHistory(t *testing.T, seed uint64) *run {
+	h := newHistory(seed)
+	scenario, variant := parse(t, h.files.String()), h.variant()
+	scenario.Restarts = h.restarts()
+	r := newRun(scenario, variant, Options{Seed: seed})
+	a := &auditor{run: r}
+	r.controller.audit = a
+	defer func() {
+		if fault := recover(); fault != nil {
+			t.Errorf("at %v: panic: %v\n%s", r.now, fault, debug.Stack())
+		}
+		if t.Failed() {
+			t.Logf("last actions:\n%s\ndavit simulate --seed=%d %s -f - <<EOF\n%sEOF",
+				strings.Join(a.log[max(0, len(a.log)-25):], "\n"), seed, strings.Join(h.about, " "), &h.files)
+		}
+	}()
+	// Passes are skipped while nothing changes, so some are forced.
+	for at := calm; at < calm+watch; at += 47*time.Minute + 10*time.Second {
+		r.at(at, r.changed)
+	}
+	for len(a.faults) == 0 && r.step(calm+watch) {
+		if r.meter.lastAction > calm {
+			a.fault("steady demand, yet it still acts")
+		}
+	}
+	if len(a.faults) == 0 {
+		a.checkRest()
+	}
+	for _, fault := range a.faults {
+		t.Error(fault)
+	}
+	return r
+}
+
+// checkRest looks at a cluster that has settled.
+func (a *auditor) checkRest() {
+	for _, g := range a.groups {
+		if g.target != len(g.machines) {
+			a.fault("group %s is left with a target of %d and %d machines", g.ID, g.target, len(g.machines))
+		}
+	}
+	for name, n := range a.nodes {
+		if hasTaint(n.object, cluster.RemovalTaint) || n.ready && hasTaint(n.object, cluster.HoldTaint) {
+			a.fault("node %s is left tainted: %v", name, n.object.Spec.Taints)
+		}
+	}
+	for _, o := range a.controller.last.Pods {
+		spurned := slices.ContainsFunc(o.Reasons, func(r plan.Reason) bool { return r.Code == plan.NotChosen })
+		if !o.Virtual && o.Fate != plan.Ignored && (o.Fate != plan.Unplaced || spurned) {
+			a.fault("a pod is left waiting: %s %s %s %v", o.Pod, o.Fate, o.Node, o.Reasons)
+		}
+	}
+}

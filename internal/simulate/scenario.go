@@ -1,0 +1,105 @@
+package simulate
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/provider"
+)
+
+// Scenario is a cluster and all that will happen to it. Running it does not change it.
+type Scenario struct {
+	// Start is the date of time zero.
+	Start time.Time
+	// Objects are as an API server would hold them.
+	Objects    []runtime.Object
+	Groups     []Group
+	Workloads  []Workload
+	Priorities plan.Priorities
+	// Restarts are when the controller is killed and loses its memory.
+	Restarts []time.Duration
+}
+
+// Group is a node group and how its machines behave.
+type Group struct {
+	provider.Group
+	// A machine is ready between Boot and Boot+Jitter after it is ordered.
+	Boot, Jitter time.Duration
+	// Interruptions is how often the cloud takes a machine away, per machine and hour.
+	Interruptions float64
+	Faults        []Fault
+}
+
+// Fault is something that goes wrong with a group for a while.
+type Fault struct {
+	Kind     FaultKind
+	From, To time.Duration
+}
+
+// FaultKind is what goes wrong.
+type FaultKind string
+
+// The kinds of fault.
+const (
+	// Stockout fails each new machine after a few seconds.
+	Stockout FaultKind = "stockout"
+	// Quota refuses the order itself.
+	Quota FaultKind = "quota"
+	// Unfilled takes orders, launches nothing and says nothing.
+	Unfilled FaultKind = "unfilled"
+	// NeverJoins runs machines that never register; NeverReady, nodes that never become ready.
+	NeverJoins FaultKind = "never-joins"
+	NeverReady FaultKind = "never-ready"
+	// Crash makes the group's oldest node stop answering, and Interrupt takes it away.
+	Crash     FaultKind = "crash"
+	Interrupt FaultKind = "interrupt"
+	// Unreadable fails every read of the group.
+	Unreadable FaultKind = "unreadable"
+	// Timeouts makes writes report failure. Every other one has landed all the same.
+	Timeouts FaultKind = "timeouts"
+	// WrongIDs lists instances under ids that their nodes do not have.
+	WrongIDs FaultKind = "wrong-ids"
+)
+
+var faultKinds = []FaultKind{Stockout, Quota, Unfilled, NeverJoins, NeverReady, Crash, Interrupt, Unreadable, Timeouts, WrongIDs}
+
+// Workload is a controller that keeps a number of like pods running.
+type Workload struct {
+	// Template is any of its pods. Only its namespace and its controller are read.
+	Template *corev1.Pod
+	// NewPod makes pod number n, with any claims and volumes that come with it.
+	NewPod func(n int) (*corev1.Pod, []runtime.Object)
+	// Pods are those of the scenario's objects that are the workload's.
+	Pods []*corev1.Pod
+	// Changes are in order of time.
+	Changes []Change
+}
+
+// Change sets a workload's replicas.
+type Change struct {
+	At       time.Duration
+	Replicas int
+}
+
+// length is the time of the last event that the scenario names.
+func (s *Scenario) length() (last time.Duration) {
+	for _, w := range s.Workloads {
+		if n := len(w.Changes); n > 0 {
+			last = max(last, w.Changes[n-1].At)
+		}
+	}
+	for _, g := range s.Groups {
+		for _, f := range g.Faults {
+			if last = max(last, f.From); f.To != always {
+				last = max(last, f.To)
+			}
+		}
+	}
+	for _, at := range s.Restarts {
+		last = max(last, at)
+	}
+	return last
+}

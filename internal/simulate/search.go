@@ -1,0 +1,64 @@
+package simulate
+
+import (
+	"slices"
+	"time"
+
+	"github.com/davit/davit/internal/plan"
+)
+
+const (
+	// searchPause is the least time after a search that found nothing. It is longer than the
+	// controller's, as searches are most of what a simulation of consolidation costs.
+	searchPause = 70 * time.Second
+	// nodesPerSearch is about how many nodes one search tries in rotation.
+	nodesPerSearch = 16
+)
+
+// search paces the search for consolidation steps.
+type search struct {
+	alarm
+	notBefore time.Duration
+	// fruitless counts the searches since the last full pass.
+	fruitless int
+}
+
+func (r *run) searchForStep() {
+	c := &r.controller
+	if c.proposal = plan.Propose(r.look(), r.variant.Plan); c.proposal != nil {
+		r.changed()
+		return
+	}
+	c.search.notBefore = r.now + searchPause
+	if c.search.fruitless++; c.search.fruitless <= len(r.nodes)/nodesPerSearch {
+		r.ring(&c.search.alarm, c.search.notBefore, r.searchForStep)
+	} else if at := r.nextChance(); at != always {
+		r.ring(&c.search.alarm, at, r.searchForStep)
+	}
+}
+
+// nextChance is when time alone could next give a search something new: a node grows old enough
+// to be replaced, or a window opens.
+func (r *run) nextChance() time.Duration {
+	next := always
+	for _, n := range r.nodes {
+		if n.machine == nil {
+			continue
+		}
+		settings, _ := n.machine.group.Options.Over(r.variant.Plan.Group) // the planner warns of bad options
+		if ripe := n.readySince + settings.ScaleDownUnneededTime + 2*r.variant.ScanInterval; ripe > r.now {
+			next = min(next, ripe)
+		}
+	}
+	windows := r.variant.Plan.Consolidation.Windows
+	closed := func(at time.Duration) bool {
+		return len(windows) > 0 && !slices.ContainsFunc(windows, func(w plan.Window) bool { return w.Contains(r.Start.Add(at)) })
+	}
+	if at := roundUp(r.now, time.Minute); closed(r.now) {
+		for at < next && closed(at) {
+			at += time.Minute
+		}
+		next = min(next, at)
+	}
+	return next
+}
