@@ -179,7 +179,7 @@ func (c *chooser) restricted(r restriction) *Problem {
 			case r.shunned[k]:
 				most[k] = 0
 			default:
-				possible = possible || fitting(item.Size, kind.Room, most[k]) > 0
+				possible = possible || Fitting(item.Size, kind.Room, most[k]) > 0
 			}
 		}
 		if possible {

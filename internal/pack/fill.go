@@ -60,7 +60,7 @@ func (s *solver) fill(kind int, values []float64, left []int) (load []Portion, v
 		}
 		o := &offers[best]
 		item := &s.Items[o.item]
-		n := min(o.most, max(1, fitting(item.Size, room, math.MaxInt32)/2))
+		n := min(o.most, max(1, Fitting(item.Size, room, math.MaxInt32)/2))
 		for d, size := range item.Size {
 			room[d] -= size * int64(n)
 		}
@@ -170,7 +170,7 @@ func (q *search) relaxed(j int, used []float64) (value float64) {
 	for ; j < len(q.offers) && space > 1e-12; j++ {
 		o := &q.offers[j]
 		size := q.Items[o.item].Size
-		n := min(float64(fitting(size, q.room, o.most)), space/o.weight)
+		n := min(float64(Fitting(size, q.room, o.most)), space/o.weight)
 		value, space = value+n*o.value, space-n*o.weight
 		for d := range used {
 			used[d] += n * float64(size[d])
@@ -218,7 +218,7 @@ func (q *search) mostOf(j int) int {
 			}
 		}
 	}
-	return fitting(item.Size, q.room, q.offers[j].most)
+	return Fitting(item.Size, q.room, q.offers[j].most)
 }
 
 func (q *search) take(j, n int) {

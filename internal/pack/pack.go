@@ -113,7 +113,7 @@ func newSolver(p *Problem, effort Effort) *solver {
 		most := make([]int, len(p.Items))
 		for i := range p.Items {
 			if item := &p.Items[i]; item.Count > 0 && item.Most[k] > 0 {
-				most[i] = fitting(item.Size, kind.Room, item.Most[k])
+				most[i] = Fitting(item.Size, kind.Room, item.Most[k])
 			}
 		}
 		s.most = append(s.most, most)
@@ -159,8 +159,8 @@ func (s *solver) solve() Solution {
 	return s.solution(best)
 }
 
-// fitting is how many of a size fit the room, up to most.
-func fitting(size, room []int64, most int) int {
+// Fitting is how many of a size fit the room, up to most.
+func Fitting(size, room []int64, most int) int {
 	for d, want := range size {
 		if want > 0 && float64(want)*float64(most) > float64(room[d]) {
 			most = int(max(0, room[d]) / want)

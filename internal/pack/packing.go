@@ -57,7 +57,9 @@ func clip(load []Portion, left []int) []Portion {
 }
 
 // penalty is the cost of leaving out one pod: far more than any bin.
-func (s *solver) penalty(item int) float64 { return 50 * float64(int(1)<<(3*min(s.Items[item].Rank, 4))) }
+func (s *solver) penalty(item int) float64 {
+	return 50 * float64(int(1)<<(3*min(s.Items[item].Rank, 4)))
+}
 
 func (s *solver) objective(p *packing) (total float64) {
 	for _, b := range p.bins {
@@ -114,7 +116,7 @@ func (s *solver) cheapestFor(load []Portion, limits []float64) int {
 	s.effort -= Effort(3 * (len(s.kinds) + len(load)))
 	best := -1
 	for _, k := range s.kinds {
-		if (best < 0 || s.price[k] < s.price[best]) && fitting(total, s.Kinds[k].Room, 1) == 1 &&
+		if (best < 0 || s.price[k] < s.price[best]) && Fitting(total, s.Kinds[k].Room, 1) == 1 &&
 			!slices.ContainsFunc(load, func(part Portion) bool { return part.Count > s.most[k][part.Item] }) &&
 			affordable(&s.Kinds[k], limits) > 0 {
 			best = k

@@ -42,10 +42,14 @@ func NewSpreading(nodes, least, most int) Spreading {
 // defaultSkew is the maxSkew of the scheduler's built-in constraint over hosts.
 const defaultSkew = 3
 
-func (s Spreading) crowding(siblings int) int { return int(float64(siblings)*s.weight + defaultSkew - 0.5) }
+func (s Spreading) crowding(siblings int) int {
+	return int(float64(siblings)*s.weight + defaultSkew - 0.5)
+}
 
 // Score is for a node with so many siblings, with the plugin's weight applied.
-func (s Spreading) Score(siblings int) int { return 2 * (100 * (s.most + s.least - s.crowding(siblings)) / s.most) }
+func (s Spreading) Score(siblings int) int {
+	return 2 * (100 * (s.most + s.least - s.crowding(siblings)) / s.most)
+}
 
 // Sample is how many feasible nodes the scheduler scores in a cluster of this size.
 func Sample(nodes int) int { return min(nodes, max(100, nodes*max(5, 50-nodes/125)/100)) }

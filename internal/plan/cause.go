@@ -1,0 +1,79 @@
+package plan
+
+// Cause is the kind of a reason. Causes label metrics, so their spelling is fixed.
+type Cause string
+
+// Why a group grows.
+const (
+	PendingPods  Cause = "PendingPods"
+	BelowMinimum Cause = "BelowMinimum"
+	KeepHeadroom Cause = "Headroom"
+	Replacement  Cause = "Replacement"
+)
+
+// Why a group cannot take a pod, besides the names of fit's codes.
+const (
+	NoGroups         Cause = "NoGroups"
+	GroupUnreadable  Cause = "GroupUnreadable"
+	GroupUnhealthy   Cause = "GroupUnhealthy"
+	GroupBusy        Cause = "GroupBusy"
+	GroupInBackoff   Cause = "Backoff"
+	NoTemplate       Cause = "NoTemplate"
+	DaemonsTooLarge  Cause = "DaemonSetsTooLarge"
+	MaxSize          Cause = "MaxSize"
+	MaxNodesTotal    Cause = "MaxNodesTotal"
+	MaxNodesAtOnce   Cause = "MaxNodesPerScaleUp"
+	CoresLimit       Cause = "CpuResourceLimit"
+	MemoryLimit      Cause = "MemoryResourceLimit"
+	GPULimit         Cause = "GpuResourceLimit"
+	NotChosen        Cause = "NotChosen"
+	ClusterUnhealthy Cause = "ClusterUnhealthy"
+	NoReadyNodes     Cause = "NoReadyNodes"
+)
+
+// Why a pod is ignored or postponed.
+const (
+	Expendable     Cause = "Expendable"
+	OtherScheduler Cause = "OtherScheduler"
+	NoVerdict      Cause = "NoVerdict"
+	Nominated      Cause = "Nominated"
+	TooYoung       Cause = "TooYoung"
+	Gathering      Cause = "Gathering"
+	NextWave       Cause = "NextWave"
+)
+
+// Why a machine goes.
+const (
+	Empty         Cause = "empty"
+	Underutilized Cause = "underutilized"
+	Unready       Cause = "unready"
+	Consolidated  Cause = "consolidated"
+	FailedLaunch  Cause = "failedLaunch"
+	Unregistered  Cause = "unregistered"
+	Unfilled      Cause = "unfilled"
+)
+
+// Why a node stays. GroupUnreadable, GroupBusy, ClusterUnhealthy, CoresLimit, MemoryLimit and
+// GPULimit apply here too.
+const (
+	ScaleDownOff    Cause = "ScaleDownOff"
+	OptedOut        Cause = "OptedOut"
+	UnreadyKept     Cause = "UnreadyRemovalOff"
+	Unmanaged       Cause = "Unmanaged"
+	Starting        Cause = "Starting"
+	UnneededTimer   Cause = "UnneededTimer"
+	UnreadyTimer    Cause = "UnreadyTimer"
+	MinSize         Cause = "MinSize"
+	RemovalCap      Cause = "RemovalCap"
+	ZeroOrMax       Cause = "ZeroOrMax"
+	BeingRemoved    Cause = "BeingRemoved"
+	TooFull         Cause = "TooFull"
+	RecentlyFailed  Cause = "RecentlyFailed"
+	NoRoom          Cause = "NoRoom"
+	PodBlocks       Cause = "PodBlocks"
+	BudgetBlocks    Cause = "BudgetBlocks"
+	AwaitsPod       Cause = "OnCompletionPod"
+	Wanted          Cause = "Wanted"
+	Cooldown        Cause = "Cooldown"
+	ProviderRefuses Cause = "ProviderRefuses"
+)
