@@ -70,7 +70,7 @@ func (p *planner) classify(n *Node) {
 	case n.Awaits == "":
 		if n.State = StateReady; !arrived {
 			arrivedAt, arrived = p.Now, true
-			if p.Memory == nil {
+			if p.last.arrived == nil {
 				_, arrivedAt = n.Condition(corev1.NodeReady)
 			}
 		}

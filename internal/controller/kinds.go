@@ -1,0 +1,77 @@
+package controller
+
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/davit/davit/internal/plan"
+)
+
+type object interface {
+	runtime.Object
+	metav1.Object
+}
+
+// kind is a resource that davit reads.
+type kind struct {
+	group, resource string
+	example         object
+	// namespace and fields narrow what is read.
+	namespace, fields string
+	// without says what its absence costs. A kind without it is required.
+	without string
+}
+
+var nodeKind = kind{resource: "nodes", example: &corev1.Node{}}
+
+const unfinished = "status.phase!=Succeeded,status.phase!=Failed"
+
+func kinds(config *Config) []kind {
+	all := []kind{
+		{resource: "pods", example: &corev1.Pod{}, fields: unfinished},
+		nodeKind,
+		{resource: "namespaces", example: &corev1.Namespace{}},
+		{resource: "replicationcontrollers", example: &corev1.ReplicationController{}},
+		{resource: "persistentvolumes", example: &corev1.PersistentVolume{}},
+		{resource: "persistentvolumeclaims", example: &corev1.PersistentVolumeClaim{}},
+		{resource: "limitranges", example: &corev1.LimitRange{}, without: "default requests are missed for a DaemonSet that has no pod yet"},
+		{group: "apps", resource: "daemonsets", example: &appsv1.DaemonSet{}},
+		{group: "apps", resource: "replicasets", example: &appsv1.ReplicaSet{}},
+		{group: "apps", resource: "statefulsets", example: &appsv1.StatefulSet{}},
+		{group: "batch", resource: "jobs", example: &batchv1.Job{}},
+		{group: "policy", resource: "poddisruptionbudgets", example: &policyv1.PodDisruptionBudget{}},
+		{group: storagev1.GroupName, resource: "storageclasses", example: &storagev1.StorageClass{}},
+		{group: storagev1.GroupName, resource: "csinodes", example: &storagev1.CSINode{}},
+		{group: storagev1.GroupName, resource: "csidrivers", example: &storagev1.CSIDriver{}},
+		{group: storagev1.GroupName, resource: "csistoragecapacities", example: &storagev1.CSIStorageCapacity{}},
+		{group: storagev1.GroupName, resource: "volumeattachments", example: &storagev1.VolumeAttachment{},
+			without: "volumes that are still detaching do not count against attach limits"},
+	}
+	for _, e := range config.Plan.Grow.Expanders {
+		if e == plan.PriorityExpander {
+			all = append(all, kind{resource: "configmaps", example: &corev1.ConfigMap{}, namespace: config.Namespace, fields: "metadata.name=" + plan.PriorityConfigMap})
+		}
+	}
+	return all
+}
+
+func (k *kind) client(c kubernetes.Interface) rest.Interface {
+	switch k.group {
+	case "apps":
+		return c.AppsV1().RESTClient()
+	case "batch":
+		return c.BatchV1().RESTClient()
+	case "policy":
+		return c.PolicyV1().RESTClient()
+	case storagev1.GroupName:
+		return c.StorageV1().RESTClient()
+	}
+	return c.CoreV1().RESTClient()
+}

@@ -1,0 +1,68 @@
+package controller
+
+import (
+	"time"
+
+	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/plan"
+)
+
+// Observer is told what the controller decides and does. Its methods are called from several
+// goroutines, on the critical path: they must not block.
+type Observer interface {
+	Planned(Pass)
+	Acted(Action)
+}
+
+// Pass is one turn of the loop.
+type Pass struct {
+	// Input and Plan never change, and may be kept. Plan is nil if Err is set.
+	Input plan.Input
+	Plan  *plan.Plan
+	// Err is why nothing could be planned, such as a broken watch.
+	Err error
+	// CloudErr is why the provider's last list of groups failed.
+	CloudErr error
+	// Waited is the pause before the pass, Took the time spent planning, and Refresh the length of
+	// the provider's last full read.
+	Waited, Took, Refresh time.Duration
+}
+
+// ActionKind says what was done.
+type ActionKind string
+
+// The kinds of action. A dry run reports Grew, Repaired and RemovalBegan, once each, and does nothing.
+const (
+	// Grew has ScaleUp.
+	Grew ActionKind = "scaleUp"
+	// Repaired has Repair.
+	Repaired ActionKind = "repair"
+	// RemovalBegan has Removal. Exactly one Removed follows it.
+	RemovalBegan ActionKind = "drain"
+	// Evicted has Removal and Pod.
+	Evicted ActionKind = "evict"
+	// Removed has Removal. With an error, the node stays.
+	Removed ActionKind = "scaleDown"
+	// Released has Release.
+	Released ActionKind = "release"
+	// Scheduled has Pod, which was unschedulable for Waited and now has a node.
+	Scheduled ActionKind = "scheduled"
+)
+
+// Action is something that the controller did, or tried to.
+type Action struct {
+	Kind ActionKind
+	Time time.Time
+	// Err is set if it failed.
+	Err    error
+	DryRun bool
+
+	// Group is the group concerned, as the plan saw it. It is nil for Released and Scheduled.
+	Group   *plan.Group
+	ScaleUp *plan.ScaleUp
+	Repair  *plan.Repair
+	Removal *plan.Removal
+	Release *plan.Release
+	Pod     *cluster.Pod
+	Waited  time.Duration
+}

@@ -1,0 +1,92 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+)
+
+// Permission is one thing that the controller's role must, or had better, allow.
+type Permission struct {
+	Group, Resource, Subresource, Namespace, Verb string
+	// Optional ones can be done without, at this Cost.
+	Optional bool
+	Cost     string
+}
+
+func (p Permission) String() string {
+	return p.Verb + " " + path.Join(strings.TrimSuffix(p.Resource+"."+p.Group, "."), p.Subresource)
+}
+
+// Permissions lists what the controller uses with this configuration.
+func Permissions(config Config) []Permission {
+	all := slices.Concat(reading(&config, "list"), reading(&config, "watch"))
+	if config.DryRun {
+		return all
+	}
+	all = append(all, Permission{Resource: "nodes", Verb: "get"}, Permission{Resource: "nodes", Verb: "update"},
+		Permission{Resource: "pods", Subresource: "eviction", Verb: "create"})
+	if config.Plan.Grow.Hints {
+		all = append(all, Permission{Resource: "pods", Verb: "get"}, Permission{Resource: "pods", Subresource: "status", Verb: "update"})
+	}
+	return all
+}
+
+func reading(config *Config, verb string) (all []Permission) {
+	for _, k := range kinds(config) {
+		all = append(all, Permission{Group: k.group, Resource: k.resource, Namespace: k.namespace, Verb: verb, Optional: k.without != "", Cost: k.without})
+	}
+	return all
+}
+
+// Missing asks the API server which of the permissions the client lacks.
+func Missing(ctx context.Context, client kubernetes.Interface, permissions []Permission) (missing []Permission, err error) {
+	allowed := make([]bool, len(permissions))
+	var asks errgroup.Group
+	asks.SetLimit(8)
+	for i, p := range permissions {
+		asks.Go(func() error {
+			review, err := client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
+				Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
+					Group: p.Group, Resource: p.Resource, Subresource: p.Subresource, Namespace: p.Namespace, Verb: p.Verb}}}, metav1.CreateOptions{})
+			allowed[i] = err == nil && review.Status.Allowed
+			return err
+		})
+	}
+	if err := asks.Wait(); err != nil {
+		return nil, fmt.Errorf("checking permissions: %w", err)
+	}
+	for i, p := range permissions {
+		if !allowed[i] {
+			missing = append(missing, p)
+		}
+	}
+	return missing, nil
+}
+
+// readable returns the kinds that may be read, and says what the absence of the others costs.
+func readable(config *Config, missing []Permission) ([]kind, error) {
+	var required []string
+	for _, p := range missing {
+		if !p.Optional {
+			required = append(required, p.String())
+		}
+	}
+	if len(required) > 0 {
+		return nil, fmt.Errorf("the role does not allow: %s", strings.Join(required, ", "))
+	}
+	return slices.DeleteFunc(kinds(config), func(k kind) bool {
+		denied := slices.ContainsFunc(missing, func(p Permission) bool { return p.Resource == k.resource })
+		if denied {
+			config.Log.Info("The role may not read "+k.resource, "cost", k.without)
+		}
+		return denied
+	}), nil
+}

@@ -1,0 +1,130 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/davit/davit/internal/cluster"
+)
+
+// pageSize keeps a page of pods to a few megabytes.
+const pageSize = 1000
+
+var errLoading = errors.New("still loading")
+
+// feed streams one kind into a sink. An informer would keep every object whole, and hold a whole
+// list in memory before passing any of it on; a feed hands over each page and keeps only names.
+type feed struct {
+	kind
+	source *cache.ListWatch
+	sink   func(o object, present bool)
+	// seen holds the number of the list that each object was last part of.
+	seen  map[cluster.Name]uint32
+	lists uint32
+
+	trouble atomic.Pointer[error]
+	// recovered is called when the feed is current again.
+	recovered func()
+}
+
+func newFeed(client kubernetes.Interface, k kind, sink func(object, bool), recovered func()) *feed {
+	f := &feed{kind: k, sink: sink, seen: map[cluster.Name]uint32{}, recovered: recovered,
+		source: cache.NewFilteredListWatchFromClient(k.client(client), k.resource, k.namespace, func(o *metav1.ListOptions) { o.FieldSelector = k.fields })}
+	f.trouble.Store(&errLoading)
+	return f
+}
+
+// err says why what the feed has delivered cannot be relied on, or is nil.
+func (f *feed) err() error {
+	if err := f.trouble.Load(); err != nil {
+		return fmt.Errorf("watching %s: %w", f.resource, *err)
+	}
+	return nil
+}
+
+func (f *feed) run(ctx context.Context) {
+	source := cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{ListWithContextFunc: f.list, WatchFuncWithContext: f.watch}, f)
+	cache.NewReflectorWithOptions(source, f.example, f, cache.ReflectorOptions{Name: f.resource}).RunWithContext(ctx)
+}
+
+// list delivers every object, and gives the reflector only the version to watch from.
+func (f *feed) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+	f.trouble.CompareAndSwap(nil, &errLoading)
+	f.lists++
+	for options := (metav1.ListOptions{Limit: pageSize}); ; {
+		page, err := f.source.ListWithContext(ctx, options)
+		if err == nil {
+			err = meta.EachListItemWithAlloc(page, func(o runtime.Object) error { return f.Add(o) })
+		}
+		if err != nil {
+			f.trouble.Store(&err)
+			return nil, err
+		}
+		info := page.(metav1.ListInterface)
+		if options.Continue = info.GetContinue(); options.Continue == "" {
+			f.sweep()
+			return &metav1.List{ListMeta: metav1.ListMeta{ResourceVersion: info.GetResourceVersion()}}, nil
+		}
+	}
+}
+
+// sweep deletes what went away while nobody was watching.
+func (f *feed) sweep() {
+	for name, list := range f.seen {
+		if list != f.lists {
+			gone := f.example.DeepCopyObject().(object)
+			gone.SetNamespace(name.Namespace)
+			gone.SetName(name.Name)
+			_ = f.Delete(gone)
+		}
+	}
+}
+
+func (f *feed) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	w, err := f.source.WatchWithContext(ctx, options)
+	if err != nil {
+		f.trouble.Store(&err)
+		return nil, err
+	}
+	if f.trouble.Swap(nil) != nil {
+		f.recovered()
+	}
+	// A watch can be accepted and then fail, as when its version is too old after an outage.
+	return watch.Filter(w, func(e watch.Event) (watch.Event, bool) {
+		if e.Type == watch.Error {
+			f.trouble.Store(&errLoading)
+		}
+		return e, true
+	}), nil
+}
+
+// The rest makes a feed the reflector's store.
+
+func (f *feed) Add(item any) error {
+	o := item.(object)
+	o.SetManagedFields(nil)
+	f.seen[cluster.Name{Namespace: o.GetNamespace(), Name: o.GetName()}] = f.lists
+	f.sink(o, true)
+	return nil
+}
+
+func (f *feed) Delete(item any) error {
+	o := item.(object)
+	delete(f.seen, cluster.Name{Namespace: o.GetNamespace(), Name: o.GetName()})
+	f.sink(o, false)
+	return nil
+}
+
+func (f *feed) Update(item any) error                 { return f.Add(item) }
+func (f *feed) Replace([]any, string) error           { return nil }
+func (f *feed) Resync() error                         { return nil }
+func (f *feed) IsWatchListSemanticsUnSupported() bool { return true }
