@@ -1,0 +1,43 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/davit/davit/internal/controller"
+	"github.com/davit/davit/internal/flags"
+)
+
+func hintsCommand(p *program) *cobra.Command {
+	sweep := &cobra.Command{
+		Use:   "sweep",
+		Short: "Release the nodes and pods that --placement-hints left marked",
+		Long: `Release the nodes and pods that --placement-hints left marked.
+
+davit does this when it starts and when it stops. Run it by hand if davit was killed and will not
+run again, such as on the way back to Cluster Autoscaler.`,
+		Args: noArguments,
+	}
+	set := flags.AddOnly(sweep.Flags(), flags.Connection)
+	sweep.RunE = func(cmd *cobra.Command, _ []string) error {
+		s, err := p.settings(cmd, set)
+		if err != nil {
+			return err
+		}
+		client, err := kubeClient(s)
+		if err != nil {
+			return err
+		}
+		released, err := controller.SweepHints(cmd.Context(), client)
+		if err != nil {
+			return err
+		}
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Released: %d\n", released)
+		return err
+	}
+	hints := &cobra.Command{Use: "hints", Short: "Clean up after placement hints", Args: noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	hints.AddCommand(sweep)
+	return hints
+}

@@ -1,0 +1,91 @@
+package doctor
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/plan"
+)
+
+func checkIDs(p *plan.Plan) (findings []Finding) {
+	const idFix = "A Node's spec.providerID must equal its instance's id. Check the kubelet's --provider-id, and that the cloud controller manager runs."
+	managed := 0
+	var nameless []string
+	owners := map[string]string{}
+	for _, n := range p.Nodes {
+		id := n.Object.Spec.ProviderID
+		if n.Group != nil {
+			managed++
+		}
+		if id == "" {
+			nameless = append(nameless, n.Name)
+		} else if other := owners[id]; other != "" {
+			findings = append(findings, Finding{Failure, fmt.Sprintf("nodes %s and %s have the same provider id, %q", other, n.Name, id),
+				"Delete the Node that is stale."})
+		}
+		owners[id] = n.Name
+	}
+	for _, g := range p.Groups {
+		if strays := g.Counts.Unregistered + g.Counts.LongUnregistered; g.Mismatch != "" {
+			findings = append(findings, Finding{Failure, "group " + g.ID + ": " + g.Mismatch, idFix})
+		} else if strays > 0 {
+			findings = append(findings, Finding{Warning,
+				fmt.Sprintf("group %s has machines that match no node (%d); davit deletes them after %v", g.ID, strays, g.Settings.MaxNodeProvisionTime),
+				"Nothing, if they are booting. If they belong to another cluster, leave the group out. " + idFix})
+		}
+	}
+	if len(nameless) > 0 {
+		findings = append(findings, Finding{Warning, "nodes with no provider id are never removed: " + some(nameless), "Nothing, if they are in no group. " + idFix})
+	}
+	return orOK(findings, "every machine matches a node (in a group: %d, unmanaged: %d)", managed, len(p.Nodes)-managed)
+}
+
+func checkPrices(p *plan.Plan, file plan.Prices) (findings []Finding) {
+	var guessed []string
+	unused := maps.Clone(file.Groups)
+	for _, g := range p.Groups {
+		if delete(unused, g.ID); g.PriceSource == plan.EstimatedPrice {
+			guessed = append(guessed, g.ID)
+		}
+	}
+	if len(guessed) > 0 {
+		findings = append(findings, Finding{Warning, "prices are estimated from the size of the machine for " + some(guessed),
+			"Give them in --price-file, or let the cloud role read the price list."})
+	}
+	if len(unused) > 0 {
+		findings = append(findings, Finding{Warning, "--price-file names groups that do not exist: " + some(slices.Sorted(maps.Keys(unused))),
+			"Spell them as davit plan shows them."})
+	}
+	return orOK(findings, "no price is a guess")
+}
+
+func checkCluster(in plan.Input, p *plan.Plan, settings plan.Settings) (findings []Finding) {
+	if c := p.Health.Counts; !p.Health.Healthy {
+		findings = append(findings, Finding{Failure, fmt.Sprintf("%d of %d nodes are unready, so davit would not scale", c.Unready, c.Registered),
+			"Repair those nodes, or raise --max-total-unready-percentage or --ok-total-unready-count."})
+	}
+	if err := in.Priorities.Err; err != nil {
+		findings = append(findings, Finding{Warning, fmt.Sprintf("ConfigMap %s is invalid: %v", plan.PriorityConfigMap, err),
+			`Its key "priorities" maps whole numbers to lists of regular expressions.`})
+	}
+	var held []string
+	for _, n := range p.Nodes {
+		if n.Taint(cluster.HoldTaint) != nil {
+			held = append(held, n.Name)
+		}
+	}
+	if len(held) > 0 && !settings.Grow.Hints {
+		findings = append(findings, Finding{Warning, fmt.Sprintf("nodes have the taint %s, but --placement-hints is off: %s", cluster.HoldTaint, some(held)),
+			"Run davit hints sweep, and take the taint out of the groups' launch configuration."})
+	}
+	for _, warning := range p.Warnings {
+		// The other sections say more of a group's faults.
+		if !strings.HasPrefix(warning, "group ") && (in.Priorities.Err == nil || !strings.HasPrefix(warning, "priority expander:")) {
+			findings = append(findings, Finding{Warning, warning, "Correct the object or the flag that it names."})
+		}
+	}
+	return orOK(findings, "%d of %d nodes are ready, and the planner has no warning", p.Health.Counts.Ready, p.Health.Counts.Registered)
+}

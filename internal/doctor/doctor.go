@@ -1,0 +1,145 @@
+// Package doctor checks a set-up before or while davit runs on it, and says how to fix each fault.
+// It only reads.
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/davit/davit/internal/controller"
+	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/provider"
+)
+
+// Patient is the set-up to examine.
+type Patient struct {
+	// Config is the controller's, without a provider.
+	Config       controller.Config
+	ProviderName string
+	// Open builds the provider, read-only.
+	Open func(context.Context) (provider.Provider, error)
+	// Notices are about flags that have no effect.
+	Notices []string
+	// Lease and StatusName are empty if davit would not write them.
+	Lease, StatusName string
+}
+
+// Severity says how much a finding matters.
+type Severity string
+
+// The severities, as they are printed.
+const (
+	OK Severity = "ok"
+	// Warning costs a feature or some money.
+	Warning Severity = "warn"
+	// Failure keeps davit, or one group, from working.
+	Failure Severity = "FAIL"
+	// Omitted is a check that an earlier failure ruled out.
+	Omitted Severity = "-"
+)
+
+// Finding is the result of one check.
+type Finding struct {
+	Severity  Severity
+	Text, Fix string
+}
+
+// Section is the findings on one topic.
+type Section struct {
+	Title    string
+	Findings []Finding
+}
+
+// Each step has a limit, so that a server that hangs is a finding too.
+const (
+	callLimit = time.Minute
+	lookLimit = 5 * time.Minute
+)
+
+// Examine runs every check that the earlier ones leave possible.
+func Examine(ctx context.Context, patient Patient) []Section {
+	config := patient.Config
+	access, readable := checkAccess(ctx, patient)
+	life, end := context.WithCancel(ctx)
+	defer end()
+	cloud, groups := checkProvider(life, end, patient)
+	if closer, ok := cloud.(io.Closer); ok {
+		defer closer.Close()
+	}
+	sections := []Section{{"Flags", checkFlags(patient.Notices)}, {"Permissions", access}, {"Provider", groups}}
+	if !readable || cloud == nil {
+		return append(sections, Section{"Templates and instance ids", []Finding{{Severity: Omitted, Text: "not checked, because of the failures above"}}})
+	}
+	look, cancel := context.WithTimeout(ctx, lookLimit)
+	defer cancel()
+	config.Provider, config.DryRun = cloud, true
+	in, err := controller.Look(look, config)
+	if err != nil {
+		return append(sections, Section{"Cluster", []Finding{{Failure, "cannot read the cluster: " + err.Error(), "Check that the API server is healthy, and try again."}}})
+	}
+	p := plan.Make(in, config.Plan)
+	return append(sections, Section{"Templates", checkTemplates(p)}, Section{"Instance ids", checkIDs(p)},
+		Section{"Prices", checkPrices(p, config.Plan.Prices)}, Section{"Cluster", checkCluster(in, p, config.Plan)})
+}
+
+func checkFlags(notices []string) (findings []Finding) {
+	for _, notice := range notices {
+		fix := "Remove the flag, unless you keep it for the way back to Cluster Autoscaler."
+		if strings.HasPrefix(notice, "--scheduler-config-file") {
+			fix = "No pod is stranded by this, but pods may be packed otherwise than planned; --placement-hints narrows the gap."
+		} else if strings.Contains(notice, "has no effect without") {
+			fix = "Add the one, or remove the other."
+		}
+		findings = append(findings, Finding{Warning, notice, fix})
+	}
+	return orOK(findings, "every flag is valid and has its effect")
+}
+
+func orOK(findings []Finding, format string, a ...any) []Finding {
+	if len(findings) > 0 {
+		return findings
+	}
+	return []Finding{{Severity: OK, Text: fmt.Sprintf(format, a...)}}
+}
+
+// some names the first few, and counts the rest.
+func some(names []string) string {
+	const shown = 3
+	if len(names) <= shown {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+}
+
+// Write prints the findings, and returns how many are failures.
+func Write(w io.Writer, sections []Section) (failed int, err error) {
+	var b strings.Builder
+	counts := map[Severity]int{}
+	for _, section := range sections {
+		fmt.Fprintln(&b, section.Title)
+		for _, f := range section.Findings {
+			counts[f.Severity]++
+			fmt.Fprintf(&b, "  %-4s  %s\n", f.Severity, printable(f.Text))
+			if f.Fix != "" {
+				fmt.Fprintf(&b, "        Fix: %s\n", printable(f.Fix))
+			}
+		}
+	}
+	fmt.Fprintf(&b, "\nFailures: %d. Warnings: %d.\n", counts[Failure], counts[Warning])
+	_, err = io.WriteString(w, b.String())
+	return counts[Failure], err
+}
+
+// printable keeps a server's text from steering the terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, text)
+}

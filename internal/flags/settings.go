@@ -1,0 +1,181 @@
+package flags
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/davit/davit/internal/controller"
+	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/telemetry"
+	"github.com/davit/davit/provider"
+)
+
+// Settings are what the flags come to. Each part of davit is handed only its own field.
+type Settings struct {
+	Plan         plan.Settings
+	Drain        controller.DrainSettings
+	ScanInterval time.Duration
+	// Namespace holds the lease and the ConfigMaps.
+	Namespace string
+	DryRun    bool
+
+	// CloudProvider is empty unless it was given.
+	CloudProvider string
+	// Provider lacks Kube, Log and ReadOnly.
+	Provider provider.Config
+	Kube     Kube
+	Election Election
+	Expander GRPCExpander
+
+	Telemetry telemetry.Settings
+	Logging   telemetry.LogSettings
+	Dashboard bool
+
+	// Notices name the flags that were given and have no effect.
+	Notices []string
+
+	priorityBands              []controller.Band
+	schedulerConfig, priceFile string
+}
+
+// Kube says how to reach the API server.
+type Kube struct {
+	Server, Kubeconfig, Context string
+	// As is a user to impersonate. Only davit doctor sets it.
+	As          string
+	ContentType string
+	QPS         float64
+	Burst       int
+}
+
+// Election describes the lease that the leader holds.
+type Election struct {
+	Enabled                                   bool
+	Lease                                     string
+	LeaseDuration, RenewDeadline, RetryPeriod time.Duration
+}
+
+// GRPCExpander locates the gRPC expander's server. It is empty unless that expander is in use.
+type GRPCExpander struct{ URL, Cert string }
+
+func defaults() *Settings {
+	return &Settings{
+		Plan: plan.Defaults(), Drain: controller.DefaultDrain(), ScanInterval: 10 * time.Second, Namespace: "kube-system",
+		Provider: provider.Config{UserAgent: "cluster-autoscaler"},
+		Kube:     Kube{ContentType: runtime.ContentTypeProtobuf, QPS: 1000, Burst: 2000},
+		Election: Election{Enabled: true, Lease: "cluster-autoscaler",
+			LeaseDuration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 2 * time.Second},
+		Telemetry: telemetry.DefaultSettings(), Logging: telemetry.DefaultLogSettings(),
+	}
+}
+
+func (s *Settings) notice(format string, a ...any) {
+	s.Notices = append(s.Notices, fmt.Sprintf(format, a...))
+}
+
+// judge answers a flag that writes no setting, given its last value.
+func (s *Settings) judge(r row, text string) error {
+	on, _ := strconv.ParseBool(text)
+	switch {
+	case r.class == moot:
+		s.notice("--%s has no effect: %s", r.name, r.meaning)
+	case r.class == always && !on:
+		s.notice("--%s=false has no effect: %s", r.name, r.meaning)
+	case r.class == refused && on:
+		return fmt.Errorf("--%s: davit does not support %s; remove the flag or set it to false", r.name, r.meaning)
+	case r.class == dormant && (on || r.kind != boolKind):
+		s.notice("--%s has no effect: davit does not support %s", r.name, r.meaning)
+	}
+	return nil
+}
+
+// finish settles what depends on more than one flag, or on a file.
+func (s *Settings) finish(given func(name string) bool) error {
+	s.Provider.Defaults = s.Plan.Group
+	s.Telemetry.MaxStartup = max(s.Telemetry.MaxStartup, s.Telemetry.MaxInactivity, s.Telemetry.MaxFailing)
+	if given("kube-client-qps") && !given("kube-client-burst") {
+		s.Kube.Burst = 10
+	}
+	s.noteIdleFlags(given)
+	return errors.Join(s.settleBands(given), s.settleExpander(), s.checkPairs(), s.readSchedulerConfig(),
+		readFile("price-file", s.priceFile, &s.Plan.Prices, parsePrices))
+}
+
+// noteIdleFlags finds flags whose feature is off.
+func (s *Settings) noteIdleFlags(given func(name string) bool) {
+	for _, feature := range []struct {
+		on    bool
+		needs string
+		flags []string
+	}{
+		{s.Plan.Consolidation.Enabled, "--consolidation", []string{"consolidation-min-saving", "consolidation-max-share", "consolidation-window"}},
+		{s.Plan.Balance.Enabled, "--balance-similar-node-groups", []string{"balancing-ignore-label", "balancing-label"}},
+		{s.Plan.Demand.Proactive, "--enable-proactive-scaleup", []string{"pod-injection-limit"}},
+		{slices.Contains(s.Plan.Grow.Expanders, plan.GRPCExpander), "--expander=grpc", []string{"grpc-expander-url", "grpc-expander-cert"}},
+		{!s.Logging.ToStderr, "--logtostderr=false", []string{"log-file"}},
+		{s.Logging.ToStderr || s.Logging.File != "", "--log-file", []string{"logtostderr"}},
+		{s.Plan.Shrink.Enabled || !s.Plan.Consolidation.Enabled, "--scale-down-enabled", []string{"consolidation"}},
+	} {
+		for _, name := range feature.flags {
+			if !feature.on && given(name) {
+				s.notice("--%s has no effect without %s", name, feature.needs)
+			}
+		}
+	}
+}
+
+func (s *Settings) settleBands(given func(name string) bool) error {
+	if len(s.priorityBands) == 0 {
+		return nil
+	}
+	if given("max-graceful-termination-sec") {
+		return errors.New("give either --drain-priority-config or --max-graceful-termination-sec, not both")
+	}
+	s.Drain.Bands, s.Drain.OrderedDaemons = s.priorityBands, true
+	return nil
+}
+
+func (s *Settings) settleExpander() error {
+	if !slices.Contains(s.Plan.Grow.Expanders, plan.GRPCExpander) {
+		s.Expander = GRPCExpander{}
+	} else if s.Expander.URL == "" || s.Expander.Cert == "" {
+		return errors.New("--expander=grpc needs --grpc-expander-url and --grpc-expander-cert")
+	}
+	return nil
+}
+
+func (s *Settings) checkPairs() error {
+	var errs []error
+	demand, balance, e := s.Plan.Demand, s.Plan.Balance, s.Election
+	for _, name := range demand.BypassedSchedulers {
+		if len(demand.AllowedSchedulers) > 0 && !slices.Contains(demand.AllowedSchedulers, name) {
+			errs = append(errs, fmt.Errorf("--allowed-scheduler-names must include %q, which is in --bypassed-scheduler-names", name))
+		}
+	}
+	if len(balance.OnlyLabels) > 0 && len(balance.IgnoredLabels) > 0 {
+		errs = append(errs, errors.New("give either --balancing-label or --balancing-ignore-label, not both"))
+	}
+	// A Lease holds its duration in whole seconds.
+	if e.Enabled && e.LeaseDuration.Truncate(time.Second) <= e.RenewDeadline {
+		errs = append(errs, errors.New("--leader-elect-lease-duration, in whole seconds, must be longer than --leader-elect-renew-deadline"))
+	}
+	if e.Enabled && e.RenewDeadline.Seconds() <= 1.2*e.RetryPeriod.Seconds() {
+		errs = append(errs, errors.New("--leader-elect-renew-deadline must be over 1.2 times --leader-elect-retry-period"))
+	}
+	return errors.Join(errs...)
+}
+
+func (s *Settings) readSchedulerConfig() error {
+	var config scheduler
+	err := readFile("scheduler-config-file", s.schedulerConfig, &config, parseScheduler)
+	s.Plan.Scheduler = config.settings
+	for _, what := range config.unmodelled {
+		s.notice("--scheduler-config-file: davit's model of the scheduler's scoring leaves out %s", what)
+	}
+	return err
+}

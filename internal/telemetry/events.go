@@ -1,0 +1,172 @@
+package telemetry
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/controller"
+	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/provider"
+)
+
+const (
+	normal  = corev1.EventTypeNormal
+	warning = corev1.EventTypeWarning
+	// timeoutCode is the code of a setback that no provider reported.
+	timeoutCode = "timeout"
+)
+
+func (e *events) onPod(pod *cluster.Pod, kind, reason, message string) {
+	e.record(subject{"Pod", pod.Namespace, pod.Name, pod.UID}, kind, reason, message)
+}
+
+func (e *events) onNode(node *cluster.Node, kind, reason, message string) {
+	e.record(subject{kind: "Node", name: node.Name, uid: node.Object.UID}, kind, reason, message)
+}
+
+func (e *events) onStatus(kind, reason, format string, a ...any) {
+	if e.config.WriteStatus {
+		e.record(subject{kind: configMapKind, namespace: e.config.Namespace, name: e.config.StatusName}, kind, reason, fmt.Sprintf(format, a...))
+	}
+}
+
+func (e *events) acted(a controller.Action) {
+	// A conflict only means that the plan was out of date; the next one will tell.
+	if a.Kind != controller.Removed && errors.Is(a.Err, provider.ErrConflict) {
+		return
+	}
+	switch a.Kind {
+	case controller.Grew:
+		e.grew(a)
+	case controller.Repaired:
+		e.repaired(a.Repair, a.Err)
+	case controller.RemovalBegan:
+		e.removalBegan(a.Removal)
+	case controller.Evicted:
+		if a.Err != nil {
+			e.onPod(a.Pod, warning, "ScaleDownFailed", "failed to delete pod for ScaleDown: "+a.Err.Error())
+		} else {
+			e.onPod(a.Pod, normal, "ScaleDown", "deleting pod for node scale down: "+a.Removal.Reason.Text)
+		}
+	case controller.Removed:
+		e.removed(a.Removal, a.Err)
+	case controller.Released:
+		node := subject{kind: "Node", name: a.Release.Node}
+		if a.Err != nil {
+			e.record(node, warning, "ClusterAutoscalerCleanup", "failed to remove the taint "+cluster.RemovalTaint+": "+a.Err.Error())
+		} else {
+			e.record(node, normal, "ClusterAutoscalerCleanup", "removed the taint "+cluster.RemovalTaint+": "+a.Release.Reason.Text)
+		}
+	}
+}
+
+func (e *events) grew(a controller.Action) {
+	up := a.ScaleUp
+	if a.Err != nil {
+		e.onStatus(warning, "FailedToScaleUpGroup", "Scale-up failed for group %s: %v", up.Group, a.Err)
+		return
+	}
+	e.onStatus(normal, "ScaledUpGroup", "Scale-up: group %s size set to %d instead of %d (max: %d): %s", up.Group, up.To, up.From, a.Group.Max, up.Reason.Text)
+	message := fmt.Sprintf("pod triggered scale-up: [{%s %d->%d (max: %d)}]", up.Group, up.From, up.To, a.Group.Max)
+	for _, pod := range up.Pods {
+		e.onPod(pod, normal, "TriggeredScaleUp", message)
+	}
+}
+
+func (e *events) repaired(r *plan.Repair, err error) {
+	switch {
+	case len(r.Machines) == 0 && err != nil:
+		e.onStatus(warning, "FailedToRevertScaleUp", "Failed to lower the target of group %s from %d to %d: %v", r.Group, r.From, r.To, err)
+	case len(r.Machines) == 0:
+	case err != nil:
+		e.onStatus(warning, "DeleteUnregisteredFailed", "Failed to remove %s from group %s: %v", machineIDs(r.Machines), r.Group, err)
+	default:
+		e.onStatus(normal, "DeleteUnregistered", "Removed unregistered %s from group %s: %s", machineIDs(r.Machines), r.Group, r.Reason.Text)
+	}
+}
+
+func (e *events) removalBegan(r *plan.Removal) {
+	e.onNode(r.Node, normal, "ScaleDown", fmt.Sprintf("marked the node as toBeDeleted/unschedulable (%s): %s", r.Reason.Code, r.Reason.Text))
+	if len(r.Pods) == 0 {
+		e.onStatus(normal, "ScaleDownEmpty", "Scale-down: removing empty node %q", r.Node.Name)
+	} else {
+		e.onStatus(normal, "ScaleDown", "Scale-down: removing node %s, pods to reschedule: %d: %s", r.Node.Name, len(r.Pods), r.Reason.Text)
+	}
+}
+
+func (e *events) removed(r *plan.Removal, err error) {
+	if err != nil {
+		e.onNode(r.Node, warning, "ScaleDownFailed", "failed to remove the node: "+err.Error())
+		return
+	}
+	e.onNode(r.Node, normal, "ScaleDown", "node removed by cluster autoscaler")
+	if len(r.Pods) == 0 {
+		e.onStatus(normal, "ScaleDownEmpty", "Scale-down: empty node %s removed", r.Node.Name)
+	} else {
+		e.onStatus(normal, "ScaleDown", "Scale-down: node %s removed with drain", r.Node.Name)
+	}
+}
+
+func (e *events) setback(s plan.Setback) {
+	if s.Code == timeoutCode {
+		e.onStatus(warning, "ScaleUpTimedOut", "Nodes added to group %s failed to register in time: %s", s.Group, s.Message)
+	} else {
+		e.onStatus(warning, "ScaleUpFailed", "Failed adding %d nodes to group %s due to %s: %s", s.Machines, s.Group, s.Code, s.Message)
+	}
+}
+
+// review reports what goes on being wrong, so the filter decides how often it is said.
+func (e *events) review(p *plan.Plan, unplaced []cohort) {
+	e.forget()
+	if !p.Health.Healthy {
+		e.onStatus(warning, "ClusterUnhealthy", "Cluster is unhealthy: too many nodes are unready")
+	}
+	if slices.ContainsFunc(unplaced, func(c cohort) bool { return c.has(plan.MaxNodesTotal) }) {
+		e.onStatus(warning, "MaxNodesTotalReached", "Max total nodes in cluster reached: %d", e.config.Plan.Limits.MaxNodes)
+	}
+	e.priorities(p)
+	const reason = "NotTriggerScaleUp"
+	for _, c := range unplaced {
+		message := ""
+		for _, pod := range c.pods {
+			about := subject{"Pod", pod.Namespace, pod.Name, pod.UID}
+			// A pod that finds the queue full gets its turn in a later review.
+			if len(e.pods) >= cap(e.pods)/2 {
+				return
+			}
+			if !e.due(eventKey{subject: about, reason: reason}) {
+				continue
+			}
+			if message == "" {
+				message = "pod didn't trigger scale-up: " + c.why()
+			}
+			e.record(about, normal, reason, message)
+		}
+	}
+}
+
+// priorities puts the priority expander's warnings on its ConfigMap.
+func (e *events) priorities(p *plan.Plan) {
+	about := subject{kind: configMapKind, namespace: e.config.Namespace, name: plan.PriorityConfigMap}
+	const unmatched = " matches no pattern"
+	for _, text := range p.Warnings {
+		if !strings.HasPrefix(text, "priority expander:") {
+			continue
+		}
+		if !strings.Contains(text, unmatched) {
+			e.record(about, warning, "PriorityConfigMapInvalid", text)
+			continue
+		}
+		e.record(about, warning, "PriorityConfigMapNotMatchedGroup", text)
+		for _, up := range p.ScaleUps {
+			if strings.Contains(text, "group "+up.Group+unmatched) {
+				e.record(about, warning, "PriorityConfigMapNoGroupMatched", "priority expander: no group with a priority could take the pods, so "+up.Group+" grows")
+			}
+		}
+	}
+}

@@ -1,0 +1,284 @@
+package telemetry
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/plan"
+)
+
+// gauges describes the latest pass when scraped, so a series ends with the thing that it is about.
+type gauges struct {
+	config  Config
+	latest  func() *view
+	leading func() bool
+}
+
+type gauge struct {
+	name, help string
+	labels     []string
+	when       presence
+	read       func(v *view, add adder)
+}
+
+// presence says when a gauge has series.
+type presence int
+
+const (
+	anyTime presence = iota
+	planned
+	perGroup
+)
+
+// adder adds to the series with these label values.
+type adder func(value float64, labels ...string)
+
+func (add adder) count(n int, labels ...string) { add(float64(n), labels...) }
+
+func (add adder) flag(on bool, labels ...string) {
+	if on {
+		add(1, labels...)
+	} else {
+		add(0, labels...)
+	}
+}
+
+// Describe implements [prometheus.Collector].
+func (g *gauges) Describe(out chan<- *prometheus.Desc) {
+	for _, row := range g.table() {
+		out <- prometheus.NewDesc(row.name, row.help, row.labels, nil)
+	}
+}
+
+// Collect implements [prometheus.Collector].
+func (g *gauges) Collect(out chan<- prometheus.Metric) {
+	v := g.latest()
+	for _, row := range g.table() {
+		if row.when != anyTime && v.Plan == nil || row.when == perGroup && !g.config.GroupMetrics {
+			continue
+		}
+		sums := map[[2]string]float64{}
+		row.read(v, func(value float64, labels ...string) {
+			var key [2]string
+			for i, label := range labels {
+				key[i] = labelValue(label)
+			}
+			sums[key] += value
+		})
+		desc := prometheus.NewDesc(row.name, row.help, row.labels, nil)
+		for key, sum := range sums {
+			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, sum, key[:len(row.labels)]...)
+		}
+	}
+}
+
+func (g *gauges) table() []gauge { return slices.Concat(g.stockGauges(), groupGauges(), g.ownGauges()) }
+
+func by(labels ...string) []string { return labels }
+
+func (g *gauges) stockGauges() []gauge {
+	limits := g.config.Plan.Limits
+	bounds := func(r plan.Range) func(*view, adder) {
+		return func(_ *view, add adder) { add(float64(r.Min), "minimum"); add(float64(r.Max), "maximum") }
+	}
+	return []gauge{
+		{stock + "cluster_safe_to_autoscale", "1 unless too many nodes are unready.", nil, planned, func(v *view, add adder) { add.flag(v.Plan.Health.Healthy) }},
+		{stock + "nodes_count", "Nodes that are ready, unready, notStarted, suspended, unregistered or longUnregistered.", by("state"), planned, nodeStates},
+		{stock + "node_groups_count", "Node groups, all of type autoscaled.", by("node_group_type"), planned, func(v *view, add adder) {
+			add.count(len(v.Plan.Groups), "autoscaled")
+			add(0, "autoprovisioned")
+		}},
+		{stock + "unschedulable_pods_count", "Pods that are unschedulable, scheduler_unprocessed, or injected (headroom and replicas not yet created).",
+			by("type"), planned, g.unschedulable},
+		{stock + "max_nodes_count", "The lower of --max-nodes-total and the sum of the groups' maximums.", nil, planned, g.maxNodes},
+		{stock + "cluster_cpu_current_cores", "Cores of all nodes.", nil, planned, func(v *view, add adder) { add(float64(v.Plan.Health.Cores)) }},
+		{stock + "cluster_memory_current_bytes", "Memory of all nodes.", nil, planned, func(v *view, add adder) { add(float64(v.Plan.Health.Memory)) }},
+		{stock + "cpu_limits_cores", "The minimum and maximum of --cores-total.", by("direction"), anyTime, bounds(limits.Cores)},
+		{stock + "memory_limits_bytes", "The minimum and maximum of --memory-total.", by("direction"), anyTime, bounds(limits.Memory)},
+		{stock + "unneeded_nodes_count", "Nodes that only a timer, a pause or a cap on removals still holds.", nil, planned, func(v *view, add adder) {
+			add(0)
+			for _, k := range v.kept {
+				add.flag(k.Unneeded)
+			}
+		}},
+		{stock + "unremovable_nodes_count", "Nodes that stay, by Cluster Autoscaler's number for the reason.", by("reason"), planned, unremovable},
+		{stock + "scale_down_in_cooldown", "1 while a scale-down delay is running.", nil, planned, func(v *view, add adder) { add.flag(v.Plan.Paused) }},
+		{stock + "pending_node_deletions", "Removals under way.", nil, planned, func(v *view, add adder) { add.count(len(v.Input.Removing)) }},
+		{stock + "node_taints_count", "Taints, by key if it is well known, else as startup-taint, status-taint or other.", by("type"), planned, g.taints},
+	}
+}
+
+func groupGauges() []gauge {
+	const optIn = " Needs --emit-per-nodegroup-metrics."
+	each := func(name, help string, read func(g *plan.Group, add adder), more ...string) gauge {
+		return gauge{stock + name, help + optIn, append(by("node_group"), more...), perGroup, eachGroup(read)}
+	}
+	return []gauge{
+		each("node_group_min_count", "A group's minimum.", func(g *plan.Group, add adder) { add.count(g.Min, g.ID) }),
+		each("node_group_max_count", "A group's maximum.", func(g *plan.Group, add adder) { add.count(g.Max, g.ID) }),
+		each("node_group_target_count", "A group's target.", func(g *plan.Group, add adder) { add.count(g.Target, g.ID) }),
+		each("node_group_healthiness", "1 if a group is healthy.", func(g *plan.Group, add adder) { add.flag(g.Healthy && g.Err == nil, g.ID) }),
+		each("node_group_backoff_status", "1 while a group is in backoff.", func(g *plan.Group, add adder) {
+			if add(0, g.ID, ""); g.Backoff != nil {
+				add(1, g.ID, g.Backoff.Code)
+			}
+		}, "reason"),
+	}
+}
+
+func (g *gauges) ownGauges() []gauge {
+	return []gauge{
+		{"davit_build_info", "Always 1.", by("version"), anyTime, func(_ *view, add adder) { add(1, g.config.Version) }},
+		{"davit_leader", "1 on the replica that runs the loop.", nil, anyTime, func(_ *view, add adder) { add.flag(g.leading()) }},
+		{"davit_dry_run", "1 under --dry-run.", nil, anyTime, func(_ *view, add adder) { add.flag(g.config.DryRun) }},
+		{"davit_hourly_cost", "Price of all managed nodes, those on their way included.", nil, planned, func(v *view, add adder) { add(v.Plan.Cost.Before) }},
+		{"davit_cost_estimated", "1 if any price in that is a guess from a machine's size.", nil, planned, func(v *view, add adder) { add.flag(v.Plan.Cost.Estimated) }},
+		{"davit_group_hourly_cost", "Price of a group's nodes, those on their way included.", by("node_group"), planned, eachGroup(groupCost)},
+		{"davit_node_hourly_price", "Price of one new node of a group, and where the figure came from.", by("node_group", "source"), planned,
+			eachGroup(func(g *plan.Group, add adder) { add(g.Hourly, g.ID, g.PriceSource) })},
+		{"davit_upcoming_nodes", "Machines that are ordered and have not registered.", nil, planned,
+			eachGroup(func(g *plan.Group, add adder) { add.count(g.Upcoming) })},
+		{"davit_groups", "Groups that are healthy, unhealthy, in backoff or unreadable.", by("state"), planned, groupStates},
+		{"davit_waiting_pods", "Pods with no node, by fate: fits, awaits, triggers, postponed, ignored or unplaced.", by("fate"), planned, fates},
+		{"davit_unplaced_pods", "Pods that no group can take. A pod counts under each kind of reason that a group gives.", by("reason"), planned,
+			func(v *view, add adder) {
+				for _, c := range unplacedCohorts(v.Plan) {
+					for _, cause := range c.causes() {
+						add.count(len(c.pods), cause)
+					}
+				}
+			}},
+		{"davit_kept_nodes", "Nodes that stay, by reason.", by("reason"), planned, func(v *view, add adder) {
+			for _, k := range v.kept {
+				add(1, string(k.Reason.Code))
+			}
+		}},
+		{"davit_warnings", "Faults in the set-up, each of which is in the log.", nil, planned, func(v *view, add adder) { add.count(len(v.Plan.Warnings)) }},
+	}
+}
+
+func eachGroup(read func(g *plan.Group, add adder)) func(*view, adder) {
+	return func(v *view, add adder) {
+		for _, g := range v.Plan.Groups {
+			read(g, add)
+		}
+	}
+}
+
+func nodeStates(v *view, add adder) {
+	c := v.Plan.Health.Counts
+	for state, n := range map[string]int{"ready": c.Ready, "unready": c.Unready, "notStarted": c.Starting, "suspended": c.Suspended,
+		"unregistered": c.Unregistered, "longUnregistered": c.LongUnregistered} {
+		add.count(n, state)
+	}
+}
+
+func (g *gauges) unschedulable(v *view, add adder) {
+	var refused, unprocessed, injected int
+	for _, pod := range v.Input.Cluster.Unbound {
+		if pod.Verdict == cluster.Unschedulable && !pod.Terminating() {
+			refused++
+		}
+	}
+	for _, o := range v.Plan.Pods {
+		if o.Virtual {
+			injected++
+		} else if o.Pod.Node == "" && o.Pod.Verdict == cluster.Untried && o.Fate != plan.Ignored && len(g.config.Plan.Demand.BypassedSchedulers) > 0 {
+			unprocessed++
+		}
+	}
+	add.count(refused, "unschedulable")
+	add.count(unprocessed, "scheduler_unprocessed")
+	add.count(injected, "injected")
+}
+
+func (g *gauges) maxNodes(v *view, add adder) {
+	sum := 0
+	for _, group := range v.Plan.Groups {
+		sum += group.Max
+	}
+	add.count(min(sum, cmp.Or(g.config.Plan.Limits.MaxNodes, sum)))
+}
+
+// stockReasons are Cluster Autoscaler's numbers for why a node stays.
+var stockReasons = map[plan.Cause]int{
+	plan.OptedOut: 1, plan.UnreadyKept: 2, plan.Unmanaged: 3, plan.UnneededTimer: 4, plan.UnreadyTimer: 5, plan.MinSize: 6,
+	plan.RemovalCap: 7, plan.ZeroOrMax: 8, plan.CoresLimit: 9, plan.MemoryLimit: 9, plan.GPULimit: 9, plan.BeingRemoved: 10,
+	plan.TooFull: 11, plan.RecentlyFailed: 13, plan.NoRoom: 14, plan.PodBlocks: 15, plan.BudgetBlocks: 15, plan.GroupUnreadable: 16, plan.AwaitsPod: 18,
+}
+
+func unremovable(v *view, add adder) {
+	const other = 12
+	for _, k := range v.kept {
+		add(1, strconv.Itoa(cmp.Or(stockReasons[k.Reason.Code], other)))
+	}
+}
+
+func (g *gauges) taints(v *view, add adder) {
+	for _, n := range v.Input.Cluster.Nodes {
+		for _, taint := range n.Object.Spec.Taints {
+			add(1, taintKind(taint.Key, g.config.Plan.Templates))
+		}
+	}
+}
+
+func taintKind(key string, t plan.TemplateSettings) string {
+	const domain = "-taint.cluster-autoscaler.kubernetes.io/"
+	begins := func(prefixes ...string) bool {
+		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+	}
+	switch {
+	case slices.Contains(t.StartupTaints, key), begins(t.StartupTaintPrefixes...), begins("startup"+domain, "ignore"+domain):
+		return "startup-taint"
+	case slices.Contains(t.StatusTaints, key), begins("status" + domain):
+		return "status-taint"
+	case key == cluster.RemovalTaint, key == cluster.CandidateTaint, key == cluster.HoldTaint, begins("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/"):
+		return key
+	}
+	return "other"
+}
+
+func groupCost(g *plan.Group, add adder) {
+	cost := g.Hourly * float64(g.Upcoming)
+	for _, n := range g.Members {
+		if n.State != plan.StateDeleted {
+			cost += n.Price
+		}
+	}
+	add(cost, g.ID)
+}
+
+func groupStates(v *view, add adder) {
+	for _, state := range []string{"healthy", "unhealthy", "backoff", "unreadable"} {
+		add(0, state)
+	}
+	for _, g := range v.Plan.Groups {
+		switch {
+		case g.Err != nil:
+			add(1, "unreadable")
+		case g.Backoff != nil:
+			add(1, "backoff")
+		case g.Healthy:
+			add(1, "healthy")
+		default:
+			add(1, "unhealthy")
+		}
+	}
+}
+
+func fates(v *view, add adder) {
+	counts := map[plan.Fate]int{plan.FitsNode: 0, plan.AwaitsNode: 0, plan.GetsNode: 0, plan.Postponed: 0, plan.Ignored: 0, plan.Unplaced: 0}
+	for _, o := range v.Plan.Pods {
+		if !o.Virtual {
+			counts[o.Fate]++
+		}
+	}
+	for fate, n := range counts {
+		add.count(n, string(fate))
+	}
+}

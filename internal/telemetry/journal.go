@@ -1,0 +1,207 @@
+package telemetry
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/davit/davit/internal/controller"
+	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/provider"
+)
+
+// journal writes one line for each decision. What merely goes on being true is said once.
+type journal struct {
+	log                  *slog.Logger
+	warned               map[string]time.Time
+	unplaced, kept       news
+	unhealthy, cloudDown bool
+	failing, ready       bool
+}
+
+// news tells what is new from what was so at the last review.
+type news struct{ before, now map[string]bool }
+
+func (n *news) turn() { n.before, n.now = n.now, make(map[string]bool, len(n.now)) }
+
+func (n *news) isNew(key string) bool {
+	known := n.before[key] || n.now[key]
+	n.now[key] = true
+	return !known
+}
+
+// linesPerReview bounds the lines of one kind, so that a large cluster cannot bury the decisions.
+const linesPerReview = 20
+
+func newJournal(log *slog.Logger) *journal { return &journal{log: log, warned: map[string]time.Time{}} }
+
+// phrases word an action when done, when failed, and in a dry run.
+var phrases = map[controller.ActionKind][3]string{
+	controller.Grew:         {"scaled up", "scale-up failed", "would scale up"},
+	controller.Repaired:     {"cleared unusable capacity", "clearing unusable capacity failed", "would clear unusable capacity"},
+	controller.RemovalBegan: {"removing node", "removal did not start", "would remove node"},
+	controller.Evicted:      {"evicted pod", "eviction failed", "would evict pod"},
+	controller.Removed:      {"removed node", "node was not removed", "would remove node"},
+	controller.Released:     {"released node", "releasing node failed", "would release node"},
+}
+
+func (j *journal) acted(a controller.Action) {
+	level, message := slog.LevelInfo, phrases[a.Kind][0]
+	attrs := append([]any{"action", string(a.Kind)}, describe(a)...)
+	switch {
+	case a.DryRun:
+		message, attrs = phrases[a.Kind][2], append(attrs, "dryRun", true)
+	case a.Err != nil:
+		message, attrs = phrases[a.Kind][1], append(attrs, "err", a.Err)
+		if !errors.Is(a.Err, provider.ErrConflict) {
+			level = slog.LevelWarn
+		}
+	case a.Kind == controller.Evicted:
+		level = levelDetail
+	}
+	j.log.Log(context.Background(), level, message, attrs...)
+}
+
+func describe(a controller.Action) (attrs []any) {
+	switch {
+	case a.ScaleUp != nil:
+		up := a.ScaleUp
+		attrs = []any{"group", up.Group, "from", up.From, "to", up.To, "pods", len(up.Pods)}
+		if a.Group != nil {
+			attrs = append(attrs, "hourlyCost", math.Round(a.Group.Hourly*float64(up.To-up.From)*1e4)/1e4)
+		}
+	case a.Repair != nil && len(a.Repair.Machines) > 0:
+		attrs = []any{"group", a.Repair.Group, "machines", machineIDs(a.Repair.Machines)}
+	case a.Repair != nil:
+		attrs = []any{"group", a.Repair.Group, "from", a.Repair.From, "to", a.Repair.To}
+	case a.Removal != nil && a.Pod != nil:
+		return []any{"pod", a.Pod.String(), "node", a.Removal.Node.Name}
+	case a.Removal != nil:
+		attrs = []any{"node", a.Removal.Node.Name, "group", a.Removal.Group, "pods", len(a.Removal.Pods)}
+	case a.Release != nil:
+		attrs = []any{"node", a.Release.Node}
+	}
+	reason := reasonOf(a)
+	return append(attrs, "reason", string(reason.Code), "why", reason.Text)
+}
+
+func reasonOf(a controller.Action) plan.Reason {
+	switch {
+	case a.ScaleUp != nil:
+		return a.ScaleUp.Reason
+	case a.Repair != nil:
+		return a.Repair.Reason
+	case a.Removal != nil:
+		return a.Removal.Reason
+	case a.Release != nil:
+		return a.Release.Reason
+	}
+	return plan.Reason{}
+}
+
+func machineIDs(machines []provider.Machine) string {
+	ids := make([]string, len(machines))
+	for i, m := range machines {
+		ids[i] = m.ID
+	}
+	return clip(strings.Join(ids, ", "), maxMessage/2)
+}
+
+func (j *journal) setback(s plan.Setback) {
+	j.log.Warn("launch failed", "group", s.Group, "machines", s.Machines, "code", s.Code, "why", clip(s.Message, maxMessage))
+}
+
+func (j *journal) review(v *view, unplaced []cohort) {
+	j.turned(&j.failing, v.failure != nil, "cannot plan", "planning again", "err", v.failure)
+	if v.Plan == nil {
+		return
+	}
+	p := v.Plan
+	if !j.ready {
+		j.ready = true
+		j.log.Info("watching", "nodes", len(p.Nodes), "groups", len(p.Groups))
+	}
+	j.turned(&j.cloudDown, v.CloudErr != nil, "cannot list the node groups", "listing the node groups again", "err", v.CloudErr)
+	j.turned(&j.unhealthy, !p.Health.Healthy, "too many nodes are unready, so scaling is paused", "enough nodes are ready again",
+		"unready", p.Health.Counts.Unready, "nodes", p.Health.Counts.Registered)
+	j.log.Debug("planned", "took", v.Took, "nodes", len(p.Nodes), "waitingPods", len(p.Pods), "growOnly", v.Input.GrowOnly)
+	j.warn(p.Warnings, v.Input.Now)
+	j.reviewUnplaced(unplaced)
+	if j.log.Enabled(context.Background(), levelDetail) {
+		j.reviewKept(v.kept)
+	}
+}
+
+// turned logs the start and the end of a trouble.
+func (j *journal) turned(was *bool, is bool, began, ended string, attrs ...any) {
+	if is && !*was {
+		j.log.Warn(began, attrs...)
+	} else if *was && !is {
+		j.log.Info(ended)
+	}
+	*was = is
+}
+
+// warn says each warning once. Some show only in passes that buy, so one is forgotten only after a
+// long absence.
+func (j *journal) warn(warnings []string, now time.Time) {
+	maps.DeleteFunc(j.warned, func(_ string, seen time.Time) bool { return now.Sub(seen) > time.Hour })
+	fresh := 0
+	for _, warning := range warnings {
+		// A cloud's error may carry a new request id each time.
+		key, _, _ := strings.Cut(warning, " cannot be read")
+		if _, said := j.warned[key]; !said {
+			if fresh++; fresh > linesPerReview {
+				continue
+			}
+			j.log.Warn(warning)
+		}
+		j.warned[key] = now
+	}
+}
+
+func (j *journal) reviewUnplaced(cohorts []cohort) {
+	j.unplaced.turn()
+	fresh := 0
+	for _, c := range cohorts {
+		first, causes := c.pods[0], strings.Join(c.causes(), ",")
+		subject := first.String()
+		if first.Owner != nil {
+			subject = first.Namespace + "/" + first.Owner.Name
+		}
+		if !j.unplaced.isNew(subject + " " + causes) {
+			continue
+		}
+		if fresh++; fresh <= linesPerReview {
+			j.log.Info("no group can take pod", "pod", first.String(), "alike", len(c.pods)-1, "reason", causes, "why", clip(c.why(), maxMessage))
+		}
+	}
+	if fresh > linesPerReview {
+		j.log.Info("more kinds of pod have no group; see davit plan", "kinds", fresh-linesPerReview)
+	}
+}
+
+func (j *journal) reviewKept(kept []plan.Kept) {
+	j.kept.turn()
+	fresh := 0
+	for _, k := range kept {
+		// These are the ordinary states of a node, and would drown the rest.
+		switch k.Reason.Code {
+		case plan.TooFull, plan.Unmanaged, plan.Starting, plan.BeingRemoved, plan.ScaleDownOff, plan.GroupBusy:
+			continue
+		}
+		if !j.kept.isNew(k.Node + " " + string(k.Reason.Code)) {
+			continue
+		}
+		if fresh++; fresh <= linesPerReview {
+			j.log.Log(context.Background(), levelDetail, "keeping node", "node", k.Node, "group", k.Group, "reason", string(k.Reason.Code), "why", k.Reason.Text)
+		}
+	}
+	if fresh > linesPerReview {
+		j.log.Log(context.Background(), levelDetail, "keeping more nodes; see davit plan", "nodes", fresh-linesPerReview)
+	}
+}

@@ -1,0 +1,212 @@
+// Package telemetry tells the world what the controller does: logs, events, the status ConfigMap,
+// metrics and the health check, in Cluster Autoscaler's forms.
+//
+// The controller's loop only ever hands over a pointer or bumps a counter. Anything that takes
+// time happens on other goroutines, from the latest pass, and metrics are worked out when scraped.
+package telemetry
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/davit/davit/internal/controller"
+	"github.com/davit/davit/internal/plan"
+)
+
+// Settings are the user's choices about reporting.
+type Settings struct {
+	Address     string
+	WriteStatus bool
+	StatusName  string
+	// DuplicateEvents lifts the filter on repeated events.
+	DuplicateEvents              bool
+	GroupMetrics, RemovalLatency bool
+	// The health check fails past these limits.
+	MaxInactivity, MaxFailing, MaxStartup time.Duration
+	Profiling, Snapshots                  bool
+}
+
+// DefaultSettings are Cluster Autoscaler's.
+func DefaultSettings() Settings {
+	return Settings{Address: ":8085", WriteStatus: true, StatusName: "cluster-autoscaler-status",
+		MaxInactivity: 10 * time.Minute, MaxFailing: 15 * time.Minute, MaxStartup: 20 * time.Minute}
+}
+
+// Config is what a [Reporter] works with.
+type Config struct {
+	Settings
+	Plan plan.Settings
+	// Client writes events and the status. It should not share a rate limit with the controller's.
+	Client       kubernetes.Interface
+	Namespace    string
+	ScanInterval time.Duration
+	// DryRun keeps every report out of the cluster.
+	DryRun  bool
+	Version string
+	Log     *slog.Logger
+}
+
+// Reporter is the [controller.Observer] behind all of davit's reports.
+type Reporter struct {
+	config  Config
+	health  *health
+	metrics *metrics
+	journal *journal
+	events  *events
+	status  *statusWriter
+
+	mu      sync.Mutex // orders changes to latest
+	latest  atomic.Pointer[view]
+	leading atomic.Bool
+
+	// backlog holds reports to be worded, in order. overflow counts those that found it full.
+	backlog  chan func()
+	overflow atomic.Int64
+	// toReview and toPublish signal a new view.
+	toReview, toPublish chan struct{}
+}
+
+// view is the state of things, gathered from the latest passes.
+type view struct {
+	// Pass is the last that made a plan. Its Plan is nil before the first.
+	controller.Pass
+	// kept is from the last pass that looked for nodes to remove.
+	kept []plan.Kept
+	// failure is why the very last pass made no plan.
+	failure error
+}
+
+const (
+	backlogSize = 4096
+	// flushTime is how long a stop waits for the last reports to be written.
+	flushTime = 3 * time.Second
+)
+
+// New returns a reporter on standby.
+func New(config Config) *Reporter {
+	r := &Reporter{config: config, health: &health{limits: config.Settings}, journal: newJournal(config.Log),
+		backlog: make(chan func(), backlogSize), toReview: make(chan struct{}, 1), toPublish: make(chan struct{}, 1)}
+	r.latest.Store(&view{})
+	r.metrics = newMetrics(config, r.latest.Load, r.leading.Load)
+	r.events = newEvents(config, r.metrics.droppedEvents.Inc)
+	r.status = newStatusWriter(config)
+	return r
+}
+
+// Start begins the reports of a leader, and returns the backoffs that an earlier one left behind.
+// Reports go on after ctx ends, until stop is called.
+func (r *Reporter) Start(ctx context.Context) (backoffs map[string]plan.Backoff, stop func()) {
+	r.leading.Store(true)
+	r.health.start(time.Now())
+	if r.config.WriteStatus {
+		backoffs = r.status.restore(ctx)
+	}
+	writes, abort := context.WithCancel(context.WithoutCancel(ctx))
+	stopping, worded := make(chan struct{}), make(chan struct{})
+	var running sync.WaitGroup
+	running.Go(func() { defer close(worded); r.word(stopping) })
+	running.Go(func() { r.events.send(writes, worded) })
+	if r.config.WriteStatus && !r.config.DryRun {
+		running.Go(func() { r.status.publish(writes, stopping, r.toPublish, r.latest.Load) })
+	}
+	return backoffs, func() {
+		defer abort()
+		defer time.AfterFunc(flushTime, abort).Stop()
+		close(stopping)
+		running.Wait()
+	}
+}
+
+// Planned implements [controller.Observer].
+func (r *Reporter) Planned(pass controller.Pass) {
+	now := time.Now()
+	r.health.passed(now, pass.Err == nil && pass.CloudErr == nil)
+	r.mu.Lock()
+	next := *r.latest.Load()
+	r.metrics.planned(now, pass, next.Refresh)
+	if next.failure = pass.Err; pass.Plan != nil {
+		next.Pass = pass
+		if pass.Plan.Kept != nil || !pass.Input.GrowOnly {
+			next.kept = pass.Plan.Kept
+		}
+	}
+	r.latest.Store(&next)
+	r.mu.Unlock()
+
+	// A review may skip this pass, and miss what only it has to say.
+	if p := pass.Plan; p != nil && len(p.Setbacks)+len(p.ScaleUps) > 0 {
+		r.later(func() {
+			for _, setback := range p.Setbacks {
+				r.journal.setback(setback)
+				r.events.setback(setback)
+			}
+			r.journal.warn(p.Warnings, now)
+			r.events.priorities(p)
+		})
+	}
+	signal(r.toReview)
+	signal(r.toPublish)
+}
+
+// Acted implements [controller.Observer].
+func (r *Reporter) Acted(action controller.Action) {
+	r.metrics.acted(action)
+	if action.Kind != controller.Scheduled {
+		r.later(func() { r.journal.acted(action); r.events.acted(action) })
+	}
+}
+
+func (r *Reporter) later(report func()) {
+	select {
+	case r.backlog <- report:
+	default:
+		r.overflow.Add(1)
+	}
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// word turns actions into log lines and events as they come, and reviews the latest pass at most
+// once a second.
+func (r *Reporter) word(stopping <-chan struct{}) {
+	toReview, rested := r.toReview, (<-chan time.Time)(nil)
+	for {
+		select {
+		case report := <-r.backlog:
+			report()
+		case <-toReview:
+			r.review(r.latest.Load())
+			toReview, rested = nil, time.After(time.Second)
+		case <-rested:
+			toReview = r.toReview
+		case <-stopping:
+			for range len(r.backlog) {
+				(<-r.backlog)()
+			}
+			return
+		}
+	}
+}
+
+func (r *Reporter) review(v *view) {
+	if lost := r.overflow.Swap(0); lost > 0 {
+		r.config.Log.Warn("the log could not keep up", "unreported", lost)
+	}
+	var unplaced []cohort
+	if v.Plan != nil {
+		unplaced = unplacedCohorts(v.Plan)
+		r.metrics.reviewed(v, unplaced)
+		r.events.review(v.Plan, unplaced)
+	}
+	r.journal.review(v, unplaced)
+}
