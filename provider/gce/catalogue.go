@@ -21,10 +21,9 @@ type offer struct {
 // part is a billed unit: "n2 core", "n2 custom ram" (a GiB), "gpu t4" or "local ssd" (a GiB).
 type part string
 
-const (
-	partLocalSSD  part = "local ssd"
-	hoursPerMonth      = 730
-)
+const partLocalSSD part = "local ssd"
+
+const hoursPerMonth = 730
 
 // A SKU says what it is for only in its description. Commitments, sole tenancy, extended memory
 // and the like have other wordings, and match none of these.

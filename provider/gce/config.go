@@ -68,7 +68,10 @@ func (f *configFile) normalize() error {
 	if f.TokenURL == "nil" {
 		f.TokenURL = ""
 	}
-	if err := errors.Join(checkURL("token-url", f.TokenURL), checkURL("api-endpoint", f.APIEndpoint), checkURL("billing-api-endpoint", f.BillingEndpoint)); err != nil {
+	if err := errors.Join(
+		checkName("project-id", f.ProjectID), checkName("local-zone", f.LocalZone),
+		checkURL("token-url", f.TokenURL), checkURL("api-endpoint", f.APIEndpoint), checkURL("billing-api-endpoint", f.BillingEndpoint),
+	); err != nil {
 		return err
 	}
 	for _, endpoint := range []*string{&f.APIEndpoint, &f.BillingEndpoint} {
@@ -76,6 +79,16 @@ func (f *configFile) normalize() error {
 			// Older files end the compute endpoint in "projects/", which the SDK now adds itself.
 			*endpoint = strings.TrimSuffix(strings.TrimSuffix(*endpoint, "/"), "/projects") + "/"
 		}
+	}
+	return nil
+}
+
+// cloudName allows a project's number, and an id with a domain, such as "example.com:shop".
+var cloudName = regexp.MustCompile(`^([a-z0-9.-]+:)?[a-z0-9-]+$`)
+
+func checkName(key, value string) error {
+	if value != "" && !cloudName.MatchString(value) {
+		return fmt.Errorf("%s: %+q may hold only lower-case letters, digits and hyphens", key, value)
 	}
 	return nil
 }

@@ -22,6 +22,8 @@ func TestConfigFile(t *testing.T) {
 		},
 		"a file saved on Windows": {text: "\ufeff[Global]\r\nProject-ID = \"acme\" ; ours\r\n", want: configFile{ProjectID: "acme"}},
 		"an old endpoint":         {text: "[global]\napi-endpoint = https://c.example/compute/v1/projects/", want: configFile{APIEndpoint: "https://c.example/compute/v1/"}},
+		"a pasted no-break space": {text: "[global]\nproject-id =\u00a0acme\n", fail: `project-id: "\u00a0acme" may hold only`},
+		"a project with a domain": {text: "[global]\nproject-id = example.com:shop\n", want: configFile{ProjectID: "example.com:shop"}},
 		"a misspelt key":          {text: "[global]\nprojectid = acme\n", said: "projectid"},
 		"a misspelt section":      {text: "[globe]\nproject-id = acme\n", said: "globe"},
 		"a key outside a section": {text: "\nproject-id = acme\n", fail: "gce.conf: 2:1"},

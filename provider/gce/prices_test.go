@@ -50,7 +50,7 @@ func TestPrices(t *testing.T) {
 	preview := everything
 	preview.ReadOnly = true
 	p := c.open(t, preview)
-	kubetest.Eventually(t, "the catalogue", func() bool { return p.prices.current.Load() != nil })
+	// A read-only command has prices in its first list.
 	groups, got := p.list(), map[string]float64{}
 	for name, g := range groups {
 		if g.Price != nil {
