@@ -40,7 +40,7 @@ func (v View) Node(name string) (*Explanation, error) {
 		v.stays(e, v.Plan.Kept[i])
 	}
 	e.DaemonSets = daemonSets(v.Input.Cluster, n.Node)
-	e.orElse("nothing")
+	e.orElse("nothing: the node is looked at again on every pass")
 	return e, nil
 }
 

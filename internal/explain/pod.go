@@ -39,7 +39,9 @@ func (v View) boundPod(e *Explanation, pod *cluster.Pod) {
 	e.conclude("bound", "Pod %s is on node %s", pod, pod.Node)
 	if node, err := v.Node(pod.Node); err == nil {
 		e.fact("Its node", node.Summary)
-		e.Advice = node.Advice
+		if strings.Contains(node.Summary, "pod "+pod.String()+" ") {
+			e.Advice = node.Advice
+		}
 	}
 	e.orElse("nothing: the pod has a node")
 }
@@ -87,7 +89,11 @@ func (e *Explanation) concludeFate(pod *cluster.Pod, o plan.Outcome) {
 	case plan.GetsNode:
 		e.conclude(status, "Pod %s gets a new node in group %s", pod, o.Group)
 	case plan.Postponed:
-		e.conclude(status, "Pod %s will be looked at again shortly%s", pod, why)
+		if o.Group != "" {
+			e.conclude(status, "Pod %s gets a new node in group %s, but not at once%s", pod, o.Group, why)
+		} else {
+			e.conclude(status, "Pod %s will be looked at again shortly%s", pod, why)
+		}
 	case plan.Ignored:
 		e.conclude(status, "No node is bought for pod %s%s", pod, why)
 	case plan.Unplaced:

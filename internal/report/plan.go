@@ -133,13 +133,21 @@ func (r *Plan) addActions(p *plan.Plan) {
 func (r *Plan) addPods(outcomes []plan.Outcome) {
 	for _, o := range outcomes {
 		r.Waiting.add(o)
-		switch o.Fate {
+		switch eventualFate(o) {
 		case plan.Unplaced:
 			r.Unplaced = append(r.Unplaced, Pod{o.Pod.String(), Reasons(o.Reasons)})
 		case plan.Ignored, plan.Postponed:
 			r.Ignored = append(r.Ignored, Pod{o.Pod.String(), Reasons(o.Reasons)})
 		}
 	}
+}
+
+// eventualFate counts a pod whose node is ordered in a later wave as getting one.
+func eventualFate(o plan.Outcome) plan.Fate {
+	if o.Fate == plan.Postponed && o.Group != "" {
+		return plan.GetsNode
+	}
+	return o.Fate
 }
 
 // NewWaiting counts a plan's waiting pods.
@@ -155,7 +163,7 @@ func (w *Waiting) add(o plan.Outcome) {
 		return
 	}
 	w.Total++
-	switch o.Fate {
+	switch eventualFate(o) {
 	case plan.FitsNode:
 		w.OnReadyNodes++
 	case plan.AwaitsNode:

@@ -124,7 +124,7 @@ func (p *Plan) writeTotals(s *sheet) {
 	s.line("Hourly cost:   %s -> %s (%s, or %s a month)", money(c.Before), money(c.After), signed(change, money),
 		signed(change*hoursPerMonth, func(v float64) string { return number(v, 0) }))
 	if c.LowerBound > 0 {
-		s.line("Lower bound:   %s; the new nodes cost %s, which is %.1f%% more", money(c.LowerBound), money(c.Purchase), 100*(c.Purchase/c.LowerBound-1))
+		s.line("Lower bound:   %s for the new nodes; they cost %s, or %.1f%% more", money(c.LowerBound), money(c.Purchase), 100*(c.Purchase/c.LowerBound-1))
 	}
 	if c.Estimated {
 		s.line(estimateNote)

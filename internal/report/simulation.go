@@ -48,7 +48,7 @@ func span(seconds float64) string {
 
 var (
 	totalCost = measure{"Total cost", money, func(r *simulate.Result) float64 { return r.Cost.Total }, false}
-	longWait  = measure{"Pod wait, 99th percentile", span, func(r *simulate.Result) float64 { return r.Waits.P99 }, false}
+	longWait  = measure{"Pod wait, 95th percentile", span, func(r *simulate.Result) float64 { return r.Waits.P95 }, false}
 	evictions = tally("Evictions", func(r *simulate.Result) int { return r.Evictions }, false)
 	cpuUse    = measure{"CPU utilisation", percent, func(r *simulate.Result) float64 { return r.Utilisation.CPU }, false}
 )
@@ -61,11 +61,12 @@ var measures = []measure{
 	cpuUse,
 	{"Memory utilisation", percent, func(r *simulate.Result) float64 { return r.Utilisation.Memory }, false},
 	{"GPU utilisation", percent, func(r *simulate.Result) float64 { return r.Utilisation.GPU }, true},
-	tally("Pods started", func(r *simulate.Result) int { return r.Pods }, false),
+	tally("Pods created", func(r *simulate.Result) int { return r.Pods }, false),
 	tally("Pods that waited", func(r *simulate.Result) int { return r.Waits.Pods }, false),
 	tally("Pods deleted while waiting", func(r *simulate.Result) int { return r.PodsNeverRan }, true),
 	tally("Pods waiting at the end", func(r *simulate.Result) int { return r.PodsWaiting }, true),
-	{"Pod wait, mean", span, func(r *simulate.Result) float64 { return r.Waits.Mean }, false},
+	{"Pod wait, in all", span, func(r *simulate.Result) float64 { return r.Waits.Total }, false},
+	{"Pod wait, median", span, func(r *simulate.Result) float64 { return r.Waits.P50 }, false},
 	longWait,
 	{"Pod wait, longest", span, func(r *simulate.Result) float64 { return r.Waits.Max }, false},
 	evictions,
@@ -86,8 +87,13 @@ func tally(label string, n func(*simulate.Result) int, rare bool) measure {
 // change compares a run with the first. It is empty where a ratio would mean nothing.
 func (s *Simulation) change(m measure, r *simulate.Result) string {
 	before, after := m.value(s.Runs[0]), m.value(r)
-	if before == 0 || m.format(before) == m.format(after) {
+	switch {
+	case before == 0 || m.format(before) == m.format(after):
 		return ""
+	case strings.HasSuffix(m.format(before), "%"):
+		return signed(100*(after-before), func(v float64) string { return number(v, 1) }) + " pts"
+	case after >= 2*before:
+		return "x" + number(after/before, 1)
 	}
 	return signed(after/before-1, percent)
 }

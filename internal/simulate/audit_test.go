@@ -26,16 +26,16 @@ func (a *auditor) record(format string, args ...any) {
 }
 
 func (a *auditor) planned(in plan.Input, p *plan.Plan) {
-	written := map[string]bool{}
 	write := func(id string) {
-		if g := a.groupsByID[id]; a.suffers(g, Unreadable) || in.Cloud.Busy[id] || written[id] {
-			a.fault("a write to group %s, which is unreadable or has another in flight", id)
+		if a.suffers(a.groupsByID[id], Unreadable) {
+			a.fault("a write to group %s, which is unreadable", id)
 		}
-		written[id] = true
 	}
 	for _, repair := range p.Repairs {
 		a.record("repair %s: %s", repair.Group, repair.Reason.Text)
-		write(repair.Group)
+		if write(repair.Group); in.Cloud.Busy[repair.Group] {
+			a.fault("a repair of group %s, whose last write is in doubt", repair.Group)
+		}
 	}
 	for _, up := range p.ScaleUps {
 		if up.To > up.From {
@@ -74,7 +74,7 @@ func (a *auditor) checkCeilings(p *plan.Plan) {
 	}
 	for _, up := range p.ScaleUps {
 		g := a.groupsByID[up.Group]
-		if up.To > up.From && (up.From != g.target || up.To > g.Max) {
+		if up.To > up.From && (up.From != g.target && g.doubt == 0 || up.To > g.Max) {
 			a.fault("group %s has a target of %d and a maximum of %d, and is grown from %d to %d", g.ID, g.target, g.Max, up.From, up.To)
 		}
 		count(g, up.To-up.From)
@@ -144,7 +144,7 @@ func (a *auditor) checkRemoval(in plan.Input, p *plan.Plan, removal plan.Removal
 		}
 	}
 	for _, pod := range in.Cluster.Unbound {
-		if need := world.Need(pod); !a.expendable(pod) && need.Fits(self) && !slices.ContainsFunc(others, need.Suits) && !awaitsNode(p, pod) {
+		if need := world.Need(pod); n.ready && !a.expendable(pod) && need.Fits(self) && !slices.ContainsFunc(others, need.Suits) && !awaitsNode(p, pod) {
 			a.fault("node %s is removed, though waiting pod %s fits it and no other", n.object.Name, pod)
 		}
 	}

@@ -22,7 +22,11 @@ const (
 	doubtTime = 30 * time.Second
 )
 
-var errTimeout = errors.New("the call timed out")
+var (
+	errTimeout = errors.New("the call timed out")
+	// errLanded is a timeout that the controller will find to have done no harm.
+	errLanded = fmt.Errorf("%w, but took effect", errTimeout)
+)
 
 // group is the truth about a group, of which the controller sees what read returns.
 type group struct {
@@ -109,20 +113,25 @@ func (r *run) listedID(m *machine) string {
 	return m.id
 }
 
-// write changes a group, and leaves the controller believing that its target is the one expected.
-func (r *run) write(g *group, expected int, change func()) error {
+// write changes a group. If the call times out, the controller goes on counting the machines that
+// it may have added until it has read the group again.
+func (r *run) write(g *group, to int, change func()) error {
+	if _, busy := r.read(g); busy {
+		return provider.ErrConflict
+	}
 	r.acted()
-	g.seen.Target = expected
 	if !r.suffers(g, Timeouts) {
 		change()
+		g.seen.Target = to
 		return nil
 	}
-	if g.timeouts++; g.timeouts%2 == 1 {
-		change()
+	g.seen.Target, g.doubt = max(g.target, to), r.now+doubtTime
+	r.at(g.doubt, r.urgent)
+	if g.timeouts++; g.timeouts%2 == 0 {
+		return errTimeout
 	}
-	g.doubt = r.now + doubtTime
-	r.at(g.doubt, r.changed)
-	return errTimeout
+	change()
+	return errLanded
 }
 
 func (r *run) grow(g *group, from, to int) error {

@@ -60,7 +60,7 @@ func (r *run) changed() {
 // urgent asks for a pass that does not wait for the scan.
 func (r *run) urgent() {
 	r.changed()
-	r.ring(&r.controller.quick, r.now+lull, func() { r.pass(true) })
+	r.ring(&r.controller.quick, r.now+lull, r.quickPass)
 }
 
 func (r *run) acted() {
@@ -68,7 +68,8 @@ func (r *run) acted() {
 	r.changed()
 }
 
-func (r *run) fullPass() { r.pass(false) }
+func (r *run) fullPass()  { r.pass(false) }
+func (r *run) quickPass() { r.pass(true) }
 
 // expectsMore reports whether a timer will yet lead to an action.
 func (c *controller) expectsMore() bool {
@@ -87,7 +88,7 @@ func (r *run) look() plan.Input {
 		}
 	}
 	for name, d := range c.drains {
-		in.Removing[name] = d.began
+		in.Removing[name] = d.committed
 	}
 	return in
 }
@@ -141,7 +142,7 @@ func (r *run) carryOut(p *plan.Plan) {
 		} else {
 			_ = r.withdraw(g, repair.From, repair.To)
 		}
-		r.urgent()
+		r.changed()
 	}
 	for _, up := range p.ScaleUps {
 		if up.To > up.From {
@@ -157,13 +158,18 @@ func (r *run) carryOut(p *plan.Plan) {
 }
 
 func (r *run) order(up plan.ScaleUp) {
-	err := r.grow(r.groupsByID[up.Group], up.From, up.To)
-	if err == nil {
-		return
-	}
-	if r.urgent(); !errors.Is(err, provider.ErrConflict) {
-		r.controller.failures = append(r.controller.failures,
-			plan.Failure{Group: up.Group, Code: "CloudError", Message: err.Error(), Transient: errors.Is(err, errTimeout)})
+	g := r.groupsByID[up.Group]
+	err := r.grow(g, up.From, up.To)
+	switch {
+	case err == nil, errors.Is(err, errLanded):
+	case errors.Is(err, provider.ErrConflict):
+		r.changed()
+	default:
+		r.at(g.doubt, func() {
+			r.controller.failures = append(r.controller.failures,
+				plan.Failure{Group: up.Group, Code: "CloudError", Message: err.Error(), Transient: errors.Is(err, errTimeout)})
+			r.urgent()
+		})
 	}
 }
 

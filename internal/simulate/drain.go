@@ -1,6 +1,7 @@
 package simulate
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -20,12 +21,12 @@ type drain struct {
 	plan.Removal
 	node *node
 	// giveUp is when refused evictions are tried no more.
-	giveUp time.Duration
-	began  bool
+	giveUp    time.Duration
+	committed bool
 }
 
 func (r *run) beginDrain(removal plan.Removal) {
-	d := &drain{Removal: removal, node: r.nodes[removal.Node.Name], giveUp: r.now + r.variant.AfterTaint + r.variant.EvictionRetry}
+	d := &drain{Removal: removal, node: r.nodes[removal.Node.Name]}
 	r.controller.drains[removal.Node.Name] = d
 	r.acted()
 	if !hasTaint(d.node.object, cluster.RemovalTaint) {
@@ -45,56 +46,63 @@ func (r *run) continueDrain(d *drain) {
 	if r.controller.drains[d.Node.Name] != d {
 		return // it was called off, or the controller has restarted
 	}
+	g, again := r.groupsByID[d.Group], func() { r.after(drainTick, func() { r.continueDrain(d) }) }
 	pods := slices.DeleteFunc(r.podsOn(d.node), func(p *pod) bool { return p.resident })
 	unplanned := func(p *pod) bool {
-		return !p.stopping && !slices.ContainsFunc(d.Pods, func(planned *cluster.Pod) bool { return planned.Key() == nameOf(p.object) })
+		return !p.stopping && !slices.ContainsFunc(d.Pods, func(planned *cluster.Pod) bool { return planned.UID == p.object.UID })
 	}
+	_, busy := r.read(g)
 	switch {
-	case d.node.gone:
+	case len(pods) == 0 && busy, !r.commit(d):
+		again()
+	case d.node.machine.state == provider.Deleting:
 		r.endDrain(d)
 	case slices.ContainsFunc(pods, unplanned):
-		r.failDrain(d, "a pod arrived after the plan was made")
-	case len(pods) == 0:
-		r.finishDrain(d)
-	case r.evictAll(d, pods) || r.now < d.giveUp:
-		r.after(drainTick, func() { r.continueDrain(d) })
+		r.failDrain(d, errors.New("a pod arrived after the plan was made"))
+	case len(pods) > 0 && !r.evictAll(pods) && r.now >= d.giveUp:
+		r.failDrain(d, errors.New("a disruption budget refused an eviction"))
+	case len(pods) > 0:
+		again()
 	default:
-		r.failDrain(d, "a disruption budget refused an eviction")
+		if err := r.remove(g, []provider.Machine{d.Machine}); err == nil {
+			r.endDrain(d)
+		} else if errors.Is(err, errTimeout) {
+			again()
+		} else {
+			r.failDrain(d, err)
+		}
 	}
 }
 
+// commit reports whether it is the drain's turn. From then on no plan can call it off.
+func (r *run) commit(d *drain) bool {
+	if d.committed {
+		return true
+	}
+	evicting := 0
+	for _, other := range r.controller.drains {
+		if other.committed && len(other.Pods) > 0 {
+			evicting++
+		}
+	}
+	d.committed, d.giveUp = len(d.Pods) == 0 || evicting < max(1, r.variant.Plan.Shrink.MaxDrains), r.now+r.variant.EvictionRetry
+	return d.committed
+}
+
 // evictAll reports whether every pod is now stopping.
-func (r *run) evictAll(d *drain, pods []*pod) bool {
+func (r *run) evictAll(pods []*pod) bool {
 	all := true
 	for _, p := range pods {
-		if p.stopping || r.evict(p) {
-			d.began = true
-		} else {
-			all = false
-		}
+		all = (p.stopping || r.evict(p)) && all
 	}
 	return all
 }
 
-func (r *run) finishDrain(d *drain) {
-	g := r.groupsByID[d.Group]
-	if seen, busy := r.read(g); busy || seen.Err != nil {
-		r.failDrain(d, "the group cannot be read")
-	} else if err := r.remove(g, []provider.Machine{d.Machine}); err != nil {
-		r.failDrain(d, err.Error())
-	} else {
-		r.endDrain(d)
-	}
-}
-
-func (r *run) failDrain(d *drain, why string) {
-	r.controller.failures = append(r.controller.failures, plan.Failure{Group: d.Group, Node: d.Node.Name, Code: "DrainFailed", Message: why, Harmless: !d.began})
+func (r *run) failDrain(d *drain, why error) {
+	r.controller.failures = append(r.controller.failures, plan.Failure{Group: d.Group, Node: d.Node.Name, Message: why.Error()})
 	r.meter.totals.FailedDrains++
 	r.endDrain(d)
-	// A machine whose deletion is in doubt keeps its taint until the planner knows.
-	if r.groupsByID[d.Group].doubt == 0 {
-		r.release(d.node)
-	}
+	r.release(d.node)
 }
 
 func (r *run) endDrain(d *drain) {

@@ -11,7 +11,7 @@ import (
 )
 
 // holdTime is the longest that a ready node is held for the rest of its cohort.
-const holdTime = 20 * time.Second
+const holdTime = 2 * time.Second
 
 // steer nominates pods to the nodes that were bought for them, and releases the held nodes that
 // are ready: together, once no other is on its way or the first has waited long enough.
@@ -31,7 +31,7 @@ func (r *run) steer(p *plan.Plan) {
 		return
 	}
 	if more && r.now < due {
-		r.ring(&r.controller.full, due, r.fullPass)
+		r.ring(&r.controller.quick, due, r.quickPass)
 		return
 	}
 	for _, hint := range p.Hints {

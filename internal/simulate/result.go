@@ -37,10 +37,9 @@ type Cost struct {
 	Estimated bool `json:"estimated"`
 }
 
-// Waits are from a pod's creation until it is bound or deleted, or the run ends. The mean and the
-// percentiles are over all pods, with zero for one that was bound at the first try.
+// Waits cover the pods that the scheduler could not bind at its first try, from their creation
+// until they are bound or deleted, or the run ends.
 type Waits struct {
-	// Pods is how many were not.
 	Pods  int     `json:"pods"`
 	Total float64 `json:"totalSeconds"`
 	Mean  float64 `json:"meanSeconds"`
@@ -216,18 +215,15 @@ func (r *run) waits(end time.Duration) Waits {
 		}
 	}
 	slices.Sort(waits)
-	pods := r.meter.totals.Pods
-	percentile := func(q float64) float64 {
-		if i := int(math.Ceil(q*float64(pods))) - 1 - (pods - len(waits)); i >= 0 {
-			return tidy(waits[i].Seconds())
-		}
-		return 0
+	if len(waits) == 0 {
+		return Waits{}
 	}
+	percentile := func(q float64) float64 { return tidy(waits[int(math.Ceil(q*float64(len(waits))))-1].Seconds()) }
 	total := 0.0
 	for _, w := range waits {
 		total += w.Seconds()
 	}
-	return Waits{len(waits), tidy(total), share(total, float64(pods)), percentile(0.5), percentile(0.95), percentile(0.99), percentile(1)}
+	return Waits{len(waits), tidy(total), share(total, float64(len(waits))), percentile(0.5), percentile(0.95), percentile(0.99), percentile(1)}
 }
 
 func (res *Result) addUnplaced(outcomes []plan.Outcome) {
