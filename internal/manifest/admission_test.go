@@ -2,6 +2,9 @@ package manifest
 
 import (
 	"fmt"
+	"os"
+	"os/exec"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -12,6 +15,8 @@ import (
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/kubetest"
 )
+
+func TestMain(m *testing.M) { kubetest.Main(m) }
 
 // The reference for admission is the API server itself.
 func TestPodsAreAdmittedAsTheAPIServerAdmitsThem(t *testing.T) {
@@ -36,7 +41,7 @@ func TestPodsAreAdmittedAsTheAPIServerAdmitsThem(t *testing.T) {
 		"label keys": "containers: [{" + c + "}], affinity: {podAntiAffinity: {" + requiredField + ": [{topologyKey: z, " + selector +
 			", matchLabelKeys: [revision, absent], mismatchLabelKeys: [tenant]}]}}",
 	}
-	server := kubetest.Start(t, kubetest.Options{})
+	server := kubetest.Shared(t, kubetest.Options{})
 	server.Apply(t, policy)
 	for name, spec := range specs {
 		for _, namespace := range []string{"default", "limited"} {
@@ -66,4 +71,21 @@ func schedulingPart(pod *corev1.Pod) corev1.PodSpec {
 		spec.PreemptionPolicy = new(corev1.PreemptLowerPriority)
 	}
 	return spec
+}
+
+func TestWhatKubectlPrintsIsRead(t *testing.T) {
+	server := kubetest.Shared(t, kubetest.Options{})
+	group, chart, _ := strings.Cut(string(must(os.ReadFile("testdata/chart.yaml"))), "---\n")
+	server.Apply(t, object("Namespace", "data", "")+"---\n"+chart)
+	const all = "get --all-namespaces nodes,namespaces,pods,daemonsets,deployments,statefulsets,pdb "
+	for _, args := range []string{all + "-o yaml", all + "-o json --show-managed-fields"} {
+		t.Run(args, func(t *testing.T) {
+			kubectl := exec.Command(kubetest.Tool(t, "kubectl"), append(strings.Fields(args), "--kubeconfig", server.Kubeconfig, "--cache-dir", t.TempDir())...)
+			kubectl.Stderr = t.Output()
+			c := build(t, group+"---\n"+string(must(kubectl.Output())))
+			expect(t, "pending pods", pending(c), []string{"db-0", "web-0", "web-1"})
+			expect(t, "the group's size", c.Groups[0].Target, 1)
+			expect(t, "notes", c.Notes, []string{string(missingStorage) + ": default"})
+		})
+	}
 }
