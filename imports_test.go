@@ -21,8 +21,8 @@ const module = "github.com/davit/davit"
 // layers run from the top down. A package may import those of later layers only.
 var layers = [][]string{
 	{"internal/cli"},
-	{"internal/controller", "internal/simulate"},
 	{"internal/report"},
+	{"internal/controller", "internal/simulate"},
 	{"internal/explain"},
 	{"internal/plan"},
 	{"internal/fit", "internal/pack"},
