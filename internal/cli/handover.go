@@ -55,11 +55,11 @@ func (p *program) handOver(name string) error {
 	if path == "" || !p.process {
 		return p.notInstalled(name)
 	}
-	args := p.args
-	if p.plugin && (len(args) == 0 || strings.HasPrefix(args[0], "-")) {
-		return p.notInstalled(name) // the other program would take bare flags for "run"
+	calledAs := path
+	if p.plugin {
+		calledAs = "kubectl-davit" // or it would take bare flags for "run"
 	}
-	return fmt.Errorf("starting %s: %w", path, become(path, args))
+	return fmt.Errorf("starting %s: %w", path, become(path, append([]string{calledAs}, p.args...)))
 }
 
 // findProgram looks beside the running program, then on PATH.
@@ -80,13 +80,12 @@ func findProgram(cloud string) string {
 }
 
 // become replaces the process, so that signals and the exit code need no passing on.
-func become(path string, args []string) error {
+func become(path string, argv []string) error {
 	env := append(os.Environ(), handedOver+"="+path)
 	if runtime.GOOS != "windows" {
-		return syscall.Exec(path, append([]string{path}, args...), env)
+		return syscall.Exec(path, argv, env)
 	}
-	child := exec.Command(path, args...)
-	child.Env, child.Stdin, child.Stdout, child.Stderr = env, os.Stdin, os.Stdout, os.Stderr
+	child := &exec.Cmd{Path: path, Args: argv, Env: env, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
 	if err := child.Run(); child.ProcessState == nil {
 		return err
 	}

@@ -12,8 +12,8 @@ import (
 func hintsCommand(p *program) *cobra.Command {
 	sweep := &cobra.Command{
 		Use:   "sweep",
-		Short: "Release the nodes and pods that --placement-hints left marked",
-		Long: `Release the nodes and pods that --placement-hints left marked.
+		Short: "Release the nodes that --placement-hints left on hold",
+		Long: `Release the nodes that --placement-hints left on hold, and clear the hints to them.
 
 davit does this when it starts and when it stops. Run it by hand if davit was killed and will not
 run again, such as on the way back to Cluster Autoscaler.`,
@@ -33,7 +33,7 @@ run again, such as on the way back to Cluster Autoscaler.`,
 		if err != nil {
 			return err
 		}
-		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Released: %d\n", released)
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Nodes released: %d\n", released)
 		return err
 	}
 	hints := &cobra.Command{Use: "hints", Short: "Clean up after placement hints", Args: noArguments,

@@ -24,7 +24,7 @@ func Usage(fs *pflag.FlagSet) string {
 	}
 	var own []*pflag.Flag
 	fs.VisitAll(func(f *pflag.Flag) {
-		if f.Annotations[sectionAnnotation] == nil && f.Name != "help" {
+		if f.Annotations[sectionAnnotation] == nil && f.Name != "help" && f.Name != "version" {
 			own = append(own, f)
 		}
 	})

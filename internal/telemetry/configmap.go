@@ -24,8 +24,8 @@ const (
 	// backoffAnnotation carries the groups' backoffs from one leader to the next.
 	backoffAnnotation = "davit.dev/backoffs"
 	backoffVersion    = 1
-	// maxSavedBackoffs keeps the annotation under the API's limit of 256 KiB.
-	maxSavedBackoffs = 200
+	// maxSavedBytes keeps the annotation well under the API's limit of 256 KiB.
+	maxSavedBytes = 128 << 10
 )
 
 type savedBackoffs struct {
@@ -91,9 +91,17 @@ func decodeBackoffs(text string, longest time.Duration, now time.Time) (map[stri
 func encodeBackoffs(backoffs map[string]plan.Backoff) (string, error) {
 	saved := savedBackoffs{Version: backoffVersion, Groups: map[string]plan.Backoff{}}
 	latestFirst := slices.SortedFunc(maps.Keys(backoffs), func(a, b string) int { return backoffs[b].Until.Compare(backoffs[a].Until) })
-	for _, group := range latestFirst[:min(len(latestFirst), maxSavedBackoffs)] {
+	size := 0
+	for _, group := range latestFirst {
 		b := backoffs[group]
 		b.Message = clip(b.Message, maxBackoffMessage)
+		entry, err := json.Marshal(map[string]plan.Backoff{group: b})
+		if err != nil {
+			return "", err
+		}
+		if size += len(entry); size > maxSavedBytes {
+			break
+		}
 		saved.Groups[group] = b
 	}
 	text, err := json.Marshal(saved)

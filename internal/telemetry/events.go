@@ -35,9 +35,13 @@ func (e *events) onStatus(kind, reason, format string, a ...any) {
 	}
 }
 
+// overtaken reports whether a repair was dropped because its group had changed, which is no fault.
+func overtaken(a controller.Action) bool {
+	return a.Kind == controller.Repaired && errors.Is(a.Err, provider.ErrConflict)
+}
+
 func (e *events) acted(a controller.Action) {
-	// A conflict only means that the plan was out of date; the next one will tell.
-	if a.Kind != controller.Removed && errors.Is(a.Err, provider.ErrConflict) {
+	if overtaken(a) {
 		return
 	}
 	switch a.Kind {

@@ -2,7 +2,6 @@ package telemetry
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"maps"
 	"math"
@@ -57,7 +56,7 @@ func (j *journal) acted(a controller.Action) {
 		message, attrs = phrases[a.Kind][2], append(attrs, "dryRun", true)
 	case a.Err != nil:
 		message, attrs = phrases[a.Kind][1], append(attrs, "err", a.Err)
-		if !errors.Is(a.Err, provider.ErrConflict) {
+		if !overtaken(a) {
 			level = slog.LevelWarn
 		}
 	case a.Kind == controller.Evicted:

@@ -190,7 +190,7 @@ func (m *metrics) acted(a controller.Action) {
 	m.actions.WithLabelValues(string(a.Kind), string(reasonOf(a).Code), result).Inc()
 	labels := m.latest().Input.Cloud.Labels
 	switch {
-	case a.DryRun, errors.Is(a.Err, provider.ErrConflict):
+	case a.DryRun, overtaken(a):
 	case a.Kind == controller.Grew:
 		m.grew(a, gpuOfGroup(a.Group, labels))
 	case a.Kind == controller.Removed:

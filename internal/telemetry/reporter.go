@@ -155,6 +155,9 @@ func (r *Reporter) Planned(pass controller.Pass) {
 
 // Acted implements [controller.Observer].
 func (r *Reporter) Acted(action controller.Action) {
+	if up := action.ScaleUp; up != nil && up.To == up.From {
+		return // its nodes are all for a later wave
+	}
 	r.metrics.acted(action)
 	if action.Kind != controller.Scheduled {
 		r.later(func() { r.journal.acted(action); r.events.acted(action) })

@@ -1,0 +1,278 @@
+package flags
+
+import (
+	"flag"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/davit/davit/internal/controller"
+	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/provider"
+)
+
+var update = flag.Bool("update", false, "rewrite docs/flags.md")
+
+var compare = cmp.Options{
+	cmpopts.IgnoreUnexported(Settings{}), cmpopts.IgnoreFields(Settings{}, "Notices"), cmpopts.EquateEmpty(),
+	cmp.Transformer("text", plan.Window.String),
+}
+
+func mustParse(t *testing.T, args ...string) *Settings {
+	t.Helper()
+	s, err := Parse(args)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func writeFile(t *testing.T, text string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "file.yaml")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func allRows() map[string]row {
+	rows := map[string]row{}
+	for _, section := range defaults().table() {
+		for _, r := range section.rows {
+			rows[r.name] = r
+		}
+	}
+	return rows
+}
+
+// effects gives, for each command line, the only change that it may make. The first flag is the one under test.
+func effects(t *testing.T) map[string]func(*Settings) {
+	const d = 77 * time.Second
+	prices := writeFile(t, "groups: {a: 0.5}")
+	scheduler := writeFile(t, schedulerHead+"profiles: [{pluginConfig: [{name: NodeResourcesFit, args: {scoringStrategy: {type: MostAllocated}}}]}]")
+	grpc := func(s *Settings) {
+		s.Plan.Grow.Expanders, s.Expander = []plan.Expander{plan.GRPCExpander}, GRPCExpander{URL: "u", Cert: "c"}
+	}
+	return map[string]func(*Settings){
+		"--kubeconfig=k":       func(s *Settings) { s.Kube.Kubeconfig = "k" },
+		"--context=c":          func(s *Settings) { s.Kube.Context = "c" },
+		"--kubernetes=https:x": func(s *Settings) { s.Kube.Server = "https:x" },
+		"--namespace=ops":      func(s *Settings) { s.Namespace = "ops" },
+		"--kube-api-content-type=application/json": func(s *Settings) { s.Kube.ContentType = "application/json" },
+		"--kube-client-qps=5":                      func(s *Settings) { s.Kube.QPS, s.Kube.Burst = 5, 10 },
+		"--kube-client-burst=7":                    func(s *Settings) { s.Kube.Burst = 7 },
+
+		"--cloud-provider=aws": func(s *Settings) { s.CloudProvider = "aws" },
+		"--cloud-config=c":     func(s *Settings) { s.Provider.CloudConfig = "c" },
+		"--cluster-name=n":     func(s *Settings) { s.Provider.ClusterName = "n" },
+		"--nodes=1:2:https://a,b --nodes 0:3:c": func(s *Settings) {
+			s.Provider.Nodes = []provider.StaticGroup{{Min: 1, Max: 2, Name: "https://a,b"}, {Max: 3, Name: "c"}}
+		},
+		"--node-group-auto-discovery=asg:tag=a,b": func(s *Settings) { s.Provider.AutoDiscovery = []string{"asg:tag=a,b"} },
+		"--user-agent=u": func(s *Settings) { s.Provider.UserAgent = "u" },
+		"--regional":     func(s *Settings) { s.Provider.Regional = true },
+		"--clusterapi-cloud-config-authoritative": func(s *Settings) { s.Provider.CloudConfigAuthoritative = true },
+		"--aws-use-static-instance-list":          func(s *Settings) { s.Provider.StaticInstanceList = true },
+
+		"--scan-interval=77s":                       func(s *Settings) { s.ScanInterval = d },
+		"--max_nodes_total=7":                       func(s *Settings) { s.Plan.Limits.MaxNodes = 7 },
+		"--cores-total=4:64":                        func(s *Settings) { s.Plan.Limits.Cores = plan.Range{Min: 4, Max: 64} },
+		"--memory-total=4:64":                       func(s *Settings) { s.Plan.Limits.Memory = plan.Range{Min: 4 << 30, Max: 64 << 30} },
+		"--gpu-total=t4:1:8":                        func(s *Settings) { s.Plan.Limits.GPUs = map[string]plan.Range{"t4": {Min: 1, Max: 8}} },
+		"--max-total-unready-percentage=7.5":        func(s *Settings) { s.Plan.Health.MaxUnreadyPercent = 7.5 },
+		"--ok-total-unready-count=7":                func(s *Settings) { s.Plan.Health.OKUnready = 7 },
+		"--max-node-provision-time=77s":             func(s *Settings) { s.Plan.Group.MaxNodeProvisionTime = d },
+		"--max-node-startup-time=77s":               func(s *Settings) { s.Plan.Group.MaxNodeStartupTime = d },
+		"--initial-node-group-backoff-duration=77s": func(s *Settings) { s.Plan.Health.InitialBackoff = d },
+		"--max-node-group-backoff-duration=77s":     func(s *Settings) { s.Plan.Health.MaxBackoff = d },
+		"--node-group-backoff-reset-timeout=77s":    func(s *Settings) { s.Plan.Health.BackoffReset = d },
+		"--force-delete-unregistered-nodes":         func(s *Settings) { s.Plan.Health.ForceDeleteUnregistered = true },
+		"--force-delete-failed-nodes":               func(s *Settings) { s.Plan.Health.ForceDeleteFailed = true },
+
+		"--expander=priority,least-waste":                              func(s *Settings) { s.Plan.Grow.Expanders = []plan.Expander{plan.PriorityExpander, plan.LeastWaste} },
+		"--grpc-expander-url=u --grpc-expander-cert=c --expander=grpc": grpc,
+		"--grpc-expander-cert=c --grpc-expander-url=u --expander=grpc": grpc,
+		"--enforce-node-group-min-size":                                func(s *Settings) { s.Plan.Grow.EnforceMinSize = true },
+		"--scale-up-from-zero=false":                                   func(s *Settings) { s.Plan.Grow.FromZero = false },
+		"--new-pod-scale-up-delay=77s":                                 func(s *Settings) { s.Plan.Demand.MinAge = d },
+		"--expendable-pods-priority-cutoff -7":                         func(s *Settings) { s.Plan.Demand.PriorityCutoff = -7 },
+		"--bypassed-scheduler-names=a,b":                               func(s *Settings) { s.Plan.Demand.BypassedSchedulers = []string{"a", "b"} },
+		"--allowed-scheduler-names=a,b":                                func(s *Settings) { s.Plan.Demand.AllowedSchedulers = []string{"a", "b"} },
+		"--scheduler-config-file=" + scheduler:                         func(s *Settings) { s.Plan.Scheduler.Packs = true },
+		"--enable-proactive-scaleup":                                   func(s *Settings) { s.Plan.Demand.Proactive = true },
+		"--pod-injection-limit=7":                                      func(s *Settings) { s.Plan.Demand.ProactiveLimit = 7 },
+		"--max-nodes-per-scaleup=7":                                    func(s *Settings) { s.Plan.Grow.MaxNodes = 7 },
+		"--startup-taint=a":                                            func(s *Settings) { s.Plan.Templates.StartupTaints = []string{"a"} },
+		"--ignore-taint=a --startup-taint=b":                           func(s *Settings) { s.Plan.Templates.StartupTaints = []string{"a", "b"} },
+		"--startup-taint-prefix=a/":                                    func(s *Settings) { s.Plan.Templates.StartupTaintPrefixes = []string{"a/"} },
+		"--status-taint=a":                                             func(s *Settings) { s.Plan.Templates.StatusTaints = []string{"a"} },
+		"--scale-from-unschedulable":                                   func(s *Settings) { s.Plan.Templates.Uncordon = true },
+		"--node-info-cache-expire-time=77s":                            func(s *Settings) { s.Plan.Templates.Remember = d },
+		"--balance-similar-node-groups":                                func(s *Settings) { s.Plan.Balance.Enabled = true },
+		"--balancing-ignore-label=a":                                   func(s *Settings) { s.Plan.Balance.IgnoredLabels = []string{"a"} },
+		"--balancing-label=a":                                          func(s *Settings) { s.Plan.Balance.OnlyLabels = []string{"a"} },
+		"--memory-difference-ratio=0.7":                                func(s *Settings) { s.Plan.Balance.MemoryRatio = 0.7 },
+		"--max-allocatable-difference-ratio=0.7":                       func(s *Settings) { s.Plan.Balance.AllocatableRatio = 0.7 },
+		"--max-free-difference-ratio=0.7":                              func(s *Settings) { s.Plan.Balance.FreeRatio = 0.7 },
+
+		"--price-file=" + prices:             func(s *Settings) { s.Plan.Prices.Groups = map[string]float64{"a": 0.5} },
+		"--placement-hints":                  func(s *Settings) { s.Plan.Grow.Hints = true },
+		"--consolidation":                    func(s *Settings) { s.Plan.Consolidation.Enabled = true },
+		"--consolidation-min-saving=25%":     func(s *Settings) { s.Plan.Consolidation.MinSaving = 0.25 },
+		"--consolidation-max-share=0.25":     func(s *Settings) { s.Plan.Consolidation.MaxShare = 0.25 },
+		"--consolidation-window=22:00-06:00": func(s *Settings) { s.Plan.Consolidation.Windows = []plan.Window{must(plan.ParseWindow("22:00-06:00"))} },
+		"--headroom=group=a,percent=20":      func(s *Settings) { s.Plan.Headroom = []plan.Headroom{{Group: "a", Percent: 20}} },
+
+		"--scale-down-enabled=false":                     func(s *Settings) { s.Plan.Shrink.Enabled = false },
+		"--scale-down-unready-enabled=false":             func(s *Settings) { s.Plan.Shrink.UnreadyEnabled = false },
+		"--scale-down-utilization-threshold=0.7":         func(s *Settings) { s.Plan.Group.ScaleDownUtilizationThreshold = 0.7 },
+		"--scale-down-gpu-utilization-threshold=0.7":     func(s *Settings) { s.Plan.Group.ScaleDownGPUUtilizationThreshold = 0.7 },
+		"--scale-down-unneeded-time=77s":                 func(s *Settings) { s.Plan.Group.ScaleDownUnneededTime = d },
+		"--scale-down-unready-time=77s":                  func(s *Settings) { s.Plan.Group.ScaleDownUnreadyTime = d },
+		"--scale-down-delay-after-add=77s":               func(s *Settings) { s.Plan.Shrink.DelayAfterAdd = d },
+		"--scale-down-delay-after-delete=77s":            func(s *Settings) { s.Plan.Shrink.DelayAfterDelete = d },
+		"--scale-down-delay-after-failure=77s":           func(s *Settings) { s.Plan.Shrink.DelayAfterError = d },
+		"--scale-down-delay-type-local":                  func(s *Settings) { s.Plan.Shrink.DelayPerGroup = true },
+		"--ignore-daemonsets-utilization":                func(s *Settings) { s.Plan.Group.IgnoreDaemonSetsUtilization = true },
+		"--ignore-mirror-pods-utilization":               func(s *Settings) { s.Plan.Shrink.IgnoreMirrorPods = true },
+		"--skip-nodes-with-system-pods=false":            func(s *Settings) { s.Plan.Shrink.SkipSystemPods = false },
+		"--blocking-system-pod-distruption-timeout=77s":  func(s *Settings) { s.Plan.Shrink.SystemPodTimeout = d },
+		"--skip-nodes-with-local-storage=false":          func(s *Settings) { s.Plan.Shrink.SkipLocalStorage = false },
+		"--skip-nodes-with-custom-controller-pods=false": func(s *Settings) { s.Plan.Shrink.SkipCustomControllers = false },
+		"--min-replica-count=7":                          func(s *Settings) { s.Plan.Shrink.MinReplicas = 7 },
+		"--max-scale-down-parallelism=7":                 func(s *Settings) { s.Plan.Shrink.MaxRemovals = 7 },
+		"--max-empty-bulk-delete=7":                      func(s *Settings) { s.Plan.Shrink.MaxRemovals = 7 },
+		"--max-drain-parallelism=7":                      func(s *Settings) { s.Plan.Shrink.MaxDrains = 7 },
+		"--node-deletion-candidate-ttl=77s":              func(s *Settings) { s.Plan.Shrink.CandidateTTL = d },
+
+		"--max-graceful-termination-sec=77": func(s *Settings) { s.Drain.Bands = []controller.Band{{Grace: d}} },
+		"--drain-priority-config=1000:77,-5:0": func(s *Settings) {
+			s.Drain.Bands, s.Drain.OrderedDaemons = []controller.Band{{Priority: -5}, {Priority: 1000, Grace: d}}, true
+		},
+		"--max-pod-eviction-time=77s":                   func(s *Settings) { s.Drain.EvictionRetry = d },
+		"--cordon-node-before-terminating=false":        func(s *Settings) { s.Drain.Cordon = false },
+		"--daemonset-eviction-for-empty-nodes":          func(s *Settings) { s.Drain.EvictDaemonsIfEmpty = true },
+		"--daemonset-eviction-for-occupied-nodes=false": func(s *Settings) { s.Drain.EvictDaemonsIfDrained = false },
+		"--node-delete-delay-after-taint=77s":           func(s *Settings) { s.Drain.AfterTaint = d },
+		"--node-deletion-delay-timeout=77s":             func(s *Settings) { s.Drain.DelayTimeout = d },
+		"--node-deletion-batcher-interval=77s":          func(s *Settings) { s.Drain.BatchInterval = d },
+		"--max-bulk-soft-taint-count=7":                 func(s *Settings) { s.Drain.MaxSoftTaints = 7 },
+
+		"--dry-run":                               func(s *Settings) { s.DryRun = true },
+		"--dashboard":                             func(s *Settings) { s.Dashboard = true },
+		"--address=127.0.0.1:7":                   func(s *Settings) { s.Telemetry.Address = "127.0.0.1:7" },
+		"--write-status-configmap=false":          func(s *Settings) { s.Telemetry.WriteStatus = false },
+		"--status-config-map-name=s":              func(s *Settings) { s.Telemetry.StatusName = "s" },
+		"--record-duplicated-events":              func(s *Settings) { s.Telemetry.DuplicateEvents = true },
+		"--emit-per-nodegroup-metrics":            func(s *Settings) { s.Telemetry.GroupMetrics = true },
+		"--node-removal-latency-tracking-enabled": func(s *Settings) { s.Telemetry.RemovalLatency = true },
+		"--max-inactivity=77s":                    func(s *Settings) { s.Telemetry.MaxInactivity = d },
+		"--max-failing-time=1h":                   func(s *Settings) { s.Telemetry.MaxFailing, s.Telemetry.MaxStartup = time.Hour, time.Hour },
+		"--max-startup-time=1h":                   func(s *Settings) { s.Telemetry.MaxStartup = time.Hour },
+		"--profiling":                             func(s *Settings) { s.Telemetry.Profiling = true },
+		"--debugging-snapshot-enabled":            func(s *Settings) { s.Telemetry.Snapshots = true },
+
+		"--leader-elect=false":              func(s *Settings) { s.Election.Enabled = false },
+		"--leader-elect-resource-name=l":    func(s *Settings) { s.Election.Lease = "l" },
+		"--lease-resource-name=l":           func(s *Settings) { s.Election.Lease = "l" },
+		"--leader-elect-lease-duration=77s": func(s *Settings) { s.Election.LeaseDuration = d },
+		"--leader-elect-renew-deadline=7s":  func(s *Settings) { s.Election.RenewDeadline = 7 * time.Second },
+		"--leader-elect-retry-period=7s":    func(s *Settings) { s.Election.RetryPeriod = 7 * time.Second },
+
+		"-v 4":                      func(s *Settings) { s.Logging.Verbosity = 4 },
+		"--logging-format=json":     func(s *Settings) { s.Logging.Format = "json" },
+		"--logtostderr=false":       func(s *Settings) { s.Logging.ToStderr = false },
+		"--log-file=f":              func(s *Settings) { s.Logging.File = "f" },
+		"--alsologtostderr":         func(s *Settings) { s.Logging.AlsoToStderr = true },
+		"--stderrthreshold=warning": func(s *Settings) { s.Logging.StderrThreshold = slog.LevelWarn },
+	}
+}
+
+func TestEachFlagChangesItsOwnSetting(t *testing.T) {
+	shown := map[string]bool{}
+	for line, change := range effects(t) {
+		args := strings.Fields(line)
+		name, _, _ := strings.Cut(strings.TrimLeft(args[0], "-"), "=")
+		shown[string(normalize(nil, name))] = true
+		got, want := mustParse(t, args...), mustParse(t)
+		change(want)
+		want.Provider.Defaults = want.Plan.Group
+		if diff := cmp.Diff(want, got, compare); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", line, diff)
+		}
+		if cmp.Equal(mustParse(t), got, compare) {
+			t.Errorf("%s changes no setting", line)
+		}
+	}
+	for name, r := range allRows() {
+		if (r.class == honoured || r.class == added) && !shown[name] {
+			t.Errorf("no case shows the effect of --%s", name)
+		}
+	}
+}
+
+func TestTableMatchesClusterAutoscaler(t *testing.T) {
+	classes := map[string][]class{"must": {honoured, always}, "moot": {moot}, "later": {refused, dormant}}
+	// docs/migrating.md gives the reason for each.
+	otherDefault := []string{"cloud-provider", "expander", "kube-client-qps", "kube-client-burst", "force-ds", "enable-csi-node-aware-scheduling"}
+	rows := allRows()
+	for line := range strings.Lines(string(must(os.ReadFile("testdata/stock-flags.txt")))) {
+		if line[0] == '#' {
+			continue
+		}
+		fields := append(strings.Fields(line), "")
+		name, stockClass, initial := fields[0], fields[1], fields[2]
+		r, ok := rows[name]
+		if delete(rows, name); !ok || !slices.Contains(classes[stockClass], r.class) {
+			t.Errorf("--%s is missing, or is not of class %s", name, stockClass)
+			continue
+		}
+		if (r.initial != initial) != slices.Contains(otherDefault, name) {
+			t.Errorf("--%s defaults to %q, and in Cluster Autoscaler to %q", name, r.initial, initial)
+		}
+		if initial == "" && stockClass == "must" {
+			continue
+		}
+		s := mustParse(t, "--"+name+"="+initial, "--"+name+"="+initial)
+		if stockClass == "moot" && (len(s.Notices) != 1 || !strings.HasPrefix(s.Notices[0], "--"+name+" has no effect: ")) {
+			t.Errorf("--%s: want one notice, got %q", name, s.Notices)
+		}
+		if !slices.Contains(otherDefault, name) && !cmp.Equal(mustParse(t), s, compare) {
+			t.Errorf("--%s=%s is the default, yet changes a setting", name, initial)
+		}
+	}
+	for name, r := range rows {
+		if r.class != added {
+			t.Errorf("--%s is not Cluster Autoscaler's, and is not marked as added", name)
+		}
+	}
+}
+
+func TestReferencePageIsCurrent(t *testing.T) {
+	const path, marker = "../../docs/flags.md", "<!-- Generated from here on: go test ./internal/flags -update -->\n"
+	page := string(must(os.ReadFile(path)))
+	head, _, _ := strings.Cut(page, marker)
+	want := head + marker + Reference()
+	if *update {
+		if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	} else if diff := cmp.Diff(want, page); diff != "" {
+		t.Errorf("docs/flags.md is stale; run go test ./internal/flags -update:\n%s", diff)
+	}
+}
