@@ -20,7 +20,7 @@ const (
 )
 
 // request and response are the same in every version of the kubelet's API. They are spelt out
-// here, as k8s.io/kubelet would double the size of a program that runs for each image pull.
+// here, to keep Kubernetes' libraries out of a program that goes on every node.
 type request struct {
 	APIVersion                string            `json:"apiVersion"`
 	Kind                      string            `json:"kind"`

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -110,6 +111,7 @@ func (a *Account) Region() string {
 // Config is what a service's client is built from.
 func (a *Account) Config(service Service) aws.Config {
 	c := a.base.Copy()
+	c.APIOptions = append(slices.Clone(c.APIOptions), refuseEmptyReplies)
 	for _, o := range a.overrides {
 		if o.service() == service && o.Region == a.base.Region {
 			c.BaseEndpoint, c.Region = aws.String(o.URL), o.SigningRegion

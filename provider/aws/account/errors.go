@@ -1,12 +1,18 @@
 package account
 
 import (
+	"bufio"
 	"context"
 	"errors"
+	"fmt"
+	"io"
+	"net/http"
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/smithy-go"
+	"github.com/aws/smithy-go/middleware"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 )
 
 // HasCode reports whether AWS answered with one of the error codes.
@@ -31,6 +37,29 @@ func Throttled(err error) bool {
 // Denied reports whether the role lacks the permission.
 func Denied(err error) bool {
 	return HasCode(err, "AccessDenied", "AccessDeniedException", "UnauthorizedOperation")
+}
+
+// refuseEmptyReplies fails a successful reply with no body, as a faulty proxy may send. The SDK
+// would read it as an empty list, and so as "every machine is gone".
+func refuseEmptyReplies(stack *middleware.Stack) error {
+	check := func(ctx context.Context, in middleware.DeserializeInput, next middleware.DeserializeHandler) (middleware.DeserializeOutput, middleware.Metadata, error) {
+		out, metadata, err := next.HandleDeserialize(ctx, in)
+		response, ok := out.RawResponse.(*smithyhttp.Response)
+		if err != nil || !ok || response.StatusCode != http.StatusOK {
+			return out, metadata, err
+		}
+		body := bufio.NewReader(response.Body)
+		if _, err := body.Peek(1); err != nil {
+			_ = response.Body.Close()
+			return out, metadata, fmt.Errorf("the reply is empty: %w", err)
+		}
+		response.Body = struct {
+			io.Reader
+			io.Closer
+		}{body, response.Body}
+		return out, metadata, nil
+	}
+	return stack.Deserialize.Add(middleware.DeserializeMiddlewareFunc("RefuseEmptyReplies", check), middleware.After)
 }
 
 // Pager is any of the SDK's paginators.

@@ -55,7 +55,7 @@ func readSpec(service *corev1.Service, settings Settings) (spec, error) {
 	a := &annotations{all: service.Annotations, read: map[string]bool{}}
 	internal := a.text("internal")
 	s := spec{
-		network:    a.choice("type", "NLB", "ELB", "CLB", "CLASSIC") == "NLB",
+		network:    a.text("type") == "nlb",
 		internal:   internal != "" && internal != "false",
 		crossZone:  a.flag("cross-zone-load-balancing-enabled"),
 		subnets:    a.list("subnets"),
@@ -63,6 +63,10 @@ func readSpec(service *corev1.Service, settings Settings) (spec, error) {
 		nodeLabels: a.pairs("target-node-labels"),
 		tags:       a.pairs("additional-resource-tags"),
 		sslPolicy:  a.text("ssl-negotiation-policy"),
+	}
+	// Any other type has always meant classic, so an existing load balancer must stay one.
+	if kind := a.text("type"); !slices.Contains([]string{"", "nlb", "elb", "clb", "classic"}, kind) {
+		delete(a.read, annotationPrefix+"type")
 	}
 	delete(s.tags, serviceTag)
 	delete(s.tags, settings.Cluster.TagKey())
