@@ -41,15 +41,23 @@ func (v View) Group(id string) (*Explanation, error) {
 	return e, nil
 }
 
+// Closure says why a group cannot grow, its own maximum included. The code is empty if it can.
+func Closure(g *plan.Group) plan.Reason {
+	if g.Closed.Code == "" && g.Target >= g.Max {
+		return plan.Reason{Code: plan.MaxSize, Group: g.ID, Text: fmt.Sprintf("at its maximum of %d nodes", g.Max), Advice: "raise the group's maximum size"}
+	}
+	return g.Closed
+}
+
 func (v View) concludeGroup(e *Explanation, g *plan.Group) {
 	i := slices.IndexFunc(v.Plan.ScaleUps, func(up plan.ScaleUp) bool { return up.Group == g.ID })
-	switch {
+	switch why := Closure(g); {
 	case i >= 0:
 		up := v.Plan.ScaleUps[i]
 		e.conclude("open", "Group %s grows from %d to %d: %s", g.ID, up.From, up.To+up.Later, up.Reason.Text)
-	case g.Closed.Code != "":
-		e.conclude("closed", "Group %s cannot grow: %s", g.ID, g.Closed.Text)
-		e.advise(g.Closed.Advice)
+	case why.Code != "":
+		e.conclude("closed", "Group %s cannot grow: %s", g.ID, why.Text)
+		e.advise(why.Advice)
 	default:
 		e.conclude("open", "Group %s can grow", g.ID)
 	}

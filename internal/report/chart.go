@@ -20,6 +20,9 @@ type chart struct {
 	X, Y        []tick
 	// Slices carry the figures that show on hover.
 	Slices []slice
+
+	// least is a value that the scale must reach, to match that of another chart.
+	least float64
 }
 
 // line is one series. Colour numbers a class of the style sheet.
@@ -48,7 +51,7 @@ const hoverSlices = 48
 // layOut scales the lines over so many seconds. Stacked lines are drawn as bands, one on another.
 func (c chart) layOut(seconds float64, stacked bool) chart {
 	n := len(c.Lines[0].values)
-	tops, top := make([][]float64, len(c.Lines)), 0.0
+	tops, top := make([][]float64, len(c.Lines)), c.least
 	for i, l := range c.Lines {
 		tops[i] = slices.Clone(l.values)
 		for k := 0; stacked && i > 0 && k < n; k++ {

@@ -122,6 +122,9 @@ func (s *Simulation) supply(title, note string, of func(simulate.Amounts) float6
 
 func (s *Simulation) nodesByGroup(r *simulate.Result) chart {
 	c, used := chart{Title: "Nodes by group", Note: r.Name}, s.usedGroups()
+	for _, other := range s.Runs {
+		c.least = max(c.least, float64(other.PeakNodes))
+	}
 	band := func(name string, groups []int) {
 		c.Lines = append(c.Lines, line{Name: name, Colour: len(c.Lines), values: plot(r, func(x *simulate.Sample) (nodes float64) {
 			for _, i := range groups {

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/davit/davit/internal/explain"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/report"
 )
@@ -31,9 +32,10 @@ func (g Group) text() string { return g.Name + " " + string(g.Cause) + " " + g.R
 // groups puts the dearest first.
 func (s state) groups() (rows []Group) {
 	for _, g := range s.latest.Plan.Groups {
+		closed := explain.Closure(g)
 		rows = append(rows, Group{Name: g.ID, Min: g.Min, Max: g.Max, Target: g.Target, Ready: g.Counts.Ready,
 			HourlyPrice: report.Round(g.Hourly), HourlyCost: report.Round(g.Hourly * float64(g.Target)), Estimated: g.PriceSource == plan.EstimatedPrice,
-			Requested: fullness(g.Members...), Cause: g.Closed.Code, Reason: g.Closed.Text})
+			Requested: fullness(g.Members...), Cause: closed.Code, Reason: closed.Text})
 	}
 	slices.SortFunc(rows, func(a, b Group) int {
 		return cmp.Or(cmp.Compare(b.HourlyCost, a.HourlyCost), cmp.Compare(a.Name, b.Name))

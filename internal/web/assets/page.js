@@ -96,7 +96,7 @@ const lists = {
     ["Why it stays or goes", "words", (n) => [n.unneeded && pill("Not needed", "busy"), ` ${n.reason}`, n.due && quiet(`Not before ${clock(n.due)}`)]],
   ] },
   decisions: { title: "Decisions", none: "Nothing has been done since this replica started.", columns: () => [
-    ["When", "number", (d) => clock(d.time)],
+    ["When", "time", (d) => clock(d.time)],
     ["Action", "words", (d) => d.what],
     ["Result", "", (d) => (d.error ? pill("Failed", "bad") : d.dryRun ? pill("Dry run") : d.kind === "drain" ? pill("Begun", "busy") : pill("Done", "good"))],
     ["Why", "words", (d) => [d.reason, d.error && element("p", "bad", d.error)]],
