@@ -1,0 +1,20 @@
+# docker build --build-arg VERSION=v0.1.0 --tag REPOSITORY:v0.1.0 .
+FROM --platform=$BUILDPLATFORM golang:1.26 AS build
+WORKDIR /src
+COPY go.mod go.sum ./
+RUN go mod download
+COPY . .
+ARG TARGETOS TARGETARCH
+ARG VERSION=v0.0.0-devel
+RUN --mount=type=cache,target=/root/.cache/go-build \
+    GOOS=$TARGETOS GOARCH=$TARGETARCH hack/release "$VERSION" --image /image
+
+FROM scratch
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build /image /
+USER 65532:65532
+WORKDIR /
+ENV PATH=/
+EXPOSE 8085
+# There is no entry point, so that a pod may name ./cluster-autoscaler in its command or its args.
+CMD ["/davit"]

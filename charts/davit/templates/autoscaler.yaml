@@ -1,0 +1,30 @@
+{{- if .Values.autoscaler.enabled }}
+{{- $flags := dict "namespace" .Release.Namespace "address" (printf ":%d" (int .Values.port)) }}
+{{- with .Values.nodes }}{{ $_ := set $flags "nodes" . }}{{ end }}
+{{- with .Values.autoDiscovery }}{{ $_ := set $flags "node-group-auto-discovery" . }}{{ end }}
+{{- $part := dict "root" . "name" (include "davit.name" .) "component" "autoscaler" "values" .Values "flags" $flags
+  "command" (list "/davit" "run") "probe" (dict "path" "/health-check" "port" "http") "hostNetwork" false }}
+{{- include "davit.workload" $part }}
+---
+apiVersion: v1
+kind: Service
+metadata: {{- include "davit.metadata" $part | nindent 2 }}
+spec:
+  selector: {{- include "davit.selector" $part | nindent 4 }}
+  ports:
+    - {name: http, port: {{ int .Values.port }}, targetPort: http}
+
+{{- if .Values.rbac.create }}
+{{- $access := dict "root" . "writes" (not (include "davit.isOn" (get .Values.extraArgs "dry-run"))) }}
+{{- include "davit.grant" (dict "part" $part "rules" (include "davit.rules.cluster" $access)) }}
+{{- include "davit.grant" (dict "part" $part "namespace" .Release.Namespace "rules" (include "davit.rules.namespace" $access)) }}
+{{- if and (eq .Values.cloudProvider "simulated") $access.writes }}
+{{- include "davit.grant" (dict "part" $part "namespace" "kube-node-lease" "suffix" "-simulated" "rules" (include "davit.rules.nodeLeases" .)) }}
+{{- end }}
+{{- if and (eq .Values.cloudProvider "clusterapi") .Values.rbac.clusterAPI.inCluster }}
+{{- include "davit.grant" (dict "part" $part "namespace" .Values.rbac.clusterAPI.namespace "suffix" "-clusterapi" "rules" (include "davit.rules.clusterAPI" $access)) }}
+{{- end }}
+{{- end }}
+{{- else if not .Values.cloudController.enabled }}
+{{- fail "autoscaler.enabled and cloudController.enabled are both false, so there is nothing to install" }}
+{{- end }}
