@@ -5,10 +5,22 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/plan"
 )
+
+// afterWaiting plans again as if no machine had registered in time. Only then does the planner look
+// for nodes that are those machines under another id.
+func afterWaiting(in plan.Input, p *plan.Plan, settings plan.Settings) *plan.Plan {
+	var longest time.Duration
+	for _, g := range p.Groups {
+		longest = max(longest, g.Settings.MaxNodeProvisionTime)
+	}
+	in.Now, in.Memory, in.GrowOnly, in.Advisor = in.Now.Add(longest+time.Second), p.Memory, true, nil
+	return plan.Make(in, settings)
+}
 
 func checkIDs(p *plan.Plan) (findings []Finding) {
 	const idFix = "A Node's spec.providerID must equal its instance's id. Check the kubelet's --provider-id, and that the cloud controller manager runs."
@@ -29,9 +41,12 @@ func checkIDs(p *plan.Plan) (findings []Finding) {
 		owners[id] = n.Name
 	}
 	for _, g := range p.Groups {
-		if strays := g.Counts.Unregistered + g.Counts.LongUnregistered; g.Mismatch != "" {
+		switch strays := g.Counts.Unregistered + g.Counts.LongUnregistered; {
+		case g.Mismatch != "" && len(g.Members) == 0:
 			findings = append(findings, Finding{Failure, "group " + g.ID + ": " + g.Mismatch, idFix})
-		} else if strays > 0 {
+		case g.Mismatch != "":
+			findings = append(findings, Finding{Warning, "group " + g.ID + ": " + g.Mismatch, "Nothing, if that machine is booting. " + idFix})
+		case strays > 0:
 			findings = append(findings, Finding{Warning,
 				fmt.Sprintf("group %s has machines that match no node (%d); davit deletes them after %v", g.ID, strays, g.Settings.MaxNodeProvisionTime),
 				"Nothing, if they are booting. If they belong to another cluster, leave the group out. " + idFix})
@@ -47,7 +62,7 @@ func checkPrices(p *plan.Plan, file plan.Prices) (findings []Finding) {
 	var guessed []string
 	unused := maps.Clone(file.Groups)
 	for _, g := range p.Groups {
-		if delete(unused, g.ID); g.PriceSource == plan.EstimatedPrice {
+		if delete(unused, g.ID); g.Err == nil && g.PriceSource == plan.EstimatedPrice {
 			guessed = append(guessed, g.ID)
 		}
 	}

@@ -82,7 +82,7 @@ func Examine(ctx context.Context, patient Patient) []Section {
 		return append(sections, Section{"Cluster", []Finding{{Failure, "cannot read the cluster: " + err.Error(), "Check that the API server is healthy, and try again."}}})
 	}
 	p := plan.Make(in, config.Plan)
-	return append(sections, Section{"Templates", checkTemplates(p)}, Section{"Instance ids", checkIDs(p)},
+	return append(sections, Section{"Templates", checkTemplates(p)}, Section{"Instance ids", checkIDs(afterWaiting(in, p, config.Plan))},
 		Section{"Prices", checkPrices(p, config.Plan.Prices)}, Section{"Cluster", checkCluster(in, p, config.Plan)})
 }
 
