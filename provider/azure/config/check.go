@@ -58,6 +58,8 @@ func (c *Config) check() error {
 	switch {
 	case c.ResourceGroup == "":
 		return errors.New("resourceGroup (or ARM_RESOURCE_GROUP) is required")
+	case strings.ContainsAny(c.ResourceGroup, " \t\r\n/"):
+		return fmt.Errorf("resourceGroup %q is not the name of a resource group", c.ResourceGroup)
 	case c.UseManagedIdentity && (c.UseWorkloadIdentity || c.UseFederatedIdentity):
 		return errors.New("managed identity and workload identity are both turned on: choose one")
 	case min(c.NotFoundGraceSeconds, c.VMCacheSeconds, c.SetVMCacheSeconds, c.InstanceCacheSeconds, c.MaxRules) < 0:

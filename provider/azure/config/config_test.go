@@ -71,6 +71,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		{`"resourceGroup": ""`, "", "resourceGroup (or ARM_RESOURCE_GROUP) is required"},
 		{`"useManagedIdentityExtension": "true"`, "", "key useManagedIdentityExtension: found a string, want bool"},
 		{`"useManagedIdentityExtension": true, "useWorkloadIdentityExtension": true`, "", "choose one"},
+		{`"resourceGroup": "rg "`, "", "not the name of a resource group"},
 		{`"cloud": "Mars"`, "", `cloud "Mars"`},
 		{`"cloud": "AzureStackCloud"`, "", "AZURE_ENVIRONMENT_FILEPATH"},
 		{`"vmType": "vmss"`, "AZURE_ENABLE_FORCE_DELETE=sure", "variable AZURE_ENABLE_FORCE_DELETE"},

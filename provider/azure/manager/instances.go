@@ -28,9 +28,21 @@ type instances struct {
 
 func unmanaged(node *corev1.Node) bool { return vm.Unmanaged(node.Spec.ProviderID, node.Labels) }
 
+func (i *instances) young(node *corev1.Node) bool {
+	return time.Since(node.CreationTimestamp.Time) < i.config.NotFoundGrace()
+}
+
+// starting spares Azure a question about each Node of a wave that is still coming up. A kubelet
+// that falls silent soon has another reason in its condition.
+func starting(node *corev1.Node) bool {
+	return tainted(node, cloudapi.TaintExternalCloudProvider) || slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Reason == "KubeletNotReady"
+	})
+}
+
 // InstanceExists makes the library delete the Node at once if it returns false with no error.
 func (i *instances) InstanceExists(ctx context.Context, node *corev1.Node) (bool, error) {
-	if unmanaged(node) || time.Since(node.CreationTimestamp.Time) < i.config.NotFoundGrace() {
+	if unmanaged(node) || i.young(node) {
 		return true, nil
 	}
 	_, gone, err := i.inventory.State(ctx, node)
@@ -38,7 +50,7 @@ func (i *instances) InstanceExists(ctx context.Context, node *corev1.Node) (bool
 }
 
 func (i *instances) InstanceShutdown(ctx context.Context, node *corev1.Node) (bool, error) {
-	if unmanaged(node) {
+	if unmanaged(node) || i.young(node) && starting(node) {
 		return false, nil
 	}
 	machine, gone, err := i.inventory.State(ctx, node)

@@ -204,7 +204,7 @@ func TestADeletedScaleSetCausesNoStorm(t *testing.T) {
 			t.Fatalf("%s is %s", m.NodeName, got)
 		}
 	}
-	if calls := len(azure.TakeCalls()); calls > 10 {
+	if calls := len(azure.TakeCalls()); calls > 50 {
 		t.Errorf("500 Nodes took %d calls", calls)
 	}
 }

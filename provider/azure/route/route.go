@@ -19,8 +19,11 @@ import (
 	"github.com/davit/davit/provider/azure/vm"
 )
 
-// separator stands between the Node and the range in a route's name.
-const separator = "____"
+const (
+	// separator stands between the Node and the range in a route's name.
+	separator   = "____"
+	longestName = 80
+)
 
 var stripRange = strings.NewReplacer(".", "", ":", "", "/", "")
 
@@ -104,6 +107,9 @@ func (r *Routes) CreateRoute(ctx context.Context, _, _ string, route *cloudprovi
 			NextHopType:      new(armnetwork.RouteNextHopTypeVirtualAppliance),
 			NextHopIPAddress: new(hop.String()),
 		},
+	}
+	if len(*wanted.Name) > longestName { // Azure would refuse the whole batch.
+		return fmt.Errorf("the route name %s is over Azure's %d characters: shorten the Node's name", *wanted.Name, longestName)
 	}
 	return r.table.change(ctx, func(routes []*armnetwork.Route) ([]*armnetwork.Route, error) {
 		var kept []*armnetwork.Route

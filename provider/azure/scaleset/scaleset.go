@@ -217,7 +217,7 @@ func (s *Set) publish() *State {
 			state.Protected = append(state.Protected, m.ID.Key())
 		}
 	}
-	if len(s.live()) < s.target && !s.growing() {
+	if len(s.live()) < s.target && !s.growing() && !versionOf(s.model).busy() {
 		state.Failure = s.failure
 		if s.failure == nil && versionOf(s.model).provisioning == "Failed" { // The launch was before a restart.
 			state.Failure = &provider.Failure{Code: "ProvisioningFailed", Message: "the scale set's latest operation failed"}

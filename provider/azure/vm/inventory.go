@@ -19,7 +19,9 @@ const (
 	// factsTTL covers what does not change in a machine's life: its id, size, zone and addresses.
 	factsTTL = 4 * time.Minute
 	// missTTL is how long "not in the list" is believed.
-	missTTL = 2 * time.Second
+	missTTL = 15 * time.Second
+	// goneTTL is how long the answer that a whole scope does not exist counts as fresh.
+	goneTTL = 2 * time.Second
 	// relistPerMachine spaces the lists of a big scope, so that a wave of new Nodes shares a few.
 	relistPerMachine = 5 * time.Millisecond
 	// numberDigits is the length of the base-36 instance number that ends a Uniform computer name.
@@ -34,8 +36,15 @@ type Inventory struct {
 
 	machines  cache[Scope, map[string]Machine]
 	single    cache[string, Machine]
-	addresses cache[Scope, addressBook]
+	addresses cache[Scope, stampedBook]
 	prefixes  cache[Scope, map[string][]string]
+}
+
+// stampedBook holds addresses with the machines that were known when they were read, so that a
+// machine is not given those of a predecessor with the same name.
+type stampedBook struct {
+	addressBook
+	machines map[string]Machine
 }
 
 // NewInventory returns an empty inventory.
@@ -195,15 +204,19 @@ func (inv *Inventory) Addresses(ctx context.Context, m Machine) (Addresses, erro
 		return Addresses{}, err
 	}
 	scope := m.ID.holding(m.Interface)
-	// Addresses older than the list of machines could be those of a predecessor with the same name.
-	listed := inv.list(ctx, m.ID.Scope, time.Time{}).began
-	for _, ttl := range []time.Duration{factsTTL, missTTL} {
-		book := inv.addresses.get(scope, latest(listed, time.Now().Add(-ttl)), func(reading[addressBook]) (addressBook, error) {
-			return readAddresses(ctx, c, scope)
+	machines := inv.list(ctx, m.ID.Scope, time.Time{})
+	read := func(since time.Time) reading[stampedBook] {
+		return inv.addresses.get(scope, since, func(reading[stampedBook]) (stampedBook, error) {
+			book, err := readAddresses(ctx, c, scope)
+			return stampedBook{book, machines.value}, err
 		})
-		if addresses := book.value[strings.ToLower(m.Interface)]; len(addresses.Private) > 0 || book.err != nil {
-			return addresses, book.err
-		}
+	}
+	key, book := strings.ToLower(m.Interface), read(time.Now().Add(-factsTTL))
+	if book.value.machines[m.ID.Key()].UUID != m.UUID || len(book.value.addressBook[key].Private) == 0 {
+		book = read(latest(machines.began, time.Now().Add(-missTTL)))
+	}
+	if addresses := book.value.addressBook[key]; len(addresses.Private) > 0 || book.err != nil {
+		return addresses, book.err
 	}
 	return Addresses{}, fmt.Errorf("the address of machine %s of %s is %w", m.ID.Name, m.ID.Scope, ErrNotListed)
 }
@@ -224,7 +237,7 @@ func (inv *Inventory) State(ctx context.Context, node *corev1.Node) (m Machine, 
 	switch list := inv.list(ctx, id.Scope, since); {
 	case client.IsNotFound(list.err):
 		// One answer about a deleted scale set or resource group serves all of its Nodes.
-		if client.IsNotFound(inv.list(ctx, id.Scope, latest(registered(node), time.Now().Add(-missTTL))).err) {
+		if client.IsNotFound(inv.list(ctx, id.Scope, latest(registered(node), time.Now().Add(-goneTTL))).err) {
 			return Machine{}, true, nil
 		}
 	case list.err != nil:
