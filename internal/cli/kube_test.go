@@ -50,7 +50,7 @@ func TestAwaitAPIServer(t *testing.T) {
 }
 
 func TestClientFlagsReachTheClient(t *testing.T) {
-	s, err := flags.Parse([]string{"--kubernetes=https://127.0.0.1:1?inClusterConfig=false", "--kube-client-qps=3", "--kube-client-burst=4",
+	s, err := flags.Parse([]string{nowhere, "--kube-client-qps=3", "--kube-client-burst=4",
 		"--kube-api-content-type=application/json"})
 	if err != nil {
 		t.Fatal(err)

@@ -134,9 +134,6 @@ func (p *program) cloudCommands() (commands []*cobra.Command) {
 // first that has it.
 func (p *program) runCloudCommand(cmd *cobra.Command, args []string) error {
 	name := namedProvider(args)
-	if name == "external" { // the kubelet's spelling, which the command itself answers
-		name = ""
-	}
 	if err := p.handOver(name); err != nil {
 		return err
 	}
