@@ -26,6 +26,8 @@ type Memory struct {
 	pauses   pauses
 	step     *Step
 	repack   repackMemory
+	// drained and repacked notice drains and consolidation steps that come to nothing.
+	drained, repacked futility
 }
 
 // Backoff is a group's record of failed launches.

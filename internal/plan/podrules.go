@@ -152,6 +152,12 @@ func (p *planner) obstruction(pods []*cluster.Pod, heedAllowance bool) (why Reas
 		case heedAllowance && len(over) == 1 && over[0].Allowed < 1 && over[0].Charges(pod):
 			return Reason{Code: BudgetBlocks, Advice: "add a replica, or loosen the budget",
 				Text: fmt.Sprintf("pod %s is covered by budget %s, which allows no disruption", pod, over[0].Name.Name)}
+		case heedAllowance && len(over) == 1 && (p.expendable(pod) || len(pod.Affinity) > 0):
+			// Going pod by pod needs each replacement to start while the others are still here.
+			if _, counts := p.charges(pods); counts[over[0]] > over[0].Allowed {
+				return Reason{Code: BudgetBlocks, Advice: "loosen the budget", Text: fmt.Sprintf(
+					"budget %s allows %d of its %d pods here to go at once, and pod %s may find no place meanwhile", over[0].Name.Name, over[0].Allowed, counts[over[0]], pod)}
+			}
 		}
 	}
 	return why

@@ -68,6 +68,7 @@ func (p *planner) removeDue(unneeded []*candidate) {
 		}
 		if removals++; !c.empty {
 			drains++
+			p.noteDrain()
 		}
 		p.spend(c.Pods)
 		p.remove(c.Node, c.cause(), c.since)

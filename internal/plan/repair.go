@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/provider"
 )
 
@@ -111,7 +112,9 @@ func (p *planner) checkUnfilled(g *Group) int {
 // checkMismatch looks for working nodes that could be the group's strays under another id.
 func (p *planner) checkMismatch(g *Group, warn bool) {
 	suspect := slices.IndexFunc(p.plan.Nodes, func(n *Node) bool {
-		if !n.reportsReady() || n.State == StateDeleted {
+		// A node that has fallen silent may still be running its pods.
+		occupied := slices.ContainsFunc(n.Pods, func(pod *cluster.Pod) bool { return !pod.Resident() && !pod.Terminating() })
+		if !n.reportsReady() && !occupied || n.State == StateDeleted {
 			return false
 		}
 		return slices.Contains(g.claimed, n) || n.Group == nil && (resembles(n, g.Blueprint) || g.sharesName(n))

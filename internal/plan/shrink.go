@@ -32,14 +32,18 @@ func (p *planner) shrink() {
 	p.plan.Kept, p.plan.Shunned = make([]Kept, 0, len(p.plan.Nodes)), map[string]time.Time{}
 	p.memory.unneeded = map[string]time.Time{}
 	var candidates []*candidate
+	futile := p.futile(&p.memory.drained)
 	for _, n := range p.plan.Nodes {
 		if p.going[n] {
 			continue
 		}
-		if c, why := p.screen(n); c != nil {
-			candidates = append(candidates, c)
-		} else {
+		switch c, why := p.screen(n); {
+		case c == nil:
 			p.keep(n, why)
+		case futile && !c.empty && n.State == StateReady:
+			p.keep(n, drainsUndone)
+		default:
+			candidates = append(candidates, c)
 		}
 	}
 	p.rank(candidates)

@@ -63,18 +63,12 @@ func (p *planner) mayRepack() bool {
 	}
 	p.judgeLastStep()
 	open := len(s.Windows) == 0 || slices.ContainsFunc(s.Windows, func(w Window) bool { return w.Contains(p.Now) })
-	return (open || p.Preview) && !p.waits(p.memory.repack.notBefore)
+	return (open || p.Preview) && !p.waits(p.memory.repack.notBefore) && !p.futile(&p.memory.repacked)
 }
 
 // judgeLastStep slows consolidation down when steps stop bringing the cost to a new low.
 func (p *planner) judgeLastStep() {
-	m, cost, load := &p.memory.repack, p.running(), 0.0
-	for _, n := range p.plan.Nodes {
-		load += estimate(&n.Requested)
-		for _, pod := range n.Daemons {
-			load -= estimate(&pod.Requests)
-		}
-	}
+	m, cost, load := &p.memory.repack, p.running(), p.load()
 	switch {
 	case math.Abs(load-m.load) > 0.05*m.load || cost < m.lowest-1e-9:
 		m.lowest, m.load, m.misses, m.notBefore = cost, load, 0, time.Time{}
@@ -116,6 +110,7 @@ func (p *planner) beginStep() {
 	}
 	p.vacated = append(p.vacated, t.vacancies...)
 	p.memory.step = &Step{Nodes: proposal.Nodes, Saving: t.saving, Since: p.Now}
+	p.attemptSaving(&p.memory.repacked)
 	m := &p.memory.repack
 	if !m.shunUntil.After(p.Now) {
 		m.since = p.Now

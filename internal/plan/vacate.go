@@ -21,6 +21,8 @@ type vacancy struct {
 	node    *Node
 	drained *fit.Host
 	demands []*demand
+	// expendables need no other place, but must not come back either.
+	expendables []*demand
 }
 
 // vacate takes the pods off a node. Those that need another place become demands, not yet prepared.
@@ -39,6 +41,11 @@ func (p *planner) vacate(n *Node) *vacancy {
 	}
 	p.world.Remove(h)
 	v.drained = p.world.Add(asDrained(h))
+	for _, pod := range n.Pods {
+		if p.expendable(pod) && !pod.Resident() && !pod.Terminating() && pod.Owner != nil {
+			v.expendables = append(v.expendables, &demand{pod: pod, kind: moving, need: p.world.Need(pod)})
+		}
+	}
 	return v
 }
 
@@ -55,7 +62,7 @@ func (p *planner) vacateAll() (demands []*demand) {
 
 // returns names a pod that the scheduler could put straight back on the drained node.
 func (v *vacancy) returns() Reason {
-	for _, d := range v.demands {
+	for _, d := range slices.Concat(v.demands, v.expendables) {
 		if d.kind == moving && len(d.pod.Placement.Tolerations) > 0 && d.need.Fits(v.drained) {
 			return Reason{Code: PodBlocks, Text: "pod " + d.pod.String() + " tolerates the removal taint, so the scheduler would put it back",
 				Advice: "give its catch-all toleration a key"}
