@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -21,6 +22,9 @@ import (
 
 // maxCompared keeps the tables and charts legible.
 const maxCompared = 3
+
+// simulationGC trades memory for time, as a simulation makes many plans and keeps none.
+const simulationGC = 400
 
 // simulation holds the flags of `davit simulate`.
 type simulation struct {
@@ -90,6 +94,9 @@ func (p *program) simulate(cmd *cobra.Command, sim *simulation) error {
 	scenario, err := sim.scenario(cmd, s)
 	if err != nil {
 		return badInput(err)
+	}
+	if p.process && os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(simulationGC)
 	}
 	progress := newProgress(cmd.ErrOrStderr())
 	sim.options.Progress = progress.show

@@ -84,6 +84,24 @@ func tally(label string, n func(*simulate.Result) int, rare bool) measure {
 	return measure{label, whole, func(r *simulate.Result) float64 { return float64(n(r)) }, rare}
 }
 
+// label is a run's name, unless that is too long to head a column.
+func (s *Simulation) label(i int) string {
+	const widest = 20
+	if name := s.Runs[i].Name; len(name) <= widest {
+		return name
+	}
+	return fmt.Sprint("run ", i+1)
+}
+
+func (s *Simulation) legend() (lines []string) {
+	for i, r := range s.Runs {
+		if s.label(i) != r.Name {
+			lines = append(lines, s.label(i)+": "+r.Name)
+		}
+	}
+	return lines
+}
+
 // change compares a run with the first. It is empty where a ratio would mean nothing.
 func (s *Simulation) change(m measure, r *simulate.Result) string {
 	before, after := m.value(s.Runs[0]), m.value(r)
@@ -101,8 +119,8 @@ func (s *Simulation) change(m measure, r *simulate.Result) string {
 // figures has a heading row, then one for each measure.
 func (s *Simulation) figures() [][]string {
 	rows := [][]string{{""}}
-	for i, r := range s.Runs {
-		if rows[0] = append(rows[0], r.Name); i > 0 {
+	for i := range s.Runs {
+		if rows[0] = append(rows[0], s.label(i)); i > 0 {
 			rows[0] = append(rows[0], "change")
 		}
 	}
@@ -140,8 +158,8 @@ func (s *Simulation) usedGroups() (used []int) {
 // groups has a heading row, then one for each group in use.
 func (s *Simulation) groups() [][]string {
 	rows := [][]string{{"Cost by group (peak nodes)"}}
-	for _, r := range s.Runs {
-		rows[0] = append(rows[0], r.Name)
+	for i := range s.Runs {
+		rows[0] = append(rows[0], s.label(i))
 	}
 	for _, i := range s.usedGroups() {
 		row := []string{s.Runs[0].Groups[i].Group}
@@ -170,18 +188,21 @@ func (s *Simulation) Warnings() (all []string) {
 func (s *Simulation) Text(w io.Writer) error {
 	var out sheet
 	out.line("Simulated %s", span(s.Runs[0].Seconds))
+	for _, line := range s.legend() {
+		out.line("%s", line)
+	}
 	out.gap()
 	out.fullTable(s.figures())
 	if groups := s.groups(); len(groups) > 1 {
 		out.gap()
 		out.table(groups)
 	}
-	for _, r := range s.Runs {
-		unplaced := make([]Pod, len(r.Unplaced))
-		for i, u := range r.Unplaced {
-			unplaced[i] = Pod(u)
+	for i, r := range s.Runs {
+		var unplaced []Pod
+		for _, u := range r.Unplaced {
+			unplaced = append(unplaced, Pod(u))
 		}
-		writePods(&out, "At the end ("+r.Name+"), no group can take", unplaced)
+		writePods(&out, "At the end ("+s.label(i)+"), no group can take", unplaced)
 	}
 	if s.estimated() {
 		out.heading(estimateNote)

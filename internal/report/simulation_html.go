@@ -27,7 +27,7 @@ type simulationPage struct {
 	Cards           []card
 	Charts          []chart
 	Figures, Groups [][]string
-	Notes           []string
+	Legend, Notes   []string
 }
 
 // card is a headline figure, for each run.
@@ -49,14 +49,14 @@ func (s *Simulation) HTML(w io.Writer) error {
 	}
 	return page.Execute(w, simulationPage{Style: template.CSS(simulationStyle), Length: span(s.Runs[0].Seconds),
 		Inputs: strings.Join(s.Inputs, ", "), Flags: strings.Join(s.Flags, " "),
-		Cards: s.cards(), Charts: s.charts(), Figures: s.figures(), Groups: s.groups(), Notes: s.notes()})
+		Cards: s.cards(), Charts: s.charts(), Figures: s.figures(), Groups: s.groups(), Legend: s.legend(), Notes: s.notes()})
 }
 
 func (s *Simulation) cards() (cards []card) {
 	for _, m := range []measure{totalCost, cpuUse, longWait, evictions} {
 		c := card{Label: m.label}
 		for i, r := range s.Runs {
-			c.Values = append(c.Values, cardValue{r.Name, m.format(m.value(r)), s.change(m, r), i % colours})
+			c.Values = append(c.Values, cardValue{s.label(i), m.format(m.value(r)), s.change(m, r), i % colours})
 		}
 		cards = append(cards, c)
 	}
@@ -67,10 +67,10 @@ func (s *Simulation) notes() (notes []string) {
 	if s.estimated() {
 		notes = append(notes, estimateNote)
 	}
-	for _, r := range s.Runs {
+	for i, r := range s.Runs {
 		if len(r.Unplaced) > 0 {
 			first := r.Unplaced[0]
-			notes = append(notes, "At the end ("+r.Name+"), no group can take "+count(len(r.Unplaced), "pod")+", such as "+first.Pod+": "+strings.Join(first.Reasons, "; "))
+			notes = append(notes, "At the end ("+s.label(i)+"), no group can take "+count(len(r.Unplaced), "pod")+", such as "+first.Pod+": "+strings.Join(first.Reasons, "; "))
 		}
 	}
 	return append(notes, s.Warnings()...)
@@ -91,8 +91,8 @@ func (s *Simulation) charts() []chart {
 		s.compare("Hourly cost", "", func(x *simulate.Sample) float64 { return x.HourlyCost }),
 		s.supply("CPU", "cores paid for", func(a simulate.Amounts) float64 { return a.CPU }),
 	}
-	for _, r := range s.Runs {
-		charts = append(charts, s.nodesByGroup(r))
+	for i, r := range s.Runs {
+		charts = append(charts, s.nodesByGroup(r, s.label(i)))
 	}
 	charts = append(charts,
 		s.compare("Waiting pods", "the most at once", func(x *simulate.Sample) float64 { return float64(x.Waiting) }),
@@ -108,7 +108,7 @@ func (s *Simulation) charts() []chart {
 func (s *Simulation) compare(title, note string, g gauge, others ...line) chart {
 	c := chart{Title: title, Note: note}
 	for i, r := range s.Runs {
-		c.Lines = append(c.Lines, line{Name: r.Name, Colour: i % colours, values: plot(r, g)})
+		c.Lines = append(c.Lines, line{Name: s.label(i), Colour: i % colours, values: plot(r, g)})
 	}
 	c.Lines = append(c.Lines, others...)
 	return c.layOut(s.Runs[0].Seconds, false)
@@ -120,8 +120,8 @@ func (s *Simulation) supply(title, note string, of func(simulate.Amounts) float6
 	return s.compare(title, note, func(x *simulate.Sample) float64 { return of(x.Paid) }, requested)
 }
 
-func (s *Simulation) nodesByGroup(r *simulate.Result) chart {
-	c, used := chart{Title: "Nodes by group", Note: r.Name}, s.usedGroups()
+func (s *Simulation) nodesByGroup(r *simulate.Result, label string) chart {
+	c, used := chart{Title: "Nodes by group", Note: label}, s.usedGroups()
 	for _, other := range s.Runs {
 		c.least = max(c.least, float64(other.PeakNodes))
 	}

@@ -97,7 +97,9 @@ func (h *history) workload(name string) {
 	rules := h.maybe(15, "nodeSelector: {disk: "+pick(h, "ssd", "hdd")+"}, ") +
 		h.maybe(25, "tolerations: [{"+pick(h, "key: special, ", "key: special, ", "key: special, ", "")+"operator: Exists}], ") +
 		h.maybe(15, "priorityClassName: "+pick(h, "high", "expendable")+", ") +
-		h.maybe(15, "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: kubernetes.io/hostname, labelSelector: "+selector+"}]}}, ") +
+		h.maybe(25, fmt.Sprintf("affinity: {%s: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: %s, labelSelector: %s}]}}, ",
+			pick(h, "podAntiAffinity", "podAntiAffinity", "podAffinity"), pick(h, "kubernetes.io/hostname", "kubernetes.io/hostname", "topology.kubernetes.io/zone"),
+			pick(h, selector, selector, "{matchLabels: {app: app0}}"))) +
 		h.maybe(20, fmt.Sprintf("topologySpreadConstraints: [{maxSkew: %d, whenUnsatisfiable: DoNotSchedule, topologyKey: %s, labelSelector: %s}], ",
 			1+h.IntN(2), pick(h, "kubernetes.io/hostname", "topology.kubernetes.io/zone"), selector))
 	h.write(`{apiVersion: apps/v1, kind: %s, metadata: {name: %s, annotations: {%s: %q}}, spec: {%sselector: %s, template: {metadata: {labels: {app: %[2]s}, annotations: {%[7]s}},
@@ -129,6 +131,7 @@ func (h *history) variant() Variant {
 	option(15, "--expander=least-waste", func() { s.Grow.Expanders = []plan.Expander{plan.LeastWaste} })
 	option(20, fmt.Sprint("--max-nodes-total=", nodes), func() { s.Limits.MaxNodes = nodes })
 	option(20, fmt.Sprintf("--cores-total=%d:%d", fewest, cores), func() { s.Limits.Cores = plan.Range{Min: fewest, Max: cores} })
+	option(10, "--enforce-node-group-min-size --enable-proactive-scaleup", func() { s.Grow.EnforceMinSize, s.Demand.Proactive = true, true })
 	option(30, "--max-drain-parallelism=4", func() { s.Shrink.MaxDrains = 4 })
 	option(20, "--scale-down-utilization-threshold=0.9", func() { s.Group.ScaleDownUtilizationThreshold = 0.9 })
 	option(40, "--scale-down-unneeded-time=1m --scale-down-delay-after-add=0s", func() { s.Group.ScaleDownUnneededTime, s.Shrink.DelayAfterAdd = time.Minute, 0 })

@@ -11,6 +11,7 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/provider"
 )
 
 var (
@@ -91,6 +92,44 @@ func (a *auditor) checkRest() {
 		spurned := slices.ContainsFunc(o.Reasons, func(r plan.Reason) bool { return r.Code == plan.NotChosen })
 		if !o.Virtual && o.Fate != plan.Ignored && (o.Fate != plan.Unplaced || spurned) {
 			a.fault("a pod is left waiting: %s %s %s %v", o.Pod, o.Fate, o.Node, o.Reasons)
+		}
+	}
+}
+
+// sabotage changes each plan before it is audited and carried out.
+type sabotage struct {
+	*auditor
+	change func(*plan.Plan)
+}
+
+func (s sabotage) planned(in plan.Input, p *plan.Plan) {
+	s.change(p)
+	s.auditor.planned(in, p)
+}
+
+func TestAuditorNoticesBrokenPlans(t *testing.T) {
+	for want, change := range map[string]func(*plan.Plan){
+		"and is grown from": func(p *plan.Plan) {
+			for i := range p.ScaleUps {
+				p.ScaleUps[i].To += 9
+			}
+		},
+		"no other has room": func(p *plan.Plan) {
+			for _, n := range p.Nodes {
+				p.Removals = append(p.Removals, plan.Removal{Node: n.Node, Group: "g", Pods: n.Pods})
+			}
+		},
+		"is deleted under pod": func(p *plan.Plan) {
+			if len(p.Nodes) > 0 && len(p.Nodes[0].Pods) > 0 {
+				p.Repairs = []plan.Repair{{Group: "g", Machines: []provider.Machine{{ID: p.Nodes[0].Object.Spec.ProviderID}}}}
+			}
+		},
+	} {
+		r := newRun(parse(t, groupFile("g", "", "")+workloadFile("web", "3", "0h=1", "")), defaultVariant(), Options{})
+		a := &auditor{run: r}
+		r.controller.audit = sabotage{a, change}
+		if err := r.advance(t.Context(), 3*time.Minute); err != nil || !strings.Contains(strings.Join(a.faults, "\n"), want) {
+			t.Errorf("want a fault with %q, got %q, %v", want, a.faults, err)
 		}
 	}
 }

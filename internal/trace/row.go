@@ -47,12 +47,15 @@ func (r *row) pod() Pod {
 // absent are the ways in which programs write an empty cell.
 var absent = []string{"nan", "null", "none", "na", "n/a", "#n/a", `\n`, "-"}
 
-func (r *row) text(c column) string {
-	i, found := r.index[c]
-	if !found || i >= len(r.cells) {
-		return ""
+func (r *row) cell(c column) string {
+	if i, found := r.index[c]; found && i < len(r.cells) {
+		return strings.TrimSpace(r.cells[i])
 	}
-	text := strings.TrimSpace(r.cells[i])
+	return ""
+}
+
+func (r *row) text(c column) string {
+	text := r.cell(c)
 	if slices.Contains(absent, strings.ToLower(text)) {
 		return ""
 	}
@@ -61,7 +64,7 @@ func (r *row) text(c column) string {
 
 func (r *row) fail(c column, format string, a ...any) {
 	if r.err == nil {
-		r.err = fmt.Errorf("%s: %.40q %s", c, r.text(c), fmt.Sprintf(format, a...))
+		r.err = fmt.Errorf("%s: %.40q %s", c, r.cell(c), fmt.Sprintf(format, a...))
 	}
 }
 
@@ -88,8 +91,6 @@ func (r *row) number(c column, limit float64) float64 {
 	}
 	v, err := strconv.ParseFloat(decimalPoint.Replace(text), 64)
 	switch {
-	case text == "":
-		r.fail(c, "is empty")
 	case !plain.MatchString(text) && limit == maxSeconds:
 		r.fail(c, "is not a number of seconds")
 	case !plain.MatchString(text):

@@ -63,6 +63,9 @@ func newCSV(text []byte, separator rune) *csv.Reader {
 	return rows
 }
 
+// totals are how a spreadsheet's last row may begin.
+var totals = []string{"total", "totals", "grandtotal", "sum"}
+
 // readRows returns errors that begin with a line number.
 func (h *header) readRows(text []byte) (*Trace, error) {
 	t, rows, picky := &Trace{}, newCSV(text, h.separator), 0
@@ -73,10 +76,14 @@ func (h *header) readRows(text []byte) (*Trace, error) {
 		} else if err != nil {
 			break
 		}
-		if isBlank(cells) || strings.HasPrefix(cells[0], "#") || slices.Equal(cells, h.cells) {
+		if isBlank(cells) || strings.HasPrefix(cells[0], "#") || cells[0] == "```" || slices.Equal(cells, h.cells) {
 			continue
 		}
 		line, _ := rows.FieldPos(0)
+		if slices.Contains(totals, letters(cells[0])) {
+			t.Notes = append(t.Notes, fmt.Sprintf("line %d of the trace is taken for a row of totals, and skipped", h.line+line))
+			continue
+		}
 		r := row{header: h, cells: cells}
 		pod := r.pod()
 		if len(t.Pods) == maxPods {

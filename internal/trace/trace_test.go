@@ -75,7 +75,7 @@ func TestFaultsNameTheirPlace(t *testing.T) {
 		head + "-1,1,0,5":             `t.csv:2: cpu_milli: "-1" is not from 0 to`,
 		head + "1,1,1e400,5":          `t.csv:2: creation_time: "1e400" is not from 0 to`,
 		head + "1,1,2024-01-02,5":     `t.csv:2: creation_time: "2024-01-02" is not a number of seconds`,
-		head + "1,1":                  `t.csv:2: creation_time: "" is empty`,
+		head + "1,1":                  `t.csv:2: creation_time: "" is not a number of seconds`,
 		head + "1,1,9,5":              `t.csv:2: deletion_time: "5" is before creation_time, 9`,
 		head + "12,000,1,0,5":         "t.csv:2: the row has 5 values, but the header names 4 columns",
 		head + "12.000,1,0,5":         `t.csv:2: cpu_milli: "12.000" could have a decimal point`,
@@ -88,9 +88,9 @@ func TestFaultsNameTheirPlace(t *testing.T) {
 	}
 }
 
-func TestUnusedGPUModelsAreNoted(t *testing.T) {
-	got, err := Read("t.csv", strings.NewReader(strings.Replace(sample, "460,", "460,V100", 1)))
-	if err != nil || len(got.Notes) != 1 || !strings.Contains(got.Notes[0], "gpu_spec") {
+func TestWhatIsLeftOutIsNoted(t *testing.T) {
+	got, err := Read("t.csv", strings.NewReader(strings.Replace(sample, "460,", "460,V100", 1)+"Total,12500,16640,1,460,,,60,1250000\n"))
+	if err != nil || len(got.Pods) != 2 || len(got.Notes) != 2 || !strings.Contains(got.Notes[0], "line 4") || !strings.Contains(got.Notes[1], "gpu_spec") {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }
