@@ -10,6 +10,7 @@
 package pack
 
 import (
+	"cmp"
 	"math"
 	"slices"
 )
@@ -121,11 +122,46 @@ func newSolver(p *Problem, effort Effort) *solver {
 			s.kinds = append(s.kinds, k)
 		}
 	}
+	s.dropDominated()
 	for i := range p.Items {
 		s.alone[i] = s.priceAlone(i)
 	}
 	s.effort -= Effort(4 * len(p.Kinds) * len(p.Items))
 	return s
+}
+
+// dropDominated leaves out the kinds for which there is another that is no dearer, holds whatever
+// they hold, and cannot run out. Clouds offer the same machine many times over, once in each zone.
+func (s *solver) dropDominated() {
+	var kept, plentiful []int
+	byPrice := slices.SortedStableFunc(slices.Values(s.kinds), func(a, b int) int { return cmp.Compare(s.price[a], s.price[b]) })
+	for _, k := range byPrice {
+		if slices.ContainsFunc(plentiful, func(other int) bool {
+			return covers(s.Kinds[other].Room, s.Kinds[k].Room) && covers(s.most[other], s.most[k])
+		}) {
+			continue
+		}
+		needed := 0
+		for i, most := range s.most[k] {
+			if most > 0 {
+				needed += (s.Items[i].Count + most - 1) / most
+			}
+		}
+		if kept = append(kept, k); affordable(&s.Kinds[k], s.Limits) >= needed {
+			plentiful = append(plentiful, k)
+		}
+	}
+	slices.Sort(kept)
+	s.kinds = kept
+}
+
+func covers[T int | int64](a, b []T) bool {
+	for i := range a {
+		if a[i] < b[i] {
+			return false
+		}
+	}
+	return true
 }
 
 func (s *solver) priceAlone(i int) float64 {

@@ -112,7 +112,8 @@ func (p *planner) buyWhole(demands []*demand, g *Group, e errand) {
 // The effort of one purchase. The full one is about half a second.
 const (
 	fullEffort  pack.Effort = 150e6
-	quickEffort pack.Effort = 2e6
+	stepEffort  pack.Effort = 30e6
+	quickEffort pack.Effort = 1e6
 )
 
 func (p *planner) solve(o *order, e errand) pack.Solution {
@@ -129,7 +130,11 @@ func (p *planner) solve(o *order, e errand) pack.Solution {
 		}
 		return tight
 	}
-	choice := pack.Choose(&o.Problem, pack.Strategy{Scheduler: pack.Scheduler{Packs: p.settings.Scheduler.Packs}, MayDefer: e.mayDefer}, fullEffort)
+	effort := fullEffort
+	if e.why == Replacement {
+		effort = stepEffort
+	}
+	choice := pack.Choose(&o.Problem, pack.Strategy{Scheduler: pack.Scheduler{Packs: p.settings.Scheduler.Packs}, MayDefer: e.mayDefer}, effort)
 	for i, later := range choice.Later {
 		for _, d := range o.lots[i] {
 			d.later = later

@@ -143,7 +143,7 @@ func (p *planner) option(demands []*demand, g *Group, e errand) Option {
 	if len(o.lots) == 0 {
 		return option
 	}
-	solution := pack.Solve(&o.Problem, quickEffort/4)
+	solution := pack.Solve(&o.Problem, quickEffort/2)
 	option.Nodes = len(solution.Bins)
 	for i, l := range o.lots {
 		for _, d := range l[solution.Left[i]:] {
@@ -159,7 +159,8 @@ func (p *planner) narrow(x Expander, options []Option) []Option {
 	case MostPods:
 		score = func(o Option) float64 { return -float64(len(o.Pods)) }
 	case LeastNodes:
-		score = func(o Option) float64 { return float64(o.Nodes) }
+		// A group that its maximum cuts short must not tie with one that takes every pod.
+		score = func(o Option) float64 { return float64(o.Nodes) + 1/float64(1+len(o.Pods)) }
 	case LeastWaste:
 		score = p.waste
 	case RandomExpander:

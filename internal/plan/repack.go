@@ -24,6 +24,8 @@ const (
 	wasteful = 0.8
 	// singles is how many nodes are tried on their own in one search.
 	singles = 16
+	// finalists is how many of the sets are looked at closely.
+	finalists = 5
 )
 
 // Propose searches for the best consolidation step, and returns nil if none pays. It is as pure as
@@ -44,7 +46,7 @@ func Propose(in Input, settings Settings) *Proposal {
 
 func (p *planner) movable(n *Node) bool {
 	if n.State != StateReady || p.tied(n).Code != "" || n.Group.Settings.ZeroOrMaxNodeScaling || p.floorOn(n).Code != "" ||
-		p.waits(later(n.Created(), p.memory.arrived[n.Name]).Add(n.Group.Settings.ScaleDownUnneededTime)) {
+		p.waits(p.memory.repack.bought[n.Name]) || p.waits(later(n.Created(), p.memory.arrived[n.Name]).Add(n.Group.Settings.ScaleDownUnneededTime)) {
 		return false
 	}
 	paused, _ := p.pause(n.Group)
@@ -121,41 +123,49 @@ func (p *planner) search() *Proposal {
 			doomed = append(doomed, n.Name)
 		}
 	}
-	for _, shunned := range [][]string{doomed, nil} {
-		finder := p.receivers(shunned)
-		var best *Proposal
-		bestMargin := 0.0
-		for _, set := range sets {
-			if set, margin := p.weigh(set, finder, bestMargin); margin > bestMargin {
-				best, bestMargin = &Proposal{shunned: shunned}, margin
-				for _, n := range set {
-					best.Nodes = append(best.Nodes, n.Name)
-				}
-			}
-		}
-		if best != nil || len(doomed) == 0 {
-			return best
-		}
+	if best := p.bestOf(sets, doomed); best != nil || len(doomed) == 0 {
+		return best
 	}
-	return nil
+	return p.bestOf(sets, nil)
 }
 
-// weigh returns by how much a set beats the bar, leaving out a few nodes that spoil it. Only a set
-// that looks better than the best so far gets the full treatment that Make will give it.
-func (p *planner) weigh(set []*Node, finder *fit.Finder, best float64) ([]*Node, float64) {
-	try := func(quick bool) trial {
+// bestOf ranks the sets roughly, and gives the leaders the full treatment that Make will give them.
+func (p *planner) bestOf(sets [][]*Node, shunned []string) (best *Proposal) {
+	finder := p.receivers(shunned)
+	try := func(set []*Node, quick bool) trial {
 		defer p.restore(p.checkpoint())
 		return p.tryStep(set, finder, quick)
 	}
-	t := try(true)
-	for retries := 0; t.culprit != nil && len(set) > 1 && retries < 3; retries++ {
-		set = filter(set, func(n *Node) bool { return n != t.culprit })
-		t = try(true)
+	type ranked struct {
+		set    []*Node
+		margin float64
 	}
-	if t.margin > best {
-		t = try(false)
+	var leaders []ranked
+	for _, set := range sets {
+		t := try(set, true)
+		// A few nodes that spoil a set are left out of it.
+		for retries := 0; t.culprit != nil && len(set) > 1 && retries < 3; retries++ {
+			set = filter(set, func(n *Node) bool { return n != t.culprit })
+			t = try(set, true)
+		}
+		if t.margin > 0 {
+			leaders = append(leaders, ranked{set, t.margin})
+		}
 	}
-	return set, t.margin
+	slices.SortStableFunc(leaders, func(a, b ranked) int { return cmp.Compare(b.margin, a.margin) })
+	bestMargin := 0.0
+	for _, l := range leaders[:min(len(leaders), finalists)] {
+		if l.margin <= bestMargin {
+			break
+		}
+		if t := try(l.set, false); t.margin > bestMargin {
+			best, bestMargin = &Proposal{shunned: shunned}, t.margin
+			for _, n := range l.set {
+				best.Nodes = append(best.Nodes, n.Name)
+			}
+		}
+	}
+	return best
 }
 
 // sets lists what is worth trying: runs of the most wasteful nodes, overall and in each group, and

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -34,6 +35,8 @@ type repackMemory struct {
 	doomed    []string
 	since     time.Time
 	shunUntil time.Time
+	// bought says until when the nodes that steps have bought are left alone.
+	bought map[string]time.Time
 	// lowest is the least that the cluster has cost under about this load.
 	lowest, load float64
 	// unjudged is set from the start of a step until the cluster has settled after it.
@@ -45,6 +48,9 @@ type repackMemory struct {
 const (
 	shunFor      = time.Minute
 	maxRepackNap = 6 * time.Hour
+	// restAfterStep is how many unneeded times a replacement node is safe from the next step. While
+	// demand ebbs, every step would otherwise move the same pods again for a sliver.
+	restAfterStep = 6
 )
 
 // quiet reports whether nothing is on its way in or out.
@@ -151,7 +157,15 @@ func (p *planner) advanceStep() {
 	if !arrived && !p.Preview {
 		return
 	}
+	bought := clone(p.memory.repack.bought)
+	maps.DeleteFunc(bought, func(_ string, until time.Time) bool { return until.Before(p.Now) })
+	p.memory.repack.bought = bought
 	for _, v := range vacancies {
+		for _, d := range v.demands {
+			if n := d.slot.node; n != nil && n.Group != nil && !n.Created().Before(step.Since.Truncate(time.Second)) {
+				bought[n.Name] = p.Now.Add(restAfterStep * n.Group.Settings.ScaleDownUnneededTime)
+			}
+		}
 		p.spend(v.node.Pods)
 		p.remove(v.node, Reason{Code: Consolidated, Text: "consolidation replaces " + step.String()}, step.Since)
 	}
