@@ -243,7 +243,7 @@ func (b *Balancer) address(ctx context.Context, f *frontend) (string, error) {
 		return client.Value(p.PrivateIPAddress), nil
 	}
 	name := path.Base(client.Value(p.PublicIPAddress.ID))
-	got, err := b.client.Network.NewPublicIPAddressesClient().Get(ctx, groupOf(p.PublicIPAddress.ID), name, nil)
+	got, err := b.client.PublicIPs.Get(ctx, groupOf(p.PublicIPAddress.ID), name, nil)
 	return addressOf(&got.PublicIPAddress), client.Wrap(err, "reading public address %s", name)
 }
 

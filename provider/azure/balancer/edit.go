@@ -28,7 +28,7 @@ func (b *Balancer) resourceID(internal bool) string {
 
 // read returns an empty model if the load balancer does not exist.
 func (b *Balancer) read(ctx context.Context, internal bool) (*model, error) {
-	got, err := b.client.Network.NewLoadBalancersClient().Get(ctx, b.config.LoadBalancerResourceGroup, b.name(internal), nil)
+	got, err := b.client.Balancers.Get(ctx, b.config.LoadBalancerResourceGroup, b.name(internal), nil)
 	if client.IsNotFound(err) {
 		got.LoadBalancer, err = armnetwork.LoadBalancer{
 			Name: new(b.name(internal)), Location: new(b.config.Location),
@@ -72,7 +72,7 @@ func (b *Balancer) edit(ctx context.Context, svc *service, internal bool, wanted
 			return b.delete(ctx, m, svc, internal)
 		}
 		got, err := client.Put(ctx, m.resource.Etag, func(ctx context.Context) (*runtime.Poller[armnetwork.LoadBalancersClientCreateOrUpdateResponse], error) {
-			return b.client.Network.NewLoadBalancersClient().BeginCreateOrUpdate(ctx, b.config.LoadBalancerResourceGroup, b.name(internal), m.resource, nil)
+			return b.client.Balancers.BeginCreateOrUpdate(ctx, b.config.LoadBalancerResourceGroup, b.name(internal), m.resource, nil)
 		})
 		e.model = newModel(m.id, got.LoadBalancer)
 		return client.Wrap(err, "writing load balancer %s", b.name(internal))
@@ -121,7 +121,7 @@ func (b *Balancer) delete(ctx context.Context, m *model, svc *service, internal 
 		return fmt.Errorf("load balancer %s came into use while it was being deleted", b.name(internal))
 	}
 	_, err = client.Write(ctx, m.resource.Etag, func(ctx context.Context) (*runtime.Poller[armnetwork.LoadBalancersClientDeleteResponse], error) {
-		return b.client.Network.NewLoadBalancersClient().BeginDelete(ctx, b.config.LoadBalancerResourceGroup, b.name(internal), nil)
+		return b.client.Balancers.BeginDelete(ctx, b.config.LoadBalancerResourceGroup, b.name(internal), nil)
 	})
 	return client.Wrap(err, "deleting load balancer %s", b.name(internal))
 }

@@ -139,7 +139,7 @@ func interfacesOf(set *armcompute.VirtualMachineScaleSet) []*armcompute.VirtualM
 // updateSet patches only the network profile. A whole write would carry the capacity that it read,
 // and so could undo the autoscaler's work and cost machines.
 func (b *Balancer) updateSet(ctx context.Context, scope vm.Scope, p pool, join bool) error {
-	api := b.client.Compute.NewVirtualMachineScaleSetsClient()
+	api := b.client.Sets
 	return update(scope.String(), func() error {
 		got, err := api.Get(ctx, scope.ResourceGroup, scope.Set, nil)
 		if err != nil {
@@ -165,7 +165,7 @@ func (b *Balancer) updateSet(ctx context.Context, scope vm.Scope, p pool, join b
 }
 
 func (b *Balancer) updateMachine(ctx context.Context, id vm.ID, p pool, join bool) error {
-	api := b.client.Compute.NewVirtualMachineScaleSetVMsClient()
+	api := b.client.SetMachines
 	got, err := api.Get(ctx, id.ResourceGroup, id.Set, id.Name, nil)
 	properties := client.Value(got.Properties)
 	if err != nil || client.Same(properties.ProvisioningState, "Deleting") {
@@ -218,7 +218,7 @@ func setMembership(interfaces []*armcompute.VirtualMachineScaleSetNetworkConfigu
 }
 
 func (b *Balancer) updateInterface(ctx context.Context, id string, p pool, join bool) error {
-	api, group := b.client.Network.NewInterfacesClient(), groupOf(&id)
+	api, group := b.client.Interfaces, groupOf(&id)
 	got, err := api.Get(ctx, group, path.Base(id), nil)
 	if err != nil {
 		return err

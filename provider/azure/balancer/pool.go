@@ -115,7 +115,7 @@ func (b *Balancer) fillByIP(ctx context.Context, balancer string, p pool, wanted
 	if b.config.VNetName == "" {
 		return fmt.Errorf("pools of type %s need vnetName in the cloud config", b.config.PoolType)
 	}
-	api, group := b.client.Network.NewLoadBalancerBackendAddressPoolsClient(), b.config.LoadBalancerResourceGroup
+	api, group := b.client.Pools, b.config.LoadBalancerResourceGroup
 	return client.Redo(func() error {
 		got, err := api.Get(ctx, group, balancer, *p.Name, nil)
 		if err != nil {

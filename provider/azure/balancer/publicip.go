@@ -192,7 +192,7 @@ func (b *Balancer) updateIP(svc *service, ip *publicIP) (changed bool, err error
 
 func (b *Balancer) writeIP(ctx context.Context, group string, ip *publicIP) (*publicIP, error) {
 	got, err := client.Put(ctx, ip.Etag, func(ctx context.Context) (*runtime.Poller[armnetwork.PublicIPAddressesClientCreateOrUpdateResponse], error) {
-		return b.client.Network.NewPublicIPAddressesClient().BeginCreateOrUpdate(ctx, group, *ip.Name, *ip, nil)
+		return b.client.PublicIPs.BeginCreateOrUpdate(ctx, group, *ip.Name, *ip, nil)
 	})
 	return &got.PublicIPAddress, client.Wrap(err, "writing public address %s", *ip.Name)
 }
@@ -222,7 +222,7 @@ func (b *Balancer) heldIPs(ctx context.Context, svc *service, groups []string) (
 // strayGroups finds the resource groups that hold an address made for the Service, wherever its
 // annotations have pointed in the past.
 func (b *Balancer) strayGroups(ctx context.Context, svc *service) ([]string, error) {
-	all, err := client.All(ctx, b.client.Network.NewPublicIPAddressesClient().NewListAllPager(nil),
+	all, err := client.All(ctx, b.client.PublicIPs.NewListAllPager(nil),
 		func(page armnetwork.PublicIPAddressesClientListAllResponse) []*publicIP { return page.Value })
 	if client.HasStatus(err, http.StatusForbidden) {
 		return nil, nil
@@ -254,7 +254,7 @@ func (b *Balancer) releaseIP(ctx context.Context, svc *service, ip *publicIP) er
 	// An address that something else still uses, such as an outbound rule, passes to the user.
 	if slices.Equal(users, []string{svc.key}) && client.Value(ip.Properties).IPConfiguration == nil {
 		_, err := client.Write(ctx, ip.Etag, func(ctx context.Context) (*runtime.Poller[armnetwork.PublicIPAddressesClientDeleteResponse], error) {
-			return b.client.Network.NewPublicIPAddressesClient().BeginDelete(ctx, groupOf(ip.ID), *ip.Name, nil)
+			return b.client.PublicIPs.BeginDelete(ctx, groupOf(ip.ID), *ip.Name, nil)
 		})
 		return client.Wrap(err, "deleting public address %s", *ip.Name)
 	}

@@ -187,7 +187,7 @@ func (b *Balancer) secure(ctx context.Context, change securityChange) error {
 	if name == "" || len(change.scope) == 0 {
 		return nil
 	}
-	api := b.client.Network.NewSecurityGroupsClient()
+	api := b.client.SecurityGroups
 	return client.Wrap(client.Redo(func() error {
 		got, err := api.Get(ctx, group, name, nil)
 		if client.IsNotFound(err) && len(change.needed()) == 0 {

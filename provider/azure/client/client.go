@@ -29,8 +29,20 @@ const requestTimeout = time.Minute
 // Client reaches one subscription.
 type Client struct {
 	Subscription string
-	Compute      *armcompute.ClientFactory
-	Network      *armnetwork.ClientFactory
+
+	// The SDK's client factories are avoided: through them, every package that imports this one
+	// would compile the pagers and pollers of the whole SDK.
+	Sets           *armcompute.VirtualMachineScaleSetsClient
+	SetMachines    *armcompute.VirtualMachineScaleSetVMsClient
+	Machines       *armcompute.VirtualMachinesClient
+	SKUs           *armcompute.ResourceSKUsClient
+	Interfaces     *armnetwork.InterfacesClient
+	PublicIPs      *armnetwork.PublicIPAddressesClient
+	Balancers      *armnetwork.LoadBalancersClient
+	Pools          *armnetwork.LoadBalancerBackendAddressPoolsClient
+	SecurityGroups *armnetwork.SecurityGroupsClient
+	RouteTables    *armnetwork.RouteTablesClient
+
 	// HTTP carries no credentials.
 	HTTP *http.Client
 
@@ -72,15 +84,19 @@ func build(subscription string, credential azcore.TokenCredential, options azcor
 	c := &Client{Subscription: subscription, HTTP: web, pacer: newPacer(), credential: credential, options: options}
 	options.PerCallPolicies = []policy.Policy{c.pacer}
 	sdk := &arm.ClientOptions{ClientOptions: options, DisableRPRegistration: true}
-	var err error
-	if c.Compute, err = armcompute.NewClientFactory(subscription, credential, sdk); err != nil {
-		return nil, err
-	}
-	if c.Network, err = armnetwork.NewClientFactory(subscription, credential, sdk); err != nil {
-		return nil, err
-	}
-	c.raw, err = arm.NewClient("davit", "v1.0.0", credential, sdk)
-	return c, err
+	var errs [11]error
+	c.Sets, errs[0] = armcompute.NewVirtualMachineScaleSetsClient(subscription, credential, sdk)
+	c.SetMachines, errs[1] = armcompute.NewVirtualMachineScaleSetVMsClient(subscription, credential, sdk)
+	c.Machines, errs[2] = armcompute.NewVirtualMachinesClient(subscription, credential, sdk)
+	c.SKUs, errs[3] = armcompute.NewResourceSKUsClient(subscription, credential, sdk)
+	c.Interfaces, errs[4] = armnetwork.NewInterfacesClient(subscription, credential, sdk)
+	c.PublicIPs, errs[5] = armnetwork.NewPublicIPAddressesClient(subscription, credential, sdk)
+	c.Balancers, errs[6] = armnetwork.NewLoadBalancersClient(subscription, credential, sdk)
+	c.Pools, errs[7] = armnetwork.NewLoadBalancerBackendAddressPoolsClient(subscription, credential, sdk)
+	c.SecurityGroups, errs[8] = armnetwork.NewSecurityGroupsClient(subscription, credential, sdk)
+	c.RouteTables, errs[9] = armnetwork.NewRouteTablesClient(subscription, credential, sdk)
+	c.raw, errs[10] = arm.NewClient("davit", "v1.0.0", credential, sdk)
+	return c, cmp.Or(errs[:]...)
 }
 
 // In returns a client for another subscription, with the same credentials and its own budgets.

@@ -39,7 +39,7 @@ type table struct {
 
 // read returns a new, empty table if there is none.
 func (t *table) read(ctx context.Context) (armnetwork.RouteTable, error) {
-	got, err := t.client.Network.NewRouteTablesClient().Get(ctx, t.config.RouteTableResourceGroup, t.config.RouteTableName, nil)
+	got, err := t.client.RouteTables.Get(ctx, t.config.RouteTableResourceGroup, t.config.RouteTableName, nil)
 	table := got.RouteTable
 	if client.IsNotFound(err) {
 		table, err = armnetwork.RouteTable{Location: new(t.config.Location)}, nil
@@ -103,7 +103,7 @@ func (t *table) write(ctx context.Context, edits []*edit) error {
 		return nil
 	}
 	_, err = client.Put(ctx, table.Etag, func(ctx context.Context) (*runtime.Poller[armnetwork.RouteTablesClientCreateOrUpdateResponse], error) {
-		return t.client.Network.NewRouteTablesClient().BeginCreateOrUpdate(ctx, t.config.RouteTableResourceGroup, t.config.RouteTableName, table, nil)
+		return t.client.RouteTables.BeginCreateOrUpdate(ctx, t.config.RouteTableResourceGroup, t.config.RouteTableName, table, nil)
 	})
 	return client.Wrap(err, "writing route table %s", t.config.RouteTableName)
 }

@@ -146,7 +146,7 @@ func (s *Set) finishRead(ctx context.Context, err error) (*State, error) {
 func (s *Set) readModel(ctx context.Context) error {
 	began := time.Now()
 	if s.gets.Allow() {
-		got, err := s.Client.Compute.NewVirtualMachineScaleSetsClient().Get(ctx, s.scope.ResourceGroup, s.scope.Set, nil)
+		got, err := s.Client.Sets.Get(ctx, s.scope.ResourceGroup, s.scope.Set, nil)
 		if err != nil {
 			return client.Wrap(err, "reading %s", s.scope)
 		}

@@ -201,7 +201,7 @@ func (s *Set) prepareResize(ctx context.Context, from int) error {
 func (s *Set) resize(ctx context.Context, size int) error {
 	sku := *s.model.SKU
 	sku.Capacity = new(int64(size))
-	poller, err := s.Client.Compute.NewVirtualMachineScaleSetsClient().BeginUpdate(ctx, s.scope.ResourceGroup, s.scope.Set,
+	poller, err := s.Client.Sets.BeginUpdate(ctx, s.scope.ResourceGroup, s.scope.Set,
 		armcompute.VirtualMachineScaleSetUpdate{SKU: &sku},
 		&armcompute.VirtualMachineScaleSetsClientBeginUpdateOptions{IfMatch: s.model.Etag})
 	if err != nil {
@@ -223,7 +223,7 @@ func (s *Set) deleteMachines(ctx context.Context, op *operation) error {
 	for _, m := range op.victims {
 		names.InstanceIDs = append(names.InstanceIDs, new(m.ID.Name))
 	}
-	api := s.Client.Compute.NewVirtualMachineScaleSetsClient()
+	api := s.Client.Sets
 	var options armcompute.VirtualMachineScaleSetsClientBeginDeleteInstancesOptions
 	if s.ForceDelete {
 		options.ForceDeletion = new(true)

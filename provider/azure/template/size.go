@@ -67,7 +67,7 @@ func (s *Sizes) shape(ctx context.Context, region, size string) (shape, bool) {
 }
 
 func (s *Sizes) read(ctx context.Context, region string) (map[string]shape, error) {
-	pager := s.client.Compute.NewResourceSKUsClient().NewListPager(&armcompute.ResourceSKUsClientListOptions{Filter: new("location eq '" + region + "'")})
+	pager := s.client.SKUs.NewListPager(&armcompute.ResourceSKUsClientListOptions{Filter: new("location eq '" + region + "'")})
 	skus, err := client.All(ctx, pager, func(page armcompute.ResourceSKUsClientListResponse) []*armcompute.ResourceSKU { return page.Value })
 	shapes := map[string]shape{}
 	for _, sku := range skus {

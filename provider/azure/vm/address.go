@@ -79,7 +79,7 @@ func appendAddress(to []netip.Addr, text string) []netip.Addr {
 }
 
 func listInterfaces(ctx context.Context, c *client.Client, scope Scope) ([]*armnetwork.Interface, error) {
-	api := c.Network.NewInterfacesClient()
+	api := c.Interfaces
 	if scope.Set == "" {
 		return client.All(ctx, api.NewListPager(scope.ResourceGroup, nil),
 			func(page armnetwork.InterfacesClientListResponse) []*armnetwork.Interface { return page.Value })
@@ -92,7 +92,7 @@ func listInterfaces(ctx context.Context, c *client.Client, scope Scope) ([]*armn
 
 // ListPublicIPs lists the public addresses of a scope.
 func ListPublicIPs(ctx context.Context, c *client.Client, scope Scope) (ips []*armnetwork.PublicIPAddress, err error) {
-	api := c.Network.NewPublicIPAddressesClient()
+	api := c.PublicIPs
 	if scope.Set == "" {
 		ips, err = client.All(ctx, api.NewListPager(scope.ResourceGroup, nil),
 			func(page armnetwork.PublicIPAddressesClientListResponse) []*armnetwork.PublicIPAddress {

@@ -48,7 +48,7 @@ func (m Machine) ShutDown() bool {
 
 // ListUniform lists the machines of a Uniform scale set.
 func ListUniform(ctx context.Context, c *client.Client, scope Scope) ([]Machine, error) {
-	pager := c.Compute.NewVirtualMachineScaleSetVMsClient().NewListPager(scope.ResourceGroup, scope.Set,
+	pager := c.SetMachines.NewListPager(scope.ResourceGroup, scope.Set,
 		&armcompute.VirtualMachineScaleSetVMsClientListOptions{Expand: new("instanceView")})
 	listed, err := client.All(ctx, pager, func(page armcompute.VirtualMachineScaleSetVMsClientListResponse) []*armcompute.VirtualMachineScaleSetVM {
 		return page.Value
@@ -68,7 +68,7 @@ func ListFlexible(ctx context.Context, c *client.Client, group, setID string) ([
 }
 
 func listGroup(ctx context.Context, c *client.Client, group string, options *armcompute.VirtualMachinesClientListOptions) ([]Machine, error) {
-	listed, err := client.All(ctx, c.Compute.NewVirtualMachinesClient().NewListPager(group, options),
+	listed, err := client.All(ctx, c.Machines.NewListPager(group, options),
 		func(page armcompute.VirtualMachinesClientListResponse) []*armcompute.VirtualMachine {
 			return page.Value
 		})
@@ -80,7 +80,7 @@ func listGroup(ctx context.Context, c *client.Client, group string, options *arm
 
 // ListSets lists the scale sets of a resource group.
 func ListSets(ctx context.Context, c *client.Client, group string) ([]*armcompute.VirtualMachineScaleSet, error) {
-	sets, err := client.All(ctx, c.Compute.NewVirtualMachineScaleSetsClient().NewListPager(group, nil),
+	sets, err := client.All(ctx, c.Sets.NewListPager(group, nil),
 		func(page armcompute.VirtualMachineScaleSetsClientListResponse) []*armcompute.VirtualMachineScaleSet {
 			return page.Value
 		})
@@ -100,13 +100,13 @@ func Get(ctx context.Context, c *client.Client, id ID) (Machine, error) {
 	}
 	view := new(armcompute.InstanceViewTypesInstanceView)
 	if id.Set != "" {
-		got, err := c.Compute.NewVirtualMachineScaleSetVMsClient().Get(ctx, id.ResourceGroup, id.Set, id.Name,
+		got, err := c.SetMachines.Get(ctx, id.ResourceGroup, id.Set, id.Name,
 			&armcompute.VirtualMachineScaleSetVMsClientGetOptions{Expand: view})
 		m := fromUniform(&got.VirtualMachineScaleSetVM).Machine
 		m.ID = id
 		return m, client.Wrap(err, "reading machine %s of %s", id.Name, id.Scope)
 	}
-	got, err := c.Compute.NewVirtualMachinesClient().Get(ctx, id.ResourceGroup, id.Name, &armcompute.VirtualMachinesClientGetOptions{Expand: view})
+	got, err := c.Machines.Get(ctx, id.ResourceGroup, id.Name, &armcompute.VirtualMachinesClientGetOptions{Expand: view})
 	m := fromStandalone(&got.VirtualMachine).Machine
 	m.ID = id
 	return m, client.Wrap(err, "reading machine %s of %s", id.Name, id.Scope)
