@@ -226,8 +226,9 @@ func (c *controller) sendBatch(ctx context.Context, g *plan.Group, record *group
 	}
 	job := c.cloud.removing(g.ID, machines)
 	job.patience = g.Settings.MaxNodeProvisionTime
+	before := c.cloud.latest(g.ID)
 	err := w.do(ctx, c.grace, job)
-	if err != nil && len(machines) > 1 && !answered(err) && !errors.Is(err, errInDoubt) && c.cloud.lostAny(g.ID, machines) {
+	if err != nil && len(machines) > 1 && !answered(err) && !errors.Is(err, errInDoubt) && lostAny(before, c.cloud.latest(g.ID), machines) {
 		err = fmt.Errorf("%w: only some machines went: %w", errInDoubt, err)
 	}
 	for r, earlier := range b.results {
@@ -237,8 +238,12 @@ func (c *controller) sendBatch(ctx context.Context, g *plan.Group, record *group
 	}
 }
 
-func (c *cloud) lostAny(group string, machines []provider.Machine) bool {
+func (c *cloud) latest(group string) provider.Group {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return slices.ContainsFunc(machines, func(m provider.Machine) bool { return !runs(&c.record(group).Group, m.ID) })
+	return c.record(group).Group
+}
+
+func lostAny(before, now provider.Group, machines []provider.Machine) bool {
+	return now.Target < before.Target || slices.ContainsFunc(machines, func(m provider.Machine) bool { return !runs(&now, m.ID) })
 }

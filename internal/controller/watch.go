@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
@@ -53,7 +55,9 @@ func (f *feed) err() error {
 
 func (f *feed) run(ctx context.Context) {
 	source := cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{ListWithContextFunc: f.list, WatchFuncWithContext: f.watch}, f)
-	cache.NewReflectorWithOptions(source, f.example, f, cache.ReflectorOptions{Name: f.resource}).RunWithContext(ctx)
+	// Nothing is planned until every feed is back, and the usual backoff would let that take minutes.
+	backoff := wait.Backoff{Duration: 500 * time.Millisecond, Factor: 2, Jitter: 1, Steps: 4, Cap: 4 * time.Second}
+	cache.NewReflectorWithOptions(source, f.example, f, cache.ReflectorOptions{Name: f.resource, Backoff: &backoff}).RunWithContext(ctx)
 }
 
 // list delivers every object, and gives the reflector only the version to watch from.

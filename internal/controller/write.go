@@ -127,7 +127,7 @@ func (w *write) settle(ctx context.Context, id string, job change, cause error) 
 		switch {
 		case err == nil && job.landed(g):
 			return g, nil
-		case err == nil && (!transient(cause) || time.Since(failed) > lateLanding):
+		case err == nil && (!unheard(cause) || time.Since(failed) > lateLanding):
 			return g, cause
 		case time.Since(failed) > max(job.patience, lateLanding) || !sleep(ctx, pause):
 			return nil, fmt.Errorf("%w: %w", errInDoubt, cause)
@@ -142,10 +142,16 @@ func answered(err error) bool {
 }
 
 // transient reports whether the error is about reaching the provider, and not about the group.
+// The stock protocol can only say "throttled" with a code that promises nothing about the write.
 func transient(err error) bool {
+	return unheard(err) || errors.Is(err, provider.ErrThrottled) || status.Code(err) == codes.ResourceExhausted && !answered(err)
+}
+
+// unheard reports whether the provider gave no answer at all, so that the write may yet land.
+func unheard(err error) bool {
 	var network net.Error
 	code := status.Code(err)
-	return errors.Is(err, provider.ErrThrottled) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) ||
+	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) ||
 		errors.As(err, &network) || code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Canceled
 }
 
@@ -154,12 +160,14 @@ func (c *cloud) removing(group string, machines []provider.Machine) change {
 	var before provider.Group
 	return change{
 		send: func(ctx context.Context) error {
-			c.mu.Lock()
-			before = c.record(group).Group
-			c.mu.Unlock()
+			before = c.latest(group)
 			return c.provider.Remove(ctx, group, machines)
 		},
 		landed: func(now *provider.Group) bool {
+			// Some providers lower the target at once, and list the machines as running for a while yet.
+			if now.Target <= before.Target-len(machines) {
+				return true
+			}
 			// A machine that is listed under another id than its node's shows only in the target.
 			return !slices.ContainsFunc(machines, func(m provider.Machine) bool { return runs(now, m.ID) }) &&
 				(runs(&before, machines[0].ID) || now.Target < before.Target)
