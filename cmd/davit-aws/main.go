@@ -31,9 +31,8 @@ func cloudController() provider.Command {
 		log  *slog.Logger
 	)
 	return cloudcontroller.Command(cloudcontroller.Cloud{
-		Name:    "aws",
-		Refused: map[string]string{"aws/v2": "there is one AWS implementation, so use --cloud-provider=aws; --v=2 only sets the log's verbosity"},
-		Flags:   tags.AddFlags,
+		Name:  "aws",
+		Flags: tags.AddFlags,
 		New: func(ctx context.Context, config cloudcontroller.Config) (_ cloudprovider.Interface, err error) {
 			if err := tags.Check(config.Enabled(tagger)); err != nil {
 				return nil, err

@@ -27,6 +27,11 @@ import (
 	"github.com/davit/davit/provider"
 )
 
+// The library puts a --version of its own among the global flags, which cobra would take for the program's.
+func init() {
+	pflag.CommandLine = pflag.NewFlagSet(os.Args[0], pflag.ExitOnError)
+}
+
 // Cloud is what one cloud adds to the manager.
 type Cloud struct {
 	// Name is the value of --cloud-provider, and its default.
@@ -39,8 +44,6 @@ type Cloud struct {
 	Flags func(flags *pflag.FlagSet)
 	// Controllers run beside the library's four.
 	Controllers []Controller
-	// Refused maps other values of --cloud-provider to what their users should do instead.
-	Refused map[string]string
 }
 
 // Config holds the flags that concern a cloud.
@@ -123,9 +126,6 @@ func (m *manager) parse(args []string) error {
 	}
 	shared := m.options.KubeCloudShared
 	if name := shared.CloudProvider.Name; name != m.cloud.Name {
-		if advice, known := m.cloud.Refused[name]; known {
-			return fmt.Errorf("--cloud-provider=%s: %s", name, advice)
-		}
 		return fmt.Errorf("--cloud-provider=%s: this program only serves --cloud-provider=%s", name, m.cloud.Name)
 	}
 	if m.lacksClusterCIDR() && m.flags.Changed("configure-cloud-routes") {

@@ -14,7 +14,6 @@ func parsed(t *testing.T, args string) (*manager, error) {
 		Name:        "sky",
 		Flags:       func(flags *pflag.FlagSet) { flags.String("tags", "", "Tags to add.") },
 		Controllers: []Controller{{Name: "tagging-controller", Alias: "tagging", OptIn: true}},
-		Refused:     map[string]string{"sky/v2": "use --cloud-provider=sky"},
 	})
 	if err != nil {
 		t.Fatal(err)
@@ -27,7 +26,6 @@ func TestFlags(t *testing.T) {
 		"no flag is needed":              {"", ""},
 		"upstream's flags are read":      {"--cloud-provider=sky --v=2 --leader-elect=false --use-service-account-credentials --concurrent-node-syncs=4", ""},
 		"the cloud's flags are read":     {"--tags=a=b --controllers=*,tagging", ""},
-		"a retired name gets its advice": {"--cloud-provider=sky/v2", "use --cloud-provider=sky"},
 		"another cloud is refused":       {"--cloud-provider=sea", "only serves --cloud-provider=sky"},
 		"an unknown flag is refused":     {"--nonsense", "unknown flag: --nonsense"},
 		"an argument is refused":         {"now", "takes no arguments"},
@@ -75,4 +73,8 @@ func TestHelpListsEveryKindOfFlag(t *testing.T) {
 			t.Errorf("the help lacks %s", flag)
 		}
 	}
+}
+
+func TestNoGlobalFlagReachesTheProgramsOtherCommands(t *testing.T) {
+	pflag.CommandLine.VisitAll(func(f *pflag.Flag) { t.Errorf("--%s is global", f.Name) })
 }

@@ -93,7 +93,7 @@ func TestEndToEnd(t *testing.T) {
 }
 
 func refusedFlags(t *testing.T, s stage) {
-	for flag, advice := range map[string]string{"--cloud-provider=aws/v2": "use --cloud-provider=aws; --v=2 only sets", "--tags=a=b": "--controllers=*,tagging"} {
+	for flag, advice := range map[string]string{"--cloud-provider=aws/v2": "use --cloud-provider=aws (--v=2 only sets", "--tags=a=b": "--controllers=*,tagging"} {
 		if p := kubetest.Run(t, s.program, "cloud-controller", flag); p.Wait(t) == 0 || !strings.Contains(p.Output(), advice) {
 			t.Errorf("%s: %s", flag, p.Output())
 		}
@@ -301,6 +301,10 @@ func thousandNodes(t *testing.T, s stage) {
 		})
 	}
 	kubelets.Wait()
+	// Listing a thousand Nodes at every poll would slow the control plane, so follow the log first.
+	for _, done := range []int{250, 500, 750, 1000} {
+		p.Eventually(t, fmt.Sprint(done, " nodes"), func() bool { return strings.Count(p.Output(), "Successfully initialized") >= done })
+	}
 	p.Eventually(t, "every node to be initialised", func() bool {
 		return len(must(s.Client.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{LabelSelector: "!" + corev1.LabelTopologyZone, Limit: 1})).Items) == 0
 	})

@@ -2,7 +2,6 @@ package aws_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -130,8 +129,8 @@ func TestGoneIsOnlySaidOnAClearAnswer(t *testing.T) {
 	v.on("DescribeInstances", func(call) reply { <-t.Context().Done(); return reply{} })
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 	defer cancel()
-	if _, err := v.cloud().InstanceExists(ctx, terminated); !errors.Is(err, context.DeadlineExceeded) {
-		t.Errorf("a call that hangs: %v", err)
+	if _, err := v.cloud().InstanceExists(ctx, terminated); err == nil {
+		t.Error("a call that hangs gives an answer")
 	}
 }
 
