@@ -77,3 +77,11 @@ func TestSilentNodeUnderAnotherIDKeepsItsMachineWhileItHasPods(t *testing.T) {
 	s.decide(0).decide(time.Hour).want().drop(pod)
 	s.decide(0).want("discard other")
 }
+
+func TestExpendablePodStillRepelsAcrossItsZone(t *testing.T) {
+	s := newScene(t)
+	s.pod("filler", "1", on(s.nodes(s.group("a", "4", 1, zoneKey, "a"), 2)[0]), priority(-100), avoiding("web", zoneKey))
+	s.group("b", "4", 2, zoneKey, "b")
+	s.pod("web", "1")
+	s.decide(0).want("b+1")
+}

@@ -25,7 +25,8 @@ type planner struct {
 	nodeByName map[string]*Node
 	limits     []limit
 
-	world *fit.World
+	world   *fit.World
+	shadows map[*cluster.Shape]*cluster.Shape
 	// slots are the hosts that pods may be given, and slotOf finds them by a host's index.
 	slots  []*slot
 	slotOf []*slot

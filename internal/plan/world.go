@@ -36,7 +36,7 @@ const (
 
 // buildWorld adds the nodes that exist and those on their way.
 func (p *planner) buildWorld() {
-	p.world = fit.NewWorld(p.Cluster, p.settings.Scheduler.Fit)
+	p.world, p.shadows = fit.NewWorld(p.Cluster, p.settings.Scheduler.Fit), map[*cluster.Shape]*cluster.Shape{}
 	for _, n := range p.plan.Nodes {
 		p.addNode(n)
 	}
@@ -62,7 +62,7 @@ func (p *planner) addNode(n *Node) {
 	var preemptible cluster.Resources
 	if node.LowestPriority < p.settings.Demand.PriorityCutoff {
 		preemptible = node.Requested
-		node = node.WithPods(slices.DeleteFunc(slices.Clone(node.Pods), func(pod *cluster.Pod) bool { return p.expendable(pod) && !pod.Resident() }))
+		node = node.WithPods(p.withShadows(node.Pods))
 		preemptible.Add(&node.Requested, -1)
 	}
 	h := p.world.Add(node)
@@ -76,6 +76,25 @@ func (p *planner) addNode(n *Node) {
 	if at != closed {
 		p.expectDaemons(n.slot)
 	}
+}
+
+// withShadows replaces each expendable pod by one that takes no room but still counts for affinity
+// and spread, since the scheduler preempts only on the node that it has picked.
+func (p *planner) withShadows(pods []*cluster.Pod) []*cluster.Pod {
+	pods = slices.Clone(pods)
+	for i, pod := range pods {
+		if !p.expendable(pod) || pod.Resident() {
+			continue
+		}
+		if p.shadows[pod.Shape] == nil {
+			shape, spec := *pod.Shape, *pod.Spec
+			shape.Spec, spec.Requests, spec.Ports = &spec, cluster.Resources{}, nil
+			p.shadows[pod.Shape] = &shape
+		}
+		pods[i] = new(*pod)
+		pods[i].Shape, pods[i].Volumes = p.shadows[pod.Shape], nil
+	}
+	return pods
 }
 
 // expectDaemons keeps room for the DaemonSet pods that have not reached a node yet.
