@@ -107,8 +107,10 @@ func (r *run) reconcile(w *workload) {
 	}
 	if surplus := len(w.pods) - w.replicas; surplus > 0 {
 		for _, p := range w.firstToGo()[:surplus] {
+			p.workload = nil // all are disowned at once below
 			r.deletePod(p)
 		}
+		w.pods = slices.DeleteFunc(w.pods, func(p *pod) bool { return p.gone })
 	}
 }
 
