@@ -53,10 +53,14 @@ func (op *operation) supersedes(v version) bool {
 
 func poll[T any](poller *runtime.Poller[T]) func(context.Context) (bool, *client.Error) {
 	return func(ctx context.Context) (bool, *client.Error) {
-		if _, err := poller.Poll(ctx); err != nil || !poller.Done() {
+		response, err := poller.Poll(ctx)
+		if response != nil {
+			defer response.Body.Close()
+		}
+		if err != nil || !poller.Done() {
 			return client.IsNotFound(err), nil // Any other error is tried again at the next read.
 		}
-		_, err := poller.Result(ctx)
+		_, err = poller.Result(ctx)
 		// Result also reads the scale set, and trouble with that read is not the operation's.
 		if answer := client.Answer(err); answer != nil && answer.Status < http.StatusTooManyRequests {
 			return true, answer
