@@ -205,7 +205,10 @@ func newSky(t *testing.T) *sky {
 			again := must(http.NewRequest(r.Method, target+r.URL.RequestURI(), bytes.NewReader(body)))
 			again.Header = r.Header.Clone()
 			again.Header.Del("Accept-Encoding")
-			response := must(direct.Do(again))
+			response, err := direct.Do(again)
+			if err != nil {
+				panic(err)
+			}
 			defer response.Body.Close()
 			return reply{response.StatusCode, string(must(io.ReadAll(response.Body)))}
 		}))

@@ -39,7 +39,7 @@ func newSelection(nodes []provider.StaticGroup, discovery []string) (selection, 
 	for _, spec := range discovery {
 		list, ok := strings.CutPrefix(spec, "asg:tag=")
 		if !ok {
-			return selection{}, fmt.Errorf("--node-group-auto-discovery=%s is not of the form asg:tag=key[=value],...", spec)
+			return selection{}, fmt.Errorf("--node-group-auto-discovery=%s is not of the form asg:tag=key1,key2=value", spec)
 		}
 		for item := range strings.SplitSeq(list, ",") {
 			key, value, _ := strings.Cut(item, "=")
