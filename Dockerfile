@@ -6,6 +6,7 @@ RUN go mod download
 COPY . .
 ARG TARGETOS TARGETARCH
 ARG VERSION=v0.0.0-devel
+ARG PROGRAMS="davit davit-aws davit-azure davit-gce"
 RUN --mount=type=cache,target=/root/.cache/go-build \
     GOOS=$TARGETOS GOARCH=$TARGETARCH hack/release "$VERSION" --image /image
 

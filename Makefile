@@ -36,3 +36,13 @@ bench:
 
 oracle:
 	cd test && go test -count=1 -timeout=60m -v -run Agrees ./oracle -pairs 1000000
+
+.PHONY: newest-scheduler release
+
+# The tests of placement hints, on the scheduler of the test module's Kubernetes.
+newest-scheduler:
+	go build -C test -o $(CURDIR)/.tools/kube-scheduler k8s.io/kubernetes/cmd/kube-scheduler
+	cd test && go test $(TESTFLAGS) ./e2e -run 'Hint|Held|Hold' -scheduler $(CURDIR)/.tools/kube-scheduler
+
+release:
+	hack/release "$$VERSION"

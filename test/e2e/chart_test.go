@@ -1,0 +1,150 @@
+package e2e
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/davit/davit/internal/kubetest"
+	"github.com/davit/davit/internal/plan"
+)
+
+func chart(t testing.TB) string { return filepath.Join(kubetest.Root(t), "charts", "davit") }
+
+// helm runs a command with the values on standard input, and with none of the user's own settings.
+func helm(t testing.TB, values string, args ...string) (string, error) {
+	cmd := exec.Command(kubetest.Tool(t, "helm"), append(args, chart(t), "--values=-")...)
+	cmd.Env, cmd.Stdin = []string{"HOME=" + t.TempDir()}, strings.NewReader(values)
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("%w: %s%s", err, out, &stderr)
+	}
+	return string(out), nil
+}
+
+func render(t testing.TB, values string) string {
+	t.Helper()
+	out, err := helm(t, values, "template", "davit")
+	check(t, err)
+	return out
+}
+
+// objects picks one kind out of a stream of documents.
+func objects[T any](t testing.TB, stream, kind string) (found []T) {
+	t.Helper()
+	for decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(stream)); ; {
+		var document json.RawMessage
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
+			return found
+		}
+		check(t, err)
+		var meta metav1.TypeMeta
+		if json.Unmarshal(document, &meta) == nil && meta.Kind == kind {
+			found = append(found, *new(T))
+			check(t, json.Unmarshal(document, &found[len(found)-1]))
+		}
+	}
+}
+
+// asRun undoes the doubling of $, as the kubelet does.
+func asRun(args []string) (run []string) {
+	for _, arg := range args {
+		run = append(run, strings.ReplaceAll(arg, "$$", "$"))
+	}
+	return run
+}
+
+func TestChartLints(t *testing.T) {
+	t.Parallel()
+	_, err := helm(t, "cloudProvider: aws\ncloudController: {enabled: true}", "lint", "--strict")
+	check(t, err)
+}
+
+func TestChartRefusesBadValues(t *testing.T) {
+	t.Parallel()
+	for values, want := range map[string]string{
+		`{}`:                                                  "cloudProvider is required",
+		`{cloudProvider: aws/v2}`:                             "cloudProvider",
+		`{cloudProvider: aws, replicas: 2}`:                   "replicas",
+		`{cloudProvider: aws, nodes: [general]}`:              "nodes",
+		`{cloudProvider: aws, extraArgs: {"--v": 4}}`:         "--v",
+		`{cloudProvider: aws, extraArgs: {namespace: other}}`: "extraArgs.namespace",
+		`{cloudProvider: aws, cloudConfig: {content: a, existingSecret: b}}`: "not both",
+		`{cloudProvider: aws, expanderPriorities: {"1": [a]}}`:               "has no effect unless",
+		`{cloudProvider: aws, serviceAccount: {create: false}}`:              "serviceAccount.name is required",
+		`{cloudProvider: aws, autoscaler: {enabled: false}}`:                 "nothing to install",
+		`{cloudProvider: gce, cloudController: {enabled: true}}`:             "needs cloudProvider aws or azure",
+	} {
+		if _, err := helm(t, values, "template", "davit"); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want an error with %q", values, err, want)
+		}
+	}
+}
+
+func TestChartKeepsValuesAsText(t *testing.T) {
+	t.Parallel()
+	const text = "a: b # \"c\" 'd' \\ é {{ fail 1 }} $(HOME) $$\n---\nkind: Secret"
+	out := render(t, fmt.Sprintf(`{cloudProvider: aws, clusterName: %[1]q, autoDiscovery: [%[1]q], cloudConfig: {content: %[1]q}, podAnnotations: {note: %[1]q},
+		expanderPriorities: {"-1": ["\\d+: #"]}, extraArgs: {expander: priority, max-nodes-total: 10000000, startup-taint: ["no", "1e3"], consolidation: false}}`, text))
+	pod := objects[appsv1.Deployment](t, out, "Deployment")[0].Spec.Template
+	args := pod.Spec.Containers[0].Args
+	for _, want := range []string{"--cluster-name=" + text, "--node-group-auto-discovery=" + text,
+		"--max-nodes-total=10000000", "--startup-taint=no", "--startup-taint=1e3", "--consolidation=false"} {
+		if !slices.Contains(args, strings.ReplaceAll(want, "$", "$$")) {
+			t.Errorf("%q is not among %q", want, args)
+		}
+	}
+	if secrets := objects[corev1.Secret](t, out, "Secret"); len(secrets) != 1 || string(secrets[0].Data["cloud-config"]) != text || pod.Annotations["note"] != text {
+		t.Errorf("the Secrets are %v, and the annotation is %q", secrets, pod.Annotations["note"])
+	}
+	if _, err := plan.ParsePriorities(objects[corev1.ConfigMap](t, out, "ConfigMap")[0].Data["priorities"]); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestChartGrantsOnlyTheWritesThatAreNeeded(t *testing.T) {
+	t.Parallel()
+	const usual = "create configmaps,create events,create leases,create pods/eviction,patch events,update configmaps,update leases,update nodes"
+	for values, want := range map[string]string{
+		`{cloudProvider: aws}`: usual,
+		`{cloudProvider: clusterapi, rbac: {clusterAPI: {inCluster: false}}}`: usual,
+		`{cloudProvider: gce, extraArgs: {placement-hints: "false"}}`:         usual,
+		`{cloudProvider: gce, extraArgs: {placement-hints: true}}`:            usual + ",update pods/status",
+		`{cloudProvider: simulated}`:                                          usual + ",create nodes,delete nodes,update nodes/status,delete pods,update pods/status",
+		`{cloudProvider: clusterapi}`: usual + ",update machines,patch machinedeployments/scale,update machinedeployments/scale," +
+			"patch machinesets/scale,update machinesets/scale,patch machinepools/scale,update machinepools/scale",
+		`{cloudProvider: clusterapi, extraArgs: {dry-run: true}}`:  "",
+		`{cloudProvider: simulated, extraArgs: {dry-run: "True"}}`: "",
+	} {
+		out := render(t, values)
+		var got []string
+		for _, role := range append(objects[rbacv1.Role](t, out, "Role"), objects[rbacv1.Role](t, out, "ClusterRole")...) {
+			for _, rule := range role.Rules {
+				for _, verb := range keep(rule.Verbs, func(v string) bool { return v != "get" && v != "list" && v != "watch" }) {
+					for _, resource := range rule.Resources {
+						got = append(got, verb+" "+resource)
+					}
+				}
+			}
+		}
+		if slices.Sort(got); !slices.Equal(slices.Compact(got), slices.Sorted(strings.SplitSeq(want, ","))) && len(got)+len(want) > 0 {
+			t.Errorf("%s grants %q", values, got)
+		}
+	}
+}
