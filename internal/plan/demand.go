@@ -128,7 +128,7 @@ func (p *planner) uncreated() (all []*demand) {
 // prepare readies demands for seating, the most pressing and then the largest first.
 func (p *planner) prepare(demands []*demand) {
 	for _, d := range demands {
-		d.need = p.world.Need(d.pod)
+		d.need = p.world.Need(p.cautious(d.pod))
 	}
 	var last *demand
 	for _, d := range demands {

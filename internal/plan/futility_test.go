@@ -85,3 +85,10 @@ func TestExpendablePodStillRepelsAcrossItsZone(t *testing.T) {
 	s.pod("web", "1")
 	s.decide(0).want("b+1")
 }
+
+func TestPodCannotPreemptThePodThatItMustJoin(t *testing.T) {
+	s := newScene(t)
+	s.pod("filler", "3", on(s.node(s.group("g", "4", 1))), priority(-100))
+	s.pod("web", "2", joining("filler", corev1.LabelHostname))
+	s.decide(0).want().wantPod("web-0", plan.Unplaced, "pod affinity")
+}

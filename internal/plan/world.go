@@ -97,6 +97,22 @@ func (p *planner) withShadows(pods []*cluster.Pod) []*cluster.Pod {
 	return pods
 }
 
+// cautious keeps a pod with required affinity from counting on the room of expendable pods: the
+// scheduler will not preempt those that the pod needs beside it.
+func (p *planner) cautious(pod *cluster.Pod) *cluster.Pod {
+	if len(pod.Affinity) == 0 || len(p.shadows) == 0 || p.expendable(pod) {
+		return pod
+	}
+	if p.shadows[pod.Shape] == nil {
+		shape, spec := *pod.Shape, *pod.Spec
+		shape.Spec, spec.NeverPreempts = &spec, true
+		p.shadows[pod.Shape] = &shape
+	}
+	stand := *pod
+	stand.Shape = p.shadows[pod.Shape]
+	return &stand
+}
+
 // expectDaemons keeps room for the DaemonSet pods that have not reached a node yet.
 func (p *planner) expectDaemons(s *slot) {
 	for _, ds := range p.Cluster.DaemonSets {
