@@ -22,8 +22,11 @@ import (
 )
 
 const (
-	// cohortWait is the longest that a ready node is held for others to catch up.
+	// A cohort goes once no node has joined it for cohortLull, or its first has waited cohortWait.
+	cohortLull = 300 * time.Millisecond
 	cohortWait = 2 * time.Second
+	// daemonWait is the longest that it is held for its DaemonSet pods, whose room others could take.
+	daemonWait = 30 * time.Second
 	// hintRounds is how often a nomination is written; each failed scheduling attempt clears it.
 	hintRounds = 3
 	// hintDeadline ends the writing of a cohort's hints, however far it got.
@@ -70,44 +73,59 @@ func (c *controller) runHints(ctx context.Context) {
 
 // step reports whether a ready node is still held.
 func (h *hinter) step(ctx context.Context, p *plan.Plan) (waiting bool) {
+	held, coming := h.holdNew(ctx, p)
+	var cohort []plan.Hint
+	growing, overdue := false, false
+	for _, n := range held {
+		ready := time.Since(n.readySince)
+		if n.Furnished || len(n.Pods) == 0 || ready >= daemonWait {
+			cohort, growing, overdue = append(cohort, n.Hint), growing || coming && ready < cohortLull, overdue || ready >= cohortWait
+		} else {
+			waiting, growing = true, growing || ready < cohortWait
+		}
+	}
+	if len(cohort) == 0 || growing && !overdue {
+		return len(held) > 0
+	}
+	h.nominate(ctx, cohort)
+	return !h.free(ctx, p, cohort) || waiting
+}
+
+type heldNode struct {
+	plan.Hint
+	readySince time.Time
+}
+
+// holdNew holds the starting nodes that pods are meant for. It returns the held nodes that have
+// nothing else to wait for, and whether more are to come.
+func (h *hinter) holdNew(ctx context.Context, p *plan.Plan) (held []heldNode, coming bool) {
 	hints := make(map[string]plan.Hint, len(p.Hints))
 	for _, hint := range p.Hints {
 		hints[hint.Node] = hint
 	}
+	coming = slices.ContainsFunc(p.Groups, func(g *plan.Group) bool { return g.Upcoming > 0 })
 	var toHold []string
-	var cohort []plan.Hint
-	complete, overdue := !slices.ContainsFunc(p.Groups, func(g *plan.Group) bool { return g.Upcoming > 0 }), false
-	present := map[types.UID]bool{}
+	seen := map[types.UID]*hold{}
 	for _, n := range p.Nodes {
-		hint, held, state := hints[n.Name], n.Taint(cluster.HoldTaint) != nil, h.seen[n.Object.UID]
-		wanted := len(hint.Pods) > 0
-		if state == nil && !held && (!wanted || hint.Ready) {
-			continue
-		}
-		if present[n.Object.UID] = true; state == nil {
-			if state = (&hold{}); !held {
+		hint, listed := hints[n.Name]
+		state, tainted := h.seen[n.Object.UID], n.Taint(cluster.HoldTaint) != nil
+		starting := listed && !hint.Ready
+		if state == nil && (tainted || starting && len(hint.Pods) > 0) {
+			if state = (&hold{}); !tainted {
 				toHold = append(toHold, n.Name)
 			}
-			h.seen[n.Object.UID] = state
 		}
-		switch {
-		case state.released || !held && hint.Ready:
-		case held && !wanted:
-			cohort, overdue = append(cohort, plan.Hint{Node: n.Name}), overdue || hint.Node == "" || hint.Ready
-		case held && hint.Ready:
-			state.readySince = cmp.Or(state.readySince, time.Now())
-			cohort, complete, overdue = append(cohort, hint), complete && hint.Furnished, overdue || time.Since(state.readySince) >= cohortWait
-		default:
-			complete = complete && !wanted
+		if state == nil {
+			continue
+		}
+		if seen[n.Object.UID], coming = state, coming || starting; tainted && !starting && !state.released {
+			hint.Node, state.readySince = n.Name, cmp.Or(state.readySince, time.Now())
+			held = append(held, heldNode{hint, state.readySince})
 		}
 	}
-	maps.DeleteFunc(h.seen, func(uid types.UID, _ *hold) bool { return !present[uid] })
+	h.seen = seen
 	h.hold(ctx, toHold)
-	if len(cohort) == 0 || !complete && !overdue {
-		return slices.ContainsFunc(cohort, func(hint plan.Hint) bool { return hint.Ready })
-	}
-	h.nominate(ctx, cohort)
-	return !h.free(ctx, p, cohort)
+	return held, coming
 }
 
 func (h *hinter) hold(ctx context.Context, nodes []string) {

@@ -18,7 +18,7 @@ type groupState struct {
 	strays []provider.Instance
 	// claimed are the members that match no instance.
 	claimed []*Node
-	// live counts the members that still have a machine.
+	// live counts the machines that have a node.
 	live int
 	// unfilled is the part of the target that has no instance.
 	unfilled int
@@ -95,7 +95,14 @@ func (p *planner) identify(n *Node, instances map[string]*listed) {
 	if p.Cloud.InstanceID != nil {
 		id = p.Cloud.InstanceID(n.Ref())
 	}
-	n.instance = id
+	if n.instance = id; id == "" && n.Object.Spec.ProviderID != "" {
+		// The node is off limits, but its machine may still be in a group, and is no stray.
+		if entry := instances[p.Cloud.InstanceID(provider.Node{ProviderID: n.Object.Spec.ProviderID})]; entry != nil && entry.instance.State != provider.Deleting {
+			entry.matched = true
+			entry.group.live++
+		}
+		return
+	}
 	if entry := instances[id]; entry != nil && id != "" {
 		n.Group, entry.matched = entry.group, true
 		if entry.instance.State == provider.Deleting {

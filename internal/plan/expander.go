@@ -171,7 +171,6 @@ func (p *planner) narrow(x Expander, options []Option) []Option {
 			return float64(h.Sum32())
 		}
 	case PriorityExpander:
-		p.checkPriorities(options)
 		score = func(o Option) float64 { return -p.Priorities.of(o.Group) }
 	default:
 		if p.Advisor == nil {
@@ -196,16 +195,17 @@ func (p *planner) waste(o Option) float64 {
 	return 2 - float64(used.CPU)/nodes/float64(max(1, capacity.CPU)) - float64(used.Memory)/nodes/float64(max(1, capacity.Memory))
 }
 
-func (p *planner) checkPriorities(options []Option) {
+func (p *planner) checkPriorities() {
 	switch {
+	case !slices.Contains(p.settings.Grow.Expanders, PriorityExpander):
 	case p.Priorities.Err != nil:
 		p.warn("priority expander: ConfigMap %s is invalid, so all groups rank alike: %v", PriorityConfigMap, p.Priorities.Err)
 	case p.Priorities.patterns == nil:
 		p.warn("priority expander: ConfigMap %s is missing, so all groups rank alike", PriorityConfigMap)
 	default:
-		for _, o := range options {
-			if math.IsInf(p.Priorities.of(o.Group), -1) {
-				p.warn("priority expander: group %s matches no pattern, so it ranks last", o.Group)
+		for _, g := range p.plan.Groups {
+			if math.IsInf(p.Priorities.of(g.ID), -1) {
+				p.warn("priority expander: group %s matches no pattern, so it ranks last", g.ID)
 			}
 		}
 	}

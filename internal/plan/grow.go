@@ -10,8 +10,10 @@ import (
 )
 
 const (
-	// catchUp is how long the scheduler is given to fill a node that has just turned ready.
-	catchUp = 10 * time.Second
+	// catchUp is how long the scheduler is given to fill a node that has just turned ready. It starts
+	// again whenever a waiting pod is placed, up to longestCatchUp.
+	catchUp        = 10 * time.Second
+	longestCatchUp = 2 * time.Minute
 	// wavePatience is the longest that a pod waits for the wave before its own, and maxWaves how often.
 	wavePatience = 5 * time.Minute
 	maxWaves     = 2
@@ -50,12 +52,15 @@ func (p *planner) holdBack() {
 	// filling is the newest node that the scheduler is still placing pods on. Until it is done,
 	// nobody knows which of the pods that waited for that node are left over.
 	var filling *Node
+	if p.memory.unbound = len(p.Cluster.Unbound); p.memory.unbound < p.last.unbound {
+		p.memory.progress = p.Now
+	}
 	oldest := p.Now.Add(time.Hour) // of the pods that wait for a new node
 	for _, d := range p.seated {
 		if d.kind != waiting {
 			continue
 		}
-		fresh := d.slot.stage == ready && p.waits(p.memory.arrived[d.slot.node.Name].Add(catchUp))
+		fresh := d.slot.stage == ready && p.beingFilled(d.slot.node)
 		if fresh && (filling == nil || d.slot.node.Created().After(filling.Created())) {
 			filling = d.slot.node
 		}
@@ -80,6 +85,11 @@ func (p *planner) holdBack() {
 		}
 	}
 	maps.DeleteFunc(p.memory.deferred, func(name cluster.Name, _ deferral) bool { return !stillWaiting[name] })
+}
+
+func (p *planner) beingFilled(n *Node) bool {
+	arrived := p.memory.arrived[n.Name]
+	return p.Now.Sub(arrived) < longestCatchUp && p.waits(later(arrived, p.memory.progress).Add(catchUp))
 }
 
 var nextWave = Reason{Code: NextWave, Text: "its node is ordered once the nodes on their way are in use; now, other pods would take it",

@@ -23,6 +23,9 @@ type Memory struct {
 	berths  []berth
 	// deferred are the pods whose nodes are ordered in a later wave.
 	deferred map[cluster.Name]deferral
+	// unbound is how many pods had no node, and progress when that last fell.
+	unbound  int
+	progress time.Time
 	pauses   pauses
 	step     *Step
 	repack   repackMemory
@@ -67,7 +70,7 @@ type setAside struct {
 // pauses holds when each cause of a scale-down delay last happened.
 type pauses struct{ added, deleted, failed time.Time }
 
-// berth is a node with the pods meant for it. node is empty until the machine registers.
+// berth is a node with the pods meant for it. node is empty until the machine is ready.
 type berth struct {
 	group, node string
 	pods        []cluster.Name

@@ -76,6 +76,7 @@ func newPlanner(in Input, settings *Settings) *planner {
 		p.repair(g)
 	}
 	p.checkHealth()
+	p.checkPriorities()
 	p.setLimits()
 	p.buildWorld()
 	return p

@@ -104,8 +104,10 @@ func (p *planner) recallBerths() (near, far []booking) {
 	for _, d := range p.demands {
 		byName[d.pod.Key()] = d
 	}
+	// Machines of a group are alike until they are ready, so the first to come get the most pods.
+	berths := slices.SortedStableFunc(slices.Values(p.last.berths), func(a, b berth) int { return len(b.pods) - len(a.pods) })
 	vacant := p.vacantSlots()
-	for _, b := range p.last.berths {
+	for _, b := range berths {
 		var s *slot
 		if n := p.nodeByName[b.node]; n != nil {
 			s = n.slot
@@ -132,7 +134,7 @@ func (p *planner) recallBerths() (near, far []booking) {
 	return near, far
 }
 
-// vacantSlots lists, by group, the slots that the last plan knew as unregistered machines.
+// vacantSlots lists, by group and oldest first, the slots that were not ready at the last plan.
 func (p *planner) vacantSlots() map[string][]*slot {
 	named := map[string]bool{}
 	for _, b := range p.last.berths {
@@ -141,12 +143,19 @@ func (p *planner) vacantSlots() map[string][]*slot {
 	vacant := map[string][]*slot{}
 	for _, s := range p.slots {
 		if s.node == nil {
-			vacant[s.group.ID] = append(vacant[s.group.ID], s)
 			continue
 		}
 		_, young := p.memory.arrived[s.node.Name]
 		_, known := p.last.arrived[s.node.Name]
 		if s.group != nil && !named[s.node.Name] && (s.stage == coming || young && !known) {
+			vacant[s.group.ID] = append(vacant[s.group.ID], s)
+		}
+	}
+	for _, slots := range vacant {
+		slices.SortStableFunc(slots, func(a, b *slot) int { return a.node.Created().Compare(b.node.Created()) })
+	}
+	for _, s := range p.slots {
+		if s.node == nil {
 			vacant[s.group.ID] = append(vacant[s.group.ID], s)
 		}
 	}
@@ -173,7 +182,9 @@ func (p *planner) rememberBerths() {
 			b.group = s.group.ID
 		}
 		if n := s.node; n != nil {
-			b.node = n.Name
+			if s.stage == ready || n.held || len(n.Pods) > len(n.Daemons) {
+				b.node = n.Name
+			}
 			if _, young := p.memory.arrived[n.Name]; p.settings.Grow.Hints && (s.stage == coming || young) {
 				p.plan.Hints = append(p.plan.Hints, Hint{Node: n.Name, Ready: n.held || s.stage == ready, Furnished: p.furnished(n), Pods: pods, Price: n.Price})
 			}

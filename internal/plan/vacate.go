@@ -109,6 +109,10 @@ func (p *planner) reviewDrains() {
 		}
 		if why := p.reconsider(v, running); why.Code != "" {
 			p.plan.Releases = append(p.plan.Releases, Release{Node: n.Name, Reason: why})
+			// Nothing is bought for the pods that the node will keep, or take once it is free.
+			if why.Code != Wanted {
+				p.reopen(v, slices.Concat(filter(p.buyable(), v.holds), filter(p.buyable(), func(d *demand) bool { return !v.holds(d) })))
+			}
 		} else if !running {
 			why = Reason{Code: Underutilized, Text: "its drain was under way"}
 			if len(Occupants(n.Pods, p.Now)) == 0 {
@@ -160,12 +164,20 @@ func (p *planner) stillFits(v *vacancy) Reason {
 			return p.homeless(d)
 		}
 	}
-	waiting := p.buyable()
+	return p.reopen(v, p.buyable())
+}
+
+func (v *vacancy) holds(d *demand) bool { return d.kind == moving && d.pod.Node == v.node.Name }
+
+// reopen seats what it can on a draining node, as it would be once released, and names the first.
+func (p *planner) reopen(v *vacancy, waiting []*demand) Reason {
 	if len(waiting) == 0 || !v.node.reportsReady() {
 		return Reason{}
 	}
 	n, before := v.node, p.checkpoint()
-	ours := n.Object.Annotations[cluster.RemovalAnnotation] == cluster.Cordoned
+	// The cordon that goes with another autoscaler's taint is lifted too.
+	mark := n.Object.Annotations[cluster.RemovalAnnotation]
+	ours := mark == cluster.Cordoned || mark == "" && n.Taint(cluster.RemovalTaint) != nil
 	taints := filter(n.Object.Spec.Taints, func(t corev1.Taint) bool {
 		return t.Key != cluster.RemovalTaint && (!ours || t.Key != corev1.TaintNodeUnschedulable)
 	})
