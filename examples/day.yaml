@@ -13,10 +13,7 @@ spec:
 ---
 apiVersion: davit.dev/v1alpha1
 kind: NodeGroup
-metadata:
-  name: compute-16
-  annotations:
-    simulate.davit.dev/faults: stockout 18h-19h
+metadata: {name: compute-16}
 spec:
   maxSize: 100
   hourlyPrice: 0.68
@@ -26,7 +23,10 @@ spec:
 ---
 apiVersion: davit.dev/v1alpha1
 kind: NodeGroup
-metadata: {name: general-4}
+metadata:
+  name: general-4
+  annotations:
+    simulate.davit.dev/faults: stockout 18h-19h
 spec:
   maxSize: 100
   hourlyPrice: 0.192
