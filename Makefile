@@ -39,10 +39,10 @@ oracle:
 
 .PHONY: newest-scheduler release
 
-# The tests of placement hints, on the scheduler of the test module's Kubernetes.
+# The tests of placement hints, on the scheduler of the test module's Kubernetes, which needs an API server as new.
 newest-scheduler:
-	go build -C test -o $(CURDIR)/.tools/kube-scheduler k8s.io/kubernetes/cmd/kube-scheduler
-	cd test && go test $(TESTFLAGS) ./e2e -run 'Hint|Held|Hold' -scheduler $(CURDIR)/.tools/kube-scheduler
+	go build -C test -o $(CURDIR)/.tools/newest/ k8s.io/kubernetes/cmd/kube-scheduler k8s.io/kubernetes/cmd/kube-apiserver
+	cd test && go test $(TESTFLAGS) ./e2e -run 'Hint|Held|MidHold' -programs $(CURDIR)/.tools/newest
 
 release:
 	hack/release "$$VERSION"

@@ -112,7 +112,7 @@ func TestKilledInMidDeletion(t *testing.T) {
 
 func TestSIGTERMInMidDrainGivesTheNodeBack(t *testing.T) {
 	w := newWorld(t, group("a", 2))
-	if code := w.midDrain("--leader-elect").Stop(t); code != 0 {
+	if code := w.midDrain("--leader-elect", "--leader-elect-lease-duration=1h").Stop(t); code != 0 {
 		t.Errorf("exit code %d", code)
 	}
 	if n := w.node("a-1"); marked(n) || n.Spec.Unschedulable {
@@ -120,7 +120,7 @@ func TestSIGTERMInMidDrainGivesTheNodeBack(t *testing.T) {
 	}
 	w.unstall("web-0")
 	// Had the lease not been given up, this one would wait an hour for it.
-	w.start("--leader-elect", "--leader-elect-lease-duration=1h").finish(outcome{sizes: sizes{"a": 1}})
+	w.start("--leader-elect").finish(outcome{sizes: sizes{"a": 1}})
 }
 
 func TestSIGTERMInMidScaleUpSeesTheOrderThrough(t *testing.T) {
@@ -206,6 +206,13 @@ func TestAPIServerDownForAMinute(t *testing.T) {
 			w.StartAPIServer(t)
 			w.startScheduler()
 			w.unstall("web-0")
+			// A server that is just coming up may refuse davit its lease. The kubelet would restart it.
+			w.until("davit to be at work", func() bool {
+				if elect && d.Exited() {
+					d = w.start(flags...)
+				}
+				return strings.Contains(d.Output(), "msg=watching")
+			})
 			d.finish(outcome{sizes{"a": 1, "b": 1}, 1})
 		})
 	}

@@ -15,12 +15,17 @@ import (
 	"github.com/davit/davit/internal/kubetest"
 )
 
-var schedulerPath = flag.String("scheduler", "", "path of a kube-scheduler to use in place of the one on PATH")
+var programs = flag.String("programs", "", "folder of control plane programs to use in place of those on PATH")
 
 func TestMain(m *testing.M) {
 	// The tests mostly wait, so more run at once than there are cores. A -parallel flag still wins.
 	if err := flag.Set("test.parallel", "5"); err != nil {
 		panic(err)
+	}
+	if flag.Parse(); *programs != "" {
+		if err := os.Setenv("PATH", *programs+string(os.PathListSeparator)+os.Getenv("PATH")); err != nil {
+			panic(err)
+		}
 	}
 	code := m.Run()
 	for _, cleanup := range slices.Backward(pool.cleanups) {

@@ -57,11 +57,7 @@ func furnish(t *testing.T, p *plane, namespace string, groups []provider.Group) 
 }
 
 func (w *world) startScheduler() {
-	path := *schedulerPath
-	if path == "" {
-		path = kubetest.Tool(w, "kube-scheduler")
-	}
-	w.scheduler = kubetest.Run(w, path, "--kubeconfig="+w.Kubeconfig, "--leader-elect=false", "--secure-port=0")
+	w.scheduler = kubetest.Run(w, kubetest.Tool(w, "kube-scheduler"), "--kubeconfig="+w.Kubeconfig, "--leader-elect=false", "--secure-port=0")
 }
 
 func (w *world) until(what string, done func() bool) {
@@ -133,7 +129,7 @@ func (d *davit) metric(series string) float64 {
 // ponder waits until davit has had several turns to do what the test says that it must not.
 func (d *davit) ponder() {
 	d.w.Helper()
-	// The activity is stamped in whole seconds, so two steps take in several full passes.
+	// The activity is stamped in whole seconds, so three steps take in several full passes.
 	for range 3 {
 		const series = `cluster_autoscaler_last_activity{activity="autoscaling"}`
 		before := d.metric(series)
