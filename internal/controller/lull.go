@@ -6,11 +6,14 @@ import (
 )
 
 // A lone pod is bought for almost at once. The more pods have come lately, the longer a silence
-// it takes to believe that they have stopped; but none waits for others beyond longestWait.
+// it takes to believe that they have stopped. Once the first has waited for patience, a breather
+// will do, and none waits beyond longestWait.
 const (
 	shortestLull = 50 * time.Millisecond
 	lullPerPod   = 15 * time.Millisecond
 	longestLull  = 1200 * time.Millisecond
+	patience     = 1500 * time.Millisecond
+	breather     = 200 * time.Millisecond
 	longestWait  = 4 * time.Second
 	// lately is how long a silence makes the next pod a lone one again.
 	lately = 2 * time.Second
@@ -48,7 +51,8 @@ func (l *lull) endLocked() time.Time {
 	if l.first.IsZero() {
 		return time.Time{}
 	}
-	return earliest(l.last.Add(min(longestLull, shortestLull+time.Duration(l.recent)*lullPerPod)), l.first.Add(longestWait))
+	silence := min(longestLull, shortestLull+time.Duration(l.recent)*lullPerPod, max(breather, l.first.Add(patience).Sub(l.last)))
+	return earliest(l.last.Add(silence), l.first.Add(longestWait))
 }
 
 // holds reports whether a burst is still going on. If one is over, it is forgotten.

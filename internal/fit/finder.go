@@ -48,6 +48,9 @@ func NewFinder(hosts []*Host) *Finder {
 	return f
 }
 
+// Hosts returns the hosts that are searched.
+func (f *Finder) Hosts() []*Host { return f.hosts }
+
 func (h *Host) room() room {
 	if !h.present || h.Free.Pods < 1 {
 		return noRoom

@@ -36,9 +36,8 @@ func (s *solver) offered(kind int, values []float64, left []int) []offer {
 // remaining room that it needs, but only half of what would fit, so that the mix stays balanced.
 func (s *solver) fill(kind int, values []float64, left []int) (load []Portion, value float64) {
 	offers := s.offered(kind, values, left)
-	room := append(s.room[:0], s.Kinds[kind].Room...)
-	inverse := append(s.inverse[:0], make([]float64, len(room))...)
-	s.room, s.inverse = room, inverse
+	room, inverse := s.room, s.inverse
+	copy(room, s.Kinds[kind].Room)
 	for {
 		for d, r := range room {
 			inverse[d] = 1 / (float64(max(0, r)) + 1e-3)

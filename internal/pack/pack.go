@@ -21,7 +21,7 @@ const (
 	Memory
 )
 
-// Problem is a covering problem. All its vectors have the same length.
+// Problem is a covering problem. It has at least one item, and all its vectors have the same length.
 type Problem struct {
 	Items []Item
 	Kinds []Kind
@@ -105,6 +105,8 @@ type solver struct {
 
 func newSolver(p *Problem, effort Effort) *solver {
 	s := &solver{Problem: p, effort: effort, alone: make([]float64, len(p.Items))}
+	dims := len(p.Items[0].Size)
+	s.scratch = scratch{room: make([]int64, dims), total: make([]int64, dims), inverse: make([]float64, dims)}
 	dearest := 1e-9
 	for _, k := range p.Kinds {
 		dearest = max(dearest, k.Price)

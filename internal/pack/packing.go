@@ -102,8 +102,8 @@ func pods(load []Portion) (n int) {
 
 // cheapestFor returns the cheapest kind that holds the load within the limits, or -1.
 func (s *solver) cheapestFor(load []Portion, limits []float64) int {
-	total := append(s.total[:0], make([]int64, len(s.Items[0].Size))...)
-	s.total = total
+	total := s.total
+	clear(total)
 	for _, part := range load {
 		item := &s.Items[part.Item]
 		for d, size := range item.Size {

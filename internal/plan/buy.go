@@ -210,6 +210,8 @@ func (p *planner) lowerBound() float64 {
 	for i, like := range classes {
 		o.addLot(like, o.allowed[i], unlimited)
 	}
-	o.findClashes()
+	if o.findClashes(); len(o.lots) == 0 {
+		return 0
+	}
 	return pack.LowerBound(&o.Problem, fullEffort)
 }

@@ -268,6 +268,9 @@ func (p *planner) tryStep(nodes []*Node, finder *fit.Finder, quick bool) (t tria
 			t.saving -= s.group.Hourly
 		}
 	}
+	if !quick {
+		t.saving -= p.strandedCost(demands, finder)
+	}
 	t.margin = t.saving - math.Max(1e-6, p.settings.Consolidation.MinSaving*max(price, float64(len(demands))*p.pricePerPod()))
 	return t
 }
