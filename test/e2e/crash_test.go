@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -173,49 +174,46 @@ func TestTwoReplicasAndALostLease(t *testing.T) {
 	w.wantEvicted("web-0", "web-1")
 }
 
-// The outage begins in mid-drain and mid-scale-up. The new machine is up long before it can register.
-func TestAPIServerDownForAMinute(t *testing.T) {
-	t.Parallel()
-	for name, elect := range map[string]bool{"with no lease, davit waits": false, "with a lease, davit exits and is restarted": true} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			w := furnish(t, newPlane(t), "test", []provider.Group{group("a", 2), priced(group("b", 0), "16", 1)})
-			var flags []string
-			if elect {
-				flags = []string{"--leader-elect"}
-			}
-			d := w.midDrain(flags...)
-			w.cloud.setBoot(never)
-			w.queue(newApp("batch", "15"), 1)
-			d.until("the order", func() bool { return w.cloud.bought() == 1 })
+func TestAPIServerDownForAMinute(t *testing.T)            { outage(t, false) }
+func TestAPIServerDownForAMinuteUnderALease(t *testing.T) { outage(t, true) }
 
-			w.StopAPIServer()
-			back := time.After(time.Minute)
-			w.cloud.setBoot(nil)
-			if elect {
-				if d.Wait(t) == 0 {
-					t.Error("a lost lease gave exit code 0")
-				}
-				d = w.start(flags...)
-			}
-			<-back
-			if removed := w.cloud.removed(); len(removed) > 0 {
-				t.Errorf("removed %v while the cluster could not be read", removed)
-			}
-			w.scheduler.Kill() // it would sit out a backoff of up to a minute
-			w.StartAPIServer(t)
-			w.startScheduler()
-			w.unstall("web-0")
-			// A server that is just coming up may refuse davit its lease. The kubelet would restart it.
-			w.until("davit to be at work", func() bool {
-				if elect && d.Exited() {
-					d = w.start(flags...)
-				}
-				return strings.Contains(d.Output(), "msg=watching")
-			})
-			d.finish(outcome{sizes{"a": 1, "b": 1}, 1})
-		})
+// outage begins in mid-drain and mid-scale-up. The new machine is up long before it can register.
+// With no lease davit waits; with one it exits, and is restarted.
+func outage(t *testing.T, elect bool) {
+	t.Parallel()
+	w := furnish(t, newPlane(t), "test", []provider.Group{group("a", 2), priced(group("b", 0), "16", 1)})
+	flag := fmt.Sprint("--leader-elect=", elect)
+	d := w.midDrain(flag)
+	w.cloud.setBoot(never)
+	w.queue(newApp("batch", "15"), 1)
+	d.until("the order", func() bool { return w.cloud.bought() == 1 })
+
+	w.StopAPIServer()
+	back := time.After(time.Minute)
+	w.cloud.setBoot(nil)
+	if elect {
+		if d.Wait(t) == 0 {
+			t.Error("a lost lease gave exit code 0")
+		}
+		d = w.start(flag)
 	}
+	<-back
+	if removed := w.cloud.removed(); len(removed) > 0 {
+		t.Errorf("removed %v while the cluster could not be read", removed)
+	}
+	w.scheduler.Kill() // it would sit out a backoff of up to a minute
+	w.StartAPIServer(t)
+	w.restarted = true
+	w.startScheduler()
+	w.unstall("web-0")
+	// A server that is just coming up may refuse davit its lease. The kubelet would restart it.
+	w.until("davit to be at work", func() bool {
+		if elect && d.Exited() {
+			d = w.start(flag)
+		}
+		return strings.Contains(d.Output(), "msg=watching")
+	})
+	d.finish(outcome{sizes{"a": 1, "b": 1}, 1})
 }
 
 // Nothing may be bought for the pod that the node keeps, or for the one that it takes once free.

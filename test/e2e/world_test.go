@@ -35,6 +35,8 @@ type world struct {
 	scheduler *kubetest.Process
 	// cordoned is the node that an administrator has cordoned, if any.
 	cordoned string
+	// restarted is set if the API server has been. It refuses everyone until it has read the roles.
+	restarted bool
 }
 
 // newWorld runs the test in parallel with others. Each group begins with as many nodes as its target.
@@ -167,7 +169,7 @@ func (d *davit) finish(want outcome) {
 	if orphans := w.kubelets.Orphans(); len(orphans) > 0 {
 		w.Errorf("pods lost their node without an eviction: %v", orphans)
 	}
-	if strings.Contains(d.Output(), "is forbidden: User") {
+	if !w.restarted && strings.Contains(d.Output(), "is forbidden: User") {
 		w.Error("davit asked for something that its role does not allow")
 	}
 }
