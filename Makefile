@@ -28,8 +28,7 @@ tidy:
 
 generate:
 	cd proto && buf generate
-	go generate ./...
-	go test ./internal/providerpolicy -update
+	go test ./internal/providerpolicy ./internal/flags ./internal/telemetry -update
 
 bench:
 	go test -run '^$$' -bench '$(BENCH)' -benchmem -timeout=60m ./...

@@ -107,7 +107,7 @@ func awaitAPIServer(ctx context.Context, client kubernetes.Interface, patience t
 			return ctx.Err()
 		case code == http.StatusUnauthorized, untrusted, err != nil && time.Now().After(deadline):
 			return fmt.Errorf("connecting to the API server: %w", err)
-		case code >= http.StatusInternalServerError && unready < unreadyTries:
+		case (code >= http.StatusInternalServerError || code == http.StatusForbidden) && unready < unreadyTries:
 			unready++
 		case code != 0:
 			return nil

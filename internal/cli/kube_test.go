@@ -19,9 +19,9 @@ func TestAwaitAPIServer(t *testing.T) {
 		answers []int
 		want    string
 	}{
-		"waits while it is away or not ready": {answers: []int{hangUp, http.StatusInternalServerError, http.StatusOK}},
-		"a role that may not ask is no fault": {answers: []int{http.StatusForbidden}},
-		"bad credentials end the wait":        {answers: []int{http.StatusUnauthorized}, want: "credentials"},
+		"waits while it is away or not ready":  {answers: []int{hangUp, http.StatusInternalServerError, http.StatusOK}},
+		"waits while its roles are not loaded": {answers: []int{http.StatusForbidden, http.StatusOK}},
+		"bad credentials end the wait":         {answers: []int{http.StatusUnauthorized}, want: "credentials"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var calls atomic.Int32

@@ -17,7 +17,7 @@ type trial struct {
 	byDelta bool
 }
 
-var trials = []trial{{0, 3, false}, {0.5, 1, false}, {1, 3, true}, {20, 2, false}, {0, 1, true}, {0.5, 5, false}, {2, 2, false}, {0.2, 2, false}}
+var trials = []trial{{0, 3, false}, {20, 1, false}, {1, 3, true}, {20, 2, false}, {0, 1, true}, {20, 5, true}, {5, 2, false}, {0.3, 2, false}}
 
 // rehearsal plays the scheduler on one mix of machines.
 type rehearsal struct {

@@ -17,7 +17,10 @@ func (s *scene) undoRemovals(cpu string) (removals int) {
 	s.pod("anchor", "1", on(keeper), annotated("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"))
 	n := s.node(g)
 	for pod := s.pod("web", cpu, on(n)); removals < 20; removals++ {
-		if len(s.decide(7*time.Hour).plan.Removals) == 0 && len(s.decide(7*time.Hour).plan.Removals) == 0 {
+		if len(s.decide(7*time.Hour).plan.Removals) == 0 {
+			s.decide(7 * time.Hour) // the first look may only have started a timer
+		}
+		if len(s.plan.Removals) == 0 {
 			break
 		}
 		s.terminate(g, n)

@@ -19,6 +19,9 @@ const (
 	maxWaves     = 2
 	// maxRepacked is the most pods on ordered nodes that are packed anew to make room for more.
 	maxRepacked = 3000
+	// jointAllowance is the share of those nodes' price that a purchase may cost extra for having been
+	// rehearsed together with them, since the scheduler will mix old pods and new.
+	jointAllowance = 0.1
 )
 
 // grow orders nodes for the demand that has no seat.
@@ -122,13 +125,26 @@ func (p *planner) buyBest() {
 	}
 	best, lowest := 0, 0.0
 	for i, way := range ways {
-		if cost := p.attempt(way, i > 0); i == 0 || cost < lowest-1e-9 {
+		cost := p.attempt(way, i > 0)
+		if way.reuse == asKinds && !p.settings.Grow.Hints {
+			cost -= min(cost, jointAllowance*p.onItsWay()) * 0.99 // buying nothing still wins
+		}
+		if i == 0 || cost < lowest-1e-9 {
 			best, lowest = i, cost
 		}
 	}
 	if best != len(ways)-1 {
 		p.attempt(ways[best], true)
 	}
+}
+
+func (p *planner) onItsWay() (price float64) {
+	for _, s := range p.slots {
+		if s.stage == coming {
+			price += s.group.Hourly
+		}
+	}
+	return price
 }
 
 // attempt makes one purchase in place of any before it, and scores it; lower is better.

@@ -14,7 +14,7 @@ const (
 	rehearsals = 4
 	// bystanders is how many nodes beyond those in the plan a rehearsal lets the scheduler use.
 	bystanders = 100
-	// strandedMarkup is what a pod costs on a node bought in a hurry, against its share of a full one.
+	// strandedMarkup weighs a node bought for evicted pods, which wait while it boots.
 	strandedMarkup = 2
 )
 
@@ -48,7 +48,7 @@ func (p *planner) strandedCost(demands []*demand, finder *fit.Finder) (cost floa
 				share, node = share+estimate(&d.pod.Requests), max(node, p.cheapestNodeFor(&d.pod.Requests))
 			}
 		}
-		cost += max(node, strandedMarkup*share*p.priceLevel())
+		cost += strandedMarkup * max(node, share*p.priceLevel())
 		p.world.Rollback(mark)
 	}
 	return cost / rehearsals

@@ -18,7 +18,7 @@ var screenshots = flag.String("screenshots", "", "a folder to save a picture of 
 func render(t *testing.T, url string, more ...string) string {
 	args := append([]string{"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
 		"--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-		"--user-data-dir="+t.TempDir(), "--virtual-time-budget=2000", "--window-size=1280,1000", "--hide-scrollbars", "--dump-dom"}, more...)
+		"--user-data-dir=" + t.TempDir(), "--virtual-time-budget=2000", "--window-size=1280,1000", "--hide-scrollbars", "--dump-dom"}, more...)
 	if os.Geteuid() == 0 {
 		args = append(args, "--no-sandbox")
 	}
