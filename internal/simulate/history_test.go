@@ -62,7 +62,8 @@ func (h *history) group(i int) {
 	size := fmt.Sprintf("status: {allocatable: {cpu: %d, memory: %dGi}}", cpu, cpu*pick(h, 2, 4, 8))
 	var faults []string
 	for range pick(h, 0, 0, 1, 2, 3) {
-		kind, from := pick(h, faultKinds...), h.moment()
+		// Most nodes are bought at the start, so many faults begin then.
+		kind, from := pick(h, faultKinds...), pick(h, 0, h.moment(), h.moment())
 		fault := fmt.Sprint(kind, " ", from)
 		if kind != Interrupt && (kind != Crash || h.chance(50)) {
 			fault += fmt.Sprint("-", from+time.Second+h.moment()/2)

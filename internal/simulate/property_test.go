@@ -59,7 +59,7 @@ func runHistory(t *testing.T, seed uint64) *run {
 		}
 	}()
 	// Passes are skipped while nothing changes, so some are forced.
-	for at := 2 * storm; at < calm+watch; at += 47*time.Minute + 10*time.Second {
+	for at := calm; at < calm+watch; at += watch - time.Hour {
 		r.at(at, r.changed)
 	}
 	for len(a.faults) == 0 && r.step(calm+watch) {

@@ -10,9 +10,11 @@ import (
 const (
 	// searchPause is the least time after a search that found nothing. It is longer than the
 	// controller's, as searches are most of what a simulation of consolidation costs.
-	searchPause = 70 * time.Second
+	searchPause = 60 * time.Second
 	// nodesPerSearch is about how many nodes one search tries in rotation.
 	nodesPerSearch = 16
+	// The search has timers that no plan reports, so it is repeated now and then for a while after an action.
+	idlePause, idleFor = 15 * time.Minute, 3 * time.Hour
 )
 
 // search paces the search for consolidation steps.
@@ -30,7 +32,9 @@ func (r *run) searchForStep() {
 		return
 	}
 	c.search.notBefore = r.now + searchPause
-	if c.search.fruitless++; c.search.fruitless <= len(r.nodes)/nodesPerSearch {
+	// The rotation goes by the clock, so the pause varies, or the same few turns would come round.
+	c.search.notBefore += time.Duration(r.scheduler.ties.IntN(4)) * 10 * time.Second
+	if c.search.fruitless++; c.search.fruitless <= min(2*len(r.nodes), 2*nodesPerSearch)+len(r.nodes)/nodesPerSearch {
 		r.ring(&c.search.alarm, c.search.notBefore, r.searchForStep)
 	} else if at := r.nextChance(); at != always {
 		r.ring(&c.search.alarm, at, r.searchForStep)
@@ -41,6 +45,9 @@ func (r *run) searchForStep() {
 // to be replaced, or a window opens.
 func (r *run) nextChance() time.Duration {
 	next := always
+	if r.now < r.meter.lastAction+idleFor {
+		next = r.now + idlePause
+	}
 	for _, n := range r.nodes {
 		if n.machine == nil {
 			continue
