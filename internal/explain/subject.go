@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/agnivade/levenshtein"
 )
 
 // Kind is a kind of object that can be explained.
@@ -85,28 +87,9 @@ func nearness(typed, existing string) (distance int, near bool) {
 	}
 	allowed := min(3, 1+len(short)/5)
 	if gap := len(typed) - len(existing); max(gap, -gap) <= allowed {
-		if d := edits(typed, existing); d <= allowed {
+		if d := levenshtein.ComputeDistance(typed, existing); d <= allowed {
 			return d, true
 		}
 	}
 	return allowed + 1, len(short) > 1 && strings.Contains(last(existing), short)
-}
-
-// edits is the Levenshtein distance.
-func edits(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }

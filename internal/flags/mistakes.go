@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/agnivade/levenshtein"
 	"github.com/spf13/pflag"
 )
 
@@ -50,7 +51,7 @@ func nearest(fs *pflag.FlagSet, name string) (match string) {
 	name = strings.ToLower(name[:min(len(name), longestName)])
 	var least float64
 	fs.VisitAll(func(f *pflag.Flag) {
-		cost := float64(distance(name, f.Name))
+		cost := float64(levenshtein.ComputeDistance(name, f.Name))
 		if cost > slip && strings.Contains(f.Name, name) {
 			cost = slip + cost/longestName
 		}
@@ -59,23 +60,4 @@ func nearest(fs *pflag.FlagSet, name string) (match string) {
 		}
 	})
 	return match
-}
-
-// distance is the Levenshtein distance.
-func distance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }
