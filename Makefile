@@ -2,7 +2,8 @@
 
 MODULES := . test examples/provider
 # Tests build programs, which Go's test cache cannot see. The first run may also build a control plane.
-TESTFLAGS ?= -count=1 -timeout=60m
+# Many tests mostly wait, so more packages run at once than there may be cores.
+TESTFLAGS ?= -count=1 -timeout=60m -p=4
 BENCH ?= .
 
 # $(call each,COMMAND) runs a command in every module, and fails if any run did.

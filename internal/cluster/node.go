@@ -24,6 +24,8 @@ type Node struct {
 	Profile unique.Handle[string]
 
 	Pods []*Pod
+	// Shapes go with Pods. Reading them spares a visit to each pod, which in a large cluster is a cache miss.
+	Shapes []*Shape
 	// Requested is the sum over Pods, and LowestPriority their minimum.
 	Requested      Resources
 	LowestPriority int32
@@ -74,7 +76,9 @@ func profile(node *corev1.Node) unique.Handle[string] {
 func (n *Node) WithPods(pods []*Pod) *Node {
 	c := *n
 	c.Pods, c.Requested, c.Daemons, c.LowestPriority, c.Terminating = slices.Clip(pods), Resources{}, nil, math.MaxInt32, false
-	for _, p := range pods {
+	c.Shapes = make([]*Shape, len(pods))
+	for i, p := range pods {
+		c.Shapes[i] = p.Shape
 		c.Requested.Add(&p.Requests, 1)
 		c.LowestPriority = min(c.LowestPriority, p.Priority)
 		c.Terminating = c.Terminating || p.Terminating()

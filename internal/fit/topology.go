@@ -28,8 +28,8 @@ type topology struct {
 
 type shapeEntry struct {
 	shape *cluster.Shape
-	// hosts have held such a pod at some time. One may be listed more than once.
-	hosts    []*Host
+	// hosts are the indexes of those that have held such a pod at some time. One may be listed twice.
+	hosts    []int32
 	counters []*counter
 	rules    *rules
 }
@@ -52,8 +52,8 @@ func (t *topology) index() {
 	t.axes, t.scopes, t.counters = map[string]*axis{}, map[scopeKey]*scope{}, map[counterKey]*counter{}
 	for _, h := range t.world.hosts {
 		if h.present {
-			for _, pod := range h.pods {
-				t.podChanged(pod, h, 1)
+			for i, shape := range h.shapes {
+				t.podChanged(h.pods[i], shape, h, 1)
 			}
 		}
 	}
@@ -65,13 +65,13 @@ func (t *topology) hostChanged(h *Host, delta int32) {
 	}
 }
 
-func (t *topology) podChanged(pod *cluster.Pod, h *Host, delta int32) {
+func (t *topology) podChanged(pod *cluster.Pod, shape *cluster.Shape, h *Host, delta int32) {
 	if !t.indexed {
 		return
 	}
-	e := t.entry(pod.Shape)
-	if delta > 0 && (len(e.hosts) == 0 || e.hosts[len(e.hosts)-1] != h) {
-		e.hosts = append(e.hosts, h)
+	e := t.entry(shape)
+	if delta > 0 {
+		e.hosts = append(e.hosts, int32(h.index))
 	}
 	for _, c := range e.counters {
 		c.add(pod, h, delta)
@@ -138,19 +138,20 @@ func (t *topology) picked(topologyKey string, s *scope, selectors ...*cluster.Se
 	for _, e := range t.labelled(selectors[0].Anchor) {
 		if t.picks(c, e.shape) {
 			e.counters = append(e.counters, c)
-			e.eachPod(func(pod *cluster.Pod, h *Host) { c.add(pod, h, 1) })
+			t.eachPod(e, func(pod *cluster.Pod, h *Host) { c.add(pod, h, 1) })
 		}
 	}
 	return c
 }
 
-func (e *shapeEntry) eachPod(visit func(*cluster.Pod, *Host)) {
-	slices.SortFunc(e.hosts, func(a, b *Host) int { return a.index - b.index })
-	e.hosts = slices.DeleteFunc(slices.Compact(e.hosts), func(h *Host) bool { return !h.present })
-	for _, h := range e.hosts {
-		for _, pod := range h.pods {
-			if pod.Shape == e.shape {
-				visit(pod, h)
+func (t *topology) eachPod(e *shapeEntry, visit func(*cluster.Pod, *Host)) {
+	slices.Sort(e.hosts)
+	e.hosts = slices.Compact(e.hosts)
+	for _, index := range e.hosts {
+		h := t.world.hosts[index]
+		for i, shape := range h.shapes {
+			if shape == e.shape && h.present {
+				visit(h.pods[i], h)
 			}
 		}
 	}

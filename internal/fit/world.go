@@ -58,6 +58,7 @@ type Host struct {
 	index, profile int
 	present        bool
 	pods           []*cluster.Pod
+	shapes         []*cluster.Shape // go with pods
 	ownsPods       bool
 	nominees       []*cluster.Pod
 	finder         *Finder
@@ -98,7 +99,7 @@ func (w *World) Add(node *cluster.Node) *Host {
 		profile = len(w.profiles)
 		w.profiles[node.Profile] = profile
 	}
-	h := &Host{Node: node, Free: node.Allocatable, CSINode: w.snapshot.Storage.CSINodes[node.Name], index: len(w.hosts), profile: profile, pods: node.Pods}
+	h := &Host{Node: node, Free: node.Allocatable, CSINode: w.snapshot.Storage.CSINodes[node.Name], index: len(w.hosts), profile: profile, pods: node.Pods, shapes: node.Shapes}
 	h.Free.Add(&node.Requested, -1)
 	w.hosts = append(w.hosts, h)
 	w.do(change{host: h, delta: 1})
@@ -157,7 +158,7 @@ func (w *World) apply(c change) {
 }
 
 func (w *World) count(pod *cluster.Pod, h *Host, delta int32) {
-	w.topology.podChanged(pod, h, delta)
+	w.topology.podChanged(pod, pod.Shape, h, delta)
 	if len(pod.Volumes) > 0 {
 		w.storage.podChanged(pod, h, delta)
 	}
@@ -166,15 +167,16 @@ func (w *World) count(pod *cluster.Pod, h *Host, delta int32) {
 func (h *Host) hold(pod *cluster.Pod, delta int32) {
 	if !h.ownsPods {
 		h.pods, h.ownsPods = append(make([]*cluster.Pod, 0, len(h.pods)+8), h.pods...), true
+		h.shapes = append(make([]*cluster.Shape, 0, cap(h.pods)), h.shapes...)
 	}
 	h.Free.Add(&pod.Requests, -int64(delta))
 	if delta > 0 {
-		h.pods = append(h.pods, pod)
+		h.pods, h.shapes = append(h.pods, pod), append(h.shapes, pod.Shape)
 		return
 	}
 	for i, p := range slices.Backward(h.pods) {
 		if p == pod {
-			h.pods = slices.Delete(h.pods, i, i+1)
+			h.pods, h.shapes = slices.Delete(h.pods, i, i+1), slices.Delete(h.shapes, i, i+1)
 			return
 		}
 	}

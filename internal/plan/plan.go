@@ -41,6 +41,8 @@ type planner struct {
 
 	budgets  budgets
 	podPrice float64
+	// soundOwners are the built-in controllers found to exist with replicas enough, and their namespaces.
+	soundOwners map[*cluster.Owner]string
 	// vacated are the nodes that are draining or about to, with the pods that must leave each.
 	vacated []*vacancy
 	going   map[*Node]bool

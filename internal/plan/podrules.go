@@ -190,7 +190,7 @@ func (p *planner) pins(pod *cluster.Pod) (text, advice string) {
 	case pod.Eviction != cluster.EvictByRules:
 	case pod.Owner == nil:
 		return "has no controller to make it again", markSafe
-	case s.SkipCustomControllers && !builtIn(pod.Owner):
+	case s.SkipCustomControllers && p.soundOwners[pod.Owner] == "" && !builtIn(pod.Owner):
 		return "belongs to a " + pod.Owner.Kind + ", which may not make it again", markSafe + ", or set --skip-nodes-with-custom-controller-pods=false"
 	case s.SkipSystemPods && pod.Namespace == metav1.NamespaceSystem && len(p.budgetsOver(pod)) == 0 && p.Now.Sub(pod.Created) <= s.SystemPodTimeout:
 		return fmt.Sprintf("is a system pod with no disruption budget, and younger than %v", s.SystemPodTimeout), "give it a budget"
@@ -206,7 +206,7 @@ func builtIn(o *cluster.Owner) bool {
 }
 
 func (p *planner) orphaned(pod *cluster.Pod) (text, advice string) {
-	if pod.Owner == nil || !builtIn(pod.Owner) {
+	if pod.Owner == nil || p.soundOwners[pod.Owner] == pod.Namespace || !builtIn(pod.Owner) {
 		return "", ""
 	}
 	owner, exists := p.Cluster.Workloads[workloadOf(pod)]
@@ -216,5 +216,9 @@ func (p *planner) orphaned(pod *cluster.Pod) (text, advice string) {
 	case strings.HasPrefix(pod.Owner.Kind, "Replica") && owner.Replicas < least:
 		return fmt.Sprintf("belongs to %s %s, which has fewer than %d replicas", pod.Owner.Kind, pod.Owner.Name, least), "add replicas, or lower --min-replica-count"
 	}
+	if p.soundOwners == nil {
+		p.soundOwners = map[*cluster.Owner]string{}
+	}
+	p.soundOwners[pod.Owner] = pod.Namespace
 	return "", ""
 }
