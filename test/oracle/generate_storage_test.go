@@ -135,7 +135,7 @@ func (g *generator) claim(pod *corev1.Pod) *corev1.PersistentVolumeClaim {
 	switch {
 	case g.chance(0.06):
 		claim.Spec.StorageClassName = pick(g, nil, new("immediate"), new("missing"))
-	case g.chance(0.06):
+	case g.chance(0.06): //nolint:gocritic // each call is a new draw
 		claim.Annotations = map[string]string{volume.AnnSelectedNode: pick(g, g.nodes...)}
 	}
 	return claim
@@ -154,7 +154,7 @@ func (g *generator) bindClaim(claim *corev1.PersistentVolumeClaim) {
 	switch {
 	case g.chance(0.3):
 		pv.Spec.NodeAffinity = confinedTo(pick(g, zone, ebsZone), some(g, zones...)...)
-	case g.chance(0.3):
+	case g.chance(0.3): //nolint:gocritic // each call is a new draw
 		pv.Labels = map[string]string{pick(g, zone, corev1.LabelFailureDomainBetaZone): pick(g, "a", "b", "a__c")}
 	}
 	switch {
