@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/davit/davit/internal/controller"
+	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/flags"
 	"github.com/davit/davit/internal/telemetry"
 	"github.com/davit/davit/internal/web"
@@ -71,7 +72,7 @@ func (p *program) serve(ctx context.Context, s *flags.Settings) error {
 	}
 	reporter := telemetry.New(telemetry.Config{Settings: s.Telemetry, Plan: s.Plan, Client: reportClient, Namespace: s.Namespace,
 		ScanInterval: s.ScanInterval, DryRun: s.DryRun, Version: currentVersion(), Log: p.log})
-	config.Observers = []controller.Observer{reporter}
+	config.Observers = []engine.Observer{reporter}
 	var page http.Handler
 	if s.Dashboard {
 		dashboard := web.New()

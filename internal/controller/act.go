@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/provider"
 )
@@ -52,19 +53,19 @@ func groupOf(p *plan.Plan, id string) *plan.Group {
 // preview reports each action once, for as long as it stays in the plan.
 func (c *controller) preview(p *plan.Plan) {
 	now := map[string]bool{}
-	once := func(key string, a Action) {
+	once := func(key string, a engine.Action) {
 		if now[key] = true; !c.previewed[key] {
 			c.report(a)
 		}
 	}
 	for i, up := range p.ScaleUps {
-		once(fmt.Sprint("grow ", up.Group, up.From, up.To), Action{Kind: Grew, Group: groupOf(p, up.Group), ScaleUp: &p.ScaleUps[i]})
+		once(fmt.Sprint("grow ", up.Group, up.From, up.To), engine.Action{Kind: engine.Grew, Group: groupOf(p, up.Group), ScaleUp: &p.ScaleUps[i]})
 	}
 	for i, r := range p.Repairs {
-		once(fmt.Sprint("repair ", r.Group, r.Machines, r.To), Action{Kind: Repaired, Group: groupOf(p, r.Group), Repair: &p.Repairs[i]})
+		once(fmt.Sprint("repair ", r.Group, r.Machines, r.To), engine.Action{Kind: engine.Repaired, Group: groupOf(p, r.Group), Repair: &p.Repairs[i]})
 	}
 	for i, r := range p.Removals {
-		once("remove "+r.Node.Name, Action{Kind: RemovalBegan, Group: groupOf(p, r.Group), Removal: &p.Removals[i]})
+		once("remove "+r.Node.Name, engine.Action{Kind: engine.RemovalBegan, Group: groupOf(p, r.Group), Removal: &p.Removals[i]})
 	}
 	if p.Kept != nil {
 		c.previewed = now
@@ -97,7 +98,7 @@ func (c *controller) grow(ctx context.Context, g *plan.Group, up *plan.ScaleUp) 
 		}
 		w.end()
 		if !errors.Is(err, provider.ErrConflict) || w.conflicts > maxConflicts {
-			c.report(Action{Kind: Grew, Group: g, ScaleUp: up, Err: err})
+			c.report(engine.Action{Kind: engine.Grew, Group: g, ScaleUp: up, Err: err})
 		}
 		if err == nil {
 			go c.cloud.await(ctx, g.ID)
@@ -129,7 +130,7 @@ func (c *controller) repair(ctx context.Context, g *plan.Group, r *plan.Repair) 
 		}
 		job.patience = g.Settings.MaxNodeProvisionTime
 		err := w.do(ctx, c.grace, job)
-		if c.report(Action{Kind: Repaired, Group: g, Repair: r, Err: err}); err != nil {
+		if c.report(engine.Action{Kind: engine.Repaired, Group: g, Repair: r, Err: err}); err != nil {
 			sleep(ctx, repairPause)
 		}
 	})

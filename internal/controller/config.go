@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/provider"
 )
@@ -17,7 +18,7 @@ type Config struct {
 	Client   kubernetes.Interface
 	Provider provider.Provider
 	Plan     plan.Settings
-	Drain    DrainSettings
+	Drain    engine.DrainSettings
 	// ScanInterval is the longest pause between full passes and between reads of the provider.
 	ScanInterval time.Duration
 	// Namespace holds the priority expander's ConfigMap.
@@ -30,38 +31,6 @@ type Config struct {
 	Extra []runtime.Object
 	// DryRun plans and reports, and writes nothing.
 	DryRun    bool
-	Observers []Observer
+	Observers []engine.Observer
 	Log       *slog.Logger
-}
-
-// DrainSettings say how a node is emptied.
-type DrainSettings struct {
-	Cordon bool
-	// AfterTaint is the wait for the scheduler to see the taint.
-	AfterTaint time.Duration
-	// Bands are drained lowest first. There is always at least one.
-	Bands []Band
-	// OrderedDaemons makes the eviction of daemon pods part of their band, and binding.
-	OrderedDaemons bool
-	// EvictionRetry is how long a refused eviction is tried again.
-	EvictionRetry                              time.Duration
-	EvictDaemonsIfEmpty, EvictDaemonsIfDrained bool
-	// DelayTimeout caps the wait for delay-deletion annotations to go.
-	DelayTimeout time.Duration
-	// BatchInterval gathers a group's deletions into one call.
-	BatchInterval time.Duration
-	// MaxSoftTaints caps the soft taints put on or lifted in one pass. Zero turns them off.
-	MaxSoftTaints int
-}
-
-// Band gives the pods from a priority upwards a cap on their grace period.
-type Band struct {
-	Priority int32
-	Grace    time.Duration
-}
-
-// DefaultDrain holds Cluster Autoscaler's defaults.
-func DefaultDrain() DrainSettings {
-	return DrainSettings{Cordon: true, AfterTaint: 5 * time.Second, Bands: []Band{{Grace: 600 * time.Second}}, EvictionRetry: 2 * time.Minute,
-		EvictDaemonsIfDrained: true, DelayTimeout: 2 * time.Minute, MaxSoftTaints: 10}
 }

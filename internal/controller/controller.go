@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/plan"
 )
 
@@ -59,7 +60,7 @@ func Run(ctx context.Context, config Config) error {
 
 	missing, err := Missing(ctx, c.Client, Permissions(c.Config))
 	for ; err != nil && sleep(ctx, 2*time.Second); missing, err = Missing(ctx, c.Client, Permissions(c.Config)) {
-		c.publish(Pass{Err: err})
+		c.publish(engine.Pass{Err: err})
 	}
 	if err != nil {
 		return nil // stopped while the API server was away
@@ -153,7 +154,7 @@ func (c *controller) pass(ctx context.Context, memory *plan.Memory, full bool, w
 	hold := c.lull.holds(time.Now())
 	if err := c.unready(); err != nil {
 		if full && !errors.Is(err, errLoading) {
-			c.publish(Pass{Err: err, Waited: waited})
+			c.publish(engine.Pass{Err: err, Waited: waited})
 		}
 		return nil
 	}
@@ -172,7 +173,7 @@ func (c *controller) pass(ctx context.Context, memory *plan.Memory, full bool, w
 	in.Cluster, in.Now = c.store.Snapshot(), time.Now()
 
 	made := plan.Make(in, c.Plan)
-	pass := Pass{Input: in, Plan: made, Waited: waited, Took: time.Since(in.Now)}
+	pass := engine.Pass{Input: in, Plan: made, Waited: waited, Took: time.Since(in.Now)}
 	pass.Refresh, pass.CloudErr = c.cloud.lastRead()
 	if c.DryRun {
 		c.preview(made)
@@ -222,13 +223,13 @@ func (c *controller) fail(f plan.Failure) {
 	c.failures = append(c.failures, f)
 }
 
-func (c *controller) publish(pass Pass) {
+func (c *controller) publish(pass engine.Pass) {
 	for _, o := range c.Observers {
 		o.Planned(pass)
 	}
 }
 
-func (c *controller) report(a Action) {
+func (c *controller) report(a engine.Action) {
 	a.Time, a.DryRun = time.Now(), c.DryRun
 	for _, o := range c.Observers {
 		o.Acted(a)

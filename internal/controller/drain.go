@@ -17,6 +17,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/provider"
 )
@@ -61,7 +62,7 @@ func (d *drain) vet(ctx context.Context) error {
 
 func (d *drain) taint(ctx context.Context) error {
 	d.begun, d.tainted = true, true // a write that fails may still land
-	d.report(Action{Kind: RemovalBegan, Group: d.group, Removal: d.Removal})
+	d.report(engine.Action{Kind: engine.RemovalBegan, Group: d.group, Removal: d.Removal})
 	return updateNode(ctx, d.Client, d.Node.Name, func(node *corev1.Node) (bool, error) {
 		if err := d.stillOurs(node); err != nil {
 			return false, err
@@ -158,7 +159,7 @@ func (d *drain) evictAll(ctx context.Context) error {
 }
 
 // bandOf is the highest band not above the pod's priority, or else the lowest.
-func bandOf(bands []Band, pod *cluster.Pod) (index int) {
+func bandOf(bands []engine.Band, pod *cluster.Pod) (index int) {
 	for i, band := range bands {
 		if band.Priority <= pod.Priority {
 			index = i
@@ -188,7 +189,7 @@ func (d *drain) evict(ctx context.Context, pod *cluster.Pod, grace, retryFor tim
 	for pause := 250 * time.Millisecond; ; pause = min(2*pause, 10*time.Second) {
 		err := d.requestEviction(ctx, pod, min(pod.GraceSeconds, int64(grace.Seconds())))
 		if err == nil || !time.Now().Before(deadline) {
-			if d.report(Action{Kind: Evicted, Group: d.group, Removal: d.Removal, Pod: pod, Err: err}); err != nil {
+			if d.report(engine.Action{Kind: engine.Evicted, Group: d.group, Removal: d.Removal, Pod: pod, Err: err}); err != nil {
 				return fmt.Errorf("evicting pod %s: %w", pod, err)
 			}
 			return nil

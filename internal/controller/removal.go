@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/provider"
 )
@@ -114,7 +115,7 @@ func (c *controller) finishRemoval(ctx context.Context, r *removal, err error) {
 	c.mu.Unlock()
 	for _, d := range r.nodes {
 		if d.begun {
-			c.report(Action{Kind: Removed, Group: r.group, Removal: d.Removal, Err: err})
+			c.report(engine.Action{Kind: engine.Removed, Group: r.group, Removal: d.Removal, Err: err})
 		} else if ctx.Err() == nil {
 			c.Log.Info("Keeping node", "node", d.Node.Name, "reason", err)
 		}

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/plan"
 )
 
@@ -87,7 +88,7 @@ func (c *controller) release(ctx context.Context, r *plan.Release) bool {
 	if apierrors.IsNotFound(err) || err == nil && !changed {
 		return true
 	}
-	c.report(Action{Kind: Released, Release: r, Err: err})
+	c.report(engine.Action{Kind: engine.Released, Release: r, Err: err})
 	// Until the watch shows it, a plan would take the taint for an unfinished drain.
 	for i := 0; err == nil && i < 100 && c.loaded.Load(); i++ {
 		if node := c.store.Node(r.Node); node == nil || node.Taint(cluster.RemovalTaint) == nil || !sleep(ctx, 20*time.Millisecond) {

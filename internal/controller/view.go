@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/plan"
 )
 
@@ -60,7 +61,7 @@ func (c *controller) receive(o object, present bool) {
 		c.waits.begin(name, now)
 	case cluster.PodSettled:
 		if since := c.waits.end(name); !since.IsZero() && present && pod.Spec.NodeName != "" {
-			c.report(Action{Kind: Scheduled, Pod: cluster.NewPod(pod), Waited: now.Sub(since)})
+			c.report(engine.Action{Kind: engine.Scheduled, Pod: cluster.NewPod(pod), Waited: now.Sub(since)})
 		}
 	}
 	if c.loaded.Load() {

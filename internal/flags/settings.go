@@ -9,7 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/davit/davit/internal/controller"
+	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/telemetry"
 	"github.com/davit/davit/provider"
@@ -18,7 +18,7 @@ import (
 // Settings are what the flags come to. Each part of davit is handed only its own field.
 type Settings struct {
 	Plan         plan.Settings
-	Drain        controller.DrainSettings
+	Drain        engine.DrainSettings
 	ScanInterval time.Duration
 	// Namespace holds the lease and the ConfigMaps.
 	Namespace string
@@ -39,7 +39,7 @@ type Settings struct {
 	// Notices name the flags that were given and have no effect.
 	Notices []string
 
-	priorityBands              []controller.Band
+	priorityBands              []engine.Band
 	schedulerConfig, priceFile string
 }
 
@@ -65,7 +65,7 @@ type GRPCExpander struct{ URL, Cert string }
 
 func defaults() *Settings {
 	return &Settings{
-		Plan: plan.Defaults(), Drain: controller.DefaultDrain(), ScanInterval: 10 * time.Second, Namespace: "kube-system",
+		Plan: plan.Defaults(), Drain: engine.DefaultDrain(), ScanInterval: 10 * time.Second, Namespace: "kube-system",
 		Provider: provider.Config{UserAgent: "cluster-autoscaler"},
 		Kube:     Kube{ContentType: runtime.ContentTypeProtobuf, QPS: 1000, Burst: 2000},
 		Election: Election{Enabled: true, Lease: "cluster-autoscaler",

@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit/davit/internal/cluster"
-	"github.com/davit/davit/internal/controller"
+	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/provider"
 )
@@ -28,7 +28,7 @@ func BenchmarkReports(b *testing.B) {
 	config := testConfig(io.Discard)
 	config.Log = slog.New(slog.NewTextHandler(io.Discard, &slog.HandlerOptions{Level: levelDetail}))
 	in := plan.Input{Now: epoch, Cluster: store.Snapshot(), Cloud: plan.Cloud{Groups: groups}}
-	r, pass := New(config), controller.Pass{Input: in, Plan: plan.Make(in, config.Plan)}
+	r, pass := New(config), engine.Pass{Input: in, Plan: plan.Make(in, config.Plan)}
 	r.Planned(pass)
 	for _, c := range []struct {
 		name   string

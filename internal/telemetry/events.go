@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/davit/davit/internal/cluster"
-	"github.com/davit/davit/internal/controller"
+	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/provider"
 )
@@ -36,30 +36,30 @@ func (e *events) onStatus(kind, reason, format string, a ...any) {
 }
 
 // overtaken reports whether a repair was dropped because its group had changed, which is no fault.
-func overtaken(a controller.Action) bool {
-	return a.Kind == controller.Repaired && errors.Is(a.Err, provider.ErrConflict)
+func overtaken(a engine.Action) bool {
+	return a.Kind == engine.Repaired && errors.Is(a.Err, provider.ErrConflict)
 }
 
-func (e *events) acted(a controller.Action) {
+func (e *events) acted(a engine.Action) {
 	if overtaken(a) {
 		return
 	}
 	switch a.Kind {
-	case controller.Grew:
+	case engine.Grew:
 		e.grew(a)
-	case controller.Repaired:
+	case engine.Repaired:
 		e.repaired(a.Repair, a.Err)
-	case controller.RemovalBegan:
+	case engine.RemovalBegan:
 		e.removalBegan(a.Removal)
-	case controller.Evicted:
+	case engine.Evicted:
 		if a.Err != nil {
 			e.onPod(a.Pod, warning, "ScaleDownFailed", "failed to delete pod for ScaleDown: "+a.Err.Error())
 		} else {
 			e.onPod(a.Pod, normal, "ScaleDown", "deleting pod for node scale down: "+a.Removal.Reason.Text)
 		}
-	case controller.Removed:
+	case engine.Removed:
 		e.removed(a.Removal, a.Err)
-	case controller.Released:
+	case engine.Released:
 		node := subject{kind: "Node", name: a.Release.Node}
 		if a.Err != nil {
 			e.record(node, warning, "ClusterAutoscalerCleanup", "failed to remove the taint "+cluster.RemovalTaint+": "+a.Err.Error())
@@ -69,7 +69,7 @@ func (e *events) acted(a controller.Action) {
 	}
 }
 
-func (e *events) grew(a controller.Action) {
+func (e *events) grew(a engine.Action) {
 	up := a.ScaleUp
 	if a.Err != nil {
 		e.onStatus(warning, "FailedToScaleUpGroup", "Scale-up failed for group %s: %v", up.Group, a.Err)

@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit/davit/internal/cluster"
-	"github.com/davit/davit/internal/controller"
+	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/provider"
 )
@@ -34,16 +34,16 @@ func TestEventsOfActions(t *testing.T) {
 	pod := cluster.NewPod(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "p"}})
 	removal := &plan.Removal{Node: cluster.NewNode(&corev1.Node{}), Pods: []*cluster.Pod{pod}}
 	machines := &plan.Repair{Machines: []provider.Machine{{ID: "i"}}}
-	for want, action := range map[string]controller.Action{
-		"ConfigMap Warning FailedToScaleUpGroup x1":     {Kind: controller.Grew, ScaleUp: &plan.ScaleUp{Pods: removal.Pods}, Err: failure},
-		"ConfigMap Normal DeleteUnregistered x1":        {Kind: controller.Repaired, Repair: machines},
-		"ConfigMap Warning DeleteUnregisteredFailed x1": {Kind: controller.Repaired, Repair: machines, Err: failure},
-		"ConfigMap Warning FailedToRevertScaleUp x1":    {Kind: controller.Repaired, Repair: &plan.Repair{}, Err: failure},
-		"":                                {Kind: controller.Repaired, Repair: &plan.Repair{}, Err: provider.ErrConflict},
-		"Pod Warning ScaleDownFailed x1":  {Kind: controller.Evicted, Removal: removal, Pod: pod, Err: failure},
-		"Node Warning ScaleDownFailed x1": {Kind: controller.Removed, Removal: removal, Err: failure},
-		"Node Normal ClusterAutoscalerCleanup x1":  {Kind: controller.Released, Release: &plan.Release{}},
-		"Node Warning ClusterAutoscalerCleanup x1": {Kind: controller.Released, Release: &plan.Release{}, Err: failure},
+	for want, action := range map[string]engine.Action{
+		"ConfigMap Warning FailedToScaleUpGroup x1":     {Kind: engine.Grew, ScaleUp: &plan.ScaleUp{Pods: removal.Pods}, Err: failure},
+		"ConfigMap Normal DeleteUnregistered x1":        {Kind: engine.Repaired, Repair: machines},
+		"ConfigMap Warning DeleteUnregisteredFailed x1": {Kind: engine.Repaired, Repair: machines, Err: failure},
+		"ConfigMap Warning FailedToRevertScaleUp x1":    {Kind: engine.Repaired, Repair: &plan.Repair{}, Err: failure},
+		"":                                {Kind: engine.Repaired, Repair: &plan.Repair{}, Err: provider.ErrConflict},
+		"Pod Warning ScaleDownFailed x1":  {Kind: engine.Evicted, Removal: removal, Pod: pod, Err: failure},
+		"Node Warning ScaleDownFailed x1": {Kind: engine.Removed, Removal: removal, Err: failure},
+		"Node Normal ClusterAutoscalerCleanup x1":  {Kind: engine.Released, Release: &plan.Release{}},
+		"Node Warning ClusterAutoscalerCleanup x1": {Kind: engine.Released, Release: &plan.Release{}, Err: failure},
 	} {
 		e := newEvents(testConfig(io.Discard), nil)
 		e.acted(action)
@@ -60,7 +60,7 @@ func TestEventsOfPlans(t *testing.T) {
 	}
 	capped, ranked := plan.Defaults(), plan.Defaults()
 	capped.Limits.MaxNodes, ranked.Grow.Expanders = 1, []plan.Expander{plan.PriorityExpander}
-	for want, pass := range map[string]controller.Pass{
+	for want, pass := range map[string]engine.Pass{
 		"ConfigMap Warning MaxNodesTotalReached x1, Pod Normal NotTriggerScaleUp x1": realPass(3, capped, plan.Priorities{}),
 		"ConfigMap Warning ClusterUnhealthy x1":                                      {Plan: &plan.Plan{}},
 		"ConfigMap Warning PriorityConfigMapInvalid x1":                              realPass(1, ranked, priorities("high: [a]")),
@@ -125,7 +125,7 @@ func TestABurstOfPodsCrowdsNothingOut(t *testing.T) {
 	for i := range queueSize + 7 {
 		up.Pods = append(up.Pods, cluster.NewPod(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(i)}}))
 	}
-	e.acted(controller.Action{Kind: controller.Grew, Group: p.Groups[0], ScaleUp: up})
+	e.acted(engine.Action{Kind: engine.Grew, Group: p.Groups[0], ScaleUp: up})
 	e.setback(plan.Setback{})
 	if len(e.others) != 2 || dropped != 7 {
 		t.Errorf("%d other events wait, and %d were dropped", len(e.others), dropped)

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/davit/davit/internal/controller"
+	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/provider"
 )
@@ -39,16 +39,16 @@ const linesPerReview = 20
 func newJournal(log *slog.Logger) *journal { return &journal{log: log, warned: map[string]time.Time{}} }
 
 // phrases word an action when done, when failed, and in a dry run.
-var phrases = map[controller.ActionKind][3]string{
-	controller.Grew:         {"scaled up", "scale-up failed", "would scale up"},
-	controller.Repaired:     {"cleared unusable capacity", "clearing unusable capacity failed", "would clear unusable capacity"},
-	controller.RemovalBegan: {"removing node", "removal did not start", "would remove node"},
-	controller.Evicted:      {"evicted pod", "eviction failed", "would evict pod"},
-	controller.Removed:      {"removed node", "node was not removed", "would remove node"},
-	controller.Released:     {"released node", "releasing node failed", "would release node"},
+var phrases = map[engine.ActionKind][3]string{
+	engine.Grew:         {"scaled up", "scale-up failed", "would scale up"},
+	engine.Repaired:     {"cleared unusable capacity", "clearing unusable capacity failed", "would clear unusable capacity"},
+	engine.RemovalBegan: {"removing node", "removal did not start", "would remove node"},
+	engine.Evicted:      {"evicted pod", "eviction failed", "would evict pod"},
+	engine.Removed:      {"removed node", "node was not removed", "would remove node"},
+	engine.Released:     {"released node", "releasing node failed", "would release node"},
 }
 
-func (j *journal) acted(a controller.Action) {
+func (j *journal) acted(a engine.Action) {
 	level, message := slog.LevelInfo, phrases[a.Kind][0]
 	attrs := append([]any{"action", string(a.Kind)}, describe(a)...)
 	switch {
@@ -59,13 +59,13 @@ func (j *journal) acted(a controller.Action) {
 		if !overtaken(a) {
 			level = slog.LevelWarn
 		}
-	case a.Kind == controller.Evicted:
+	case a.Kind == engine.Evicted:
 		level = levelDetail
 	}
 	j.log.Log(context.Background(), level, message, attrs...)
 }
 
-func describe(a controller.Action) (attrs []any) {
+func describe(a engine.Action) (attrs []any) {
 	switch {
 	case a.ScaleUp != nil:
 		up := a.ScaleUp
@@ -88,7 +88,7 @@ func describe(a controller.Action) (attrs []any) {
 	return append(attrs, "reason", string(reason.Code), "why", reason.Text)
 }
 
-func reasonOf(a controller.Action) plan.Reason {
+func reasonOf(a engine.Action) plan.Reason {
 	switch {
 	case a.ScaleUp != nil:
 		return a.ScaleUp.Reason

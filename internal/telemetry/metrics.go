@@ -11,7 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/davit/davit/internal/cluster"
-	"github.com/davit/davit/internal/controller"
+	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/provider"
 )
@@ -127,7 +127,7 @@ func (m *metrics) startAtZero() {
 	m.decisionTime.WithLabelValues()
 }
 
-func (m *metrics) planned(now time.Time, pass controller.Pass, lastRefresh time.Duration) {
+func (m *metrics) planned(now time.Time, pass engine.Pass, lastRefresh time.Duration) {
 	touch := func(activity string, happened bool) {
 		if happened {
 			m.activity.WithLabelValues(activity).Set(float64(now.Unix()))
@@ -176,8 +176,8 @@ func (m *metrics) reviewed(v *view, unplaced []cohort) {
 	}
 }
 
-func (m *metrics) acted(a controller.Action) {
-	if a.Kind == controller.Scheduled {
+func (m *metrics) acted(a engine.Action) {
+	if a.Kind == engine.Scheduled {
 		m.podWait.WithLabelValues().Observe(a.Waited.Seconds())
 		return
 	}
@@ -191,22 +191,22 @@ func (m *metrics) acted(a controller.Action) {
 	labels := m.latest().Input.Cloud.Labels
 	switch {
 	case a.DryRun, overtaken(a):
-	case a.Kind == controller.Grew:
+	case a.Kind == engine.Grew:
 		m.grew(a, gpuOfGroup(a.Group, labels))
-	case a.Kind == controller.Removed:
+	case a.Kind == engine.Removed:
 		m.removed(a, gpuOf(a.Removal.Node, labels))
-	case a.Kind == controller.Evicted && a.Err == nil:
+	case a.Kind == engine.Evicted && a.Err == nil:
 		m.evicted.WithLabelValues("succeeded").Inc()
-	case a.Kind == controller.Evicted:
+	case a.Kind == engine.Evicted:
 		m.evicted.WithLabelValues("failed").Inc()
-	case a.Kind == controller.Repaired && a.Err != nil:
+	case a.Kind == engine.Repaired && a.Err != nil:
 		m.errors.WithLabelValues("cloudProviderError").Inc()
-	case a.Kind == controller.Repaired && a.Repair.Reason.Code == plan.Unregistered:
+	case a.Kind == engine.Repaired && a.Repair.Reason.Code == plan.Unregistered:
 		m.unregistered.Add(float64(len(a.Repair.Machines)))
 	}
 }
 
-func (m *metrics) grew(a controller.Action, g gpu) {
+func (m *metrics) grew(a engine.Action, g gpu) {
 	nodes := max(0, a.ScaleUp.To-a.ScaleUp.From)
 	switch {
 	case errors.Is(a.Err, provider.ErrThrottled):
@@ -224,7 +224,7 @@ func (m *metrics) failedUp(reason string, nodes int, g gpu) {
 	m.failedNodes.WithLabelValues(reason).Add(float64(max(0, nodes)))
 }
 
-func (m *metrics) removed(a controller.Action, g gpu) {
+func (m *metrics) removed(a engine.Action, g gpu) {
 	reason := a.Removal.Reason.Code
 	if m.config.RemovalLatency && a.Group != nil && !a.Removal.Since.IsZero() {
 		timer := a.Group.Settings.ScaleDownUnneededTime

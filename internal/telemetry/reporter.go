@@ -14,7 +14,7 @@ import (
 
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/davit/davit/internal/controller"
+	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/plan"
 )
 
@@ -51,7 +51,7 @@ type Config struct {
 	Log     *slog.Logger
 }
 
-// Reporter is the [controller.Observer] behind all of davit's reports.
+// Reporter is the [engine.Observer] behind all of davit's reports.
 type Reporter struct {
 	config  Config
 	health  *health
@@ -74,7 +74,7 @@ type Reporter struct {
 // view is the state of things, gathered from the latest passes.
 type view struct {
 	// Pass is the last that made a plan. Its Plan is nil before the first.
-	controller.Pass
+	engine.Pass
 	// kept is from the last pass that looked for nodes to remove.
 	kept []plan.Kept
 	// failure is why the very last pass made no plan.
@@ -122,8 +122,8 @@ func (r *Reporter) Start(ctx context.Context) (backoffs map[string]plan.Backoff,
 	}
 }
 
-// Planned implements [controller.Observer].
-func (r *Reporter) Planned(pass controller.Pass) {
+// Planned implements [engine.Observer].
+func (r *Reporter) Planned(pass engine.Pass) {
 	now := time.Now()
 	r.health.passed(now, pass.Err == nil && pass.CloudErr == nil)
 	r.mu.Lock()
@@ -153,13 +153,13 @@ func (r *Reporter) Planned(pass controller.Pass) {
 	signal(r.toPublish)
 }
 
-// Acted implements [controller.Observer].
-func (r *Reporter) Acted(action controller.Action) {
+// Acted implements [engine.Observer].
+func (r *Reporter) Acted(action engine.Action) {
 	if up := action.ScaleUp; up != nil && up.To == up.From {
 		return // its nodes are all for a later wave
 	}
 	r.metrics.acted(action)
-	if action.Kind != controller.Scheduled {
+	if action.Kind != engine.Scheduled {
 		r.later(func() { r.journal.acted(action); r.events.acted(action) })
 	}
 }

@@ -22,7 +22,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/davit/davit/internal/cluster"
-	"github.com/davit/davit/internal/controller"
+	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/provider"
 )
@@ -54,7 +54,7 @@ func wantText(t *testing.T, got string, wants ...string) {
 
 // realPass plans for pods of 1 CPU that wait, and one empty group of 2 CPU nodes with a GPU. An expander
 // gets a second group to choose.
-func realPass(pods int, settings plan.Settings, priorities plan.Priorities) controller.Pass {
+func realPass(pods int, settings plan.Settings, priorities plan.Priorities) engine.Pass {
 	store := cluster.NewStore()
 	for i := range pods {
 		store.Set(&corev1.Pod{
@@ -71,7 +71,7 @@ func realPass(pods int, settings plan.Settings, priorities plan.Priorities) cont
 	if len(settings.Grow.Expanders) > 0 {
 		in.Cloud.Groups = append(in.Cloud.Groups, provider.Group{ID: "twin", Max: 10, Template: template})
 	}
-	return controller.Pass{Input: in, Plan: plan.Make(in, settings)}
+	return engine.Pass{Input: in, Plan: plan.Make(in, settings)}
 }
 
 func get(r *Reporter, path string) (code int, body string) {
@@ -97,7 +97,7 @@ func TestAStuckLogDoesNotBlockTheLoop(t *testing.T) {
 	pass := realPass(1, config.Plan, plan.Priorities{})
 	for range 2 * backlogSize {
 		r.Planned(pass)
-		r.Acted(controller.Action{Kind: controller.Grew, DryRun: true, Group: pass.Plan.Groups[0], ScaleUp: &pass.Plan.ScaleUps[0]})
+		r.Acted(engine.Action{Kind: engine.Grew, DryRun: true, Group: pass.Plan.Groups[0], ScaleUp: &pass.Plan.ScaleUps[0]})
 	}
 	_, metrics := get(r, "/metrics")
 	wantText(t, metrics, fmt.Sprintf(`result="dryRun"} %d`, 2*backlogSize))
@@ -161,9 +161,9 @@ func TestMetricsOfFailuresAndGPUs(t *testing.T) {
 	quick := realPass(4, plan.Defaults(), plan.Priorities{})
 	quick.Input.GrowOnly, quick.Plan.Kept = true, nil
 	r.Planned(quick)
-	r.Planned(controller.Pass{Err: errors.New("no watch")})
+	r.Planned(engine.Pass{Err: errors.New("no watch")})
 	for _, err := range []error{nil, provider.ErrThrottled, provider.ErrRefused} {
-		r.Acted(controller.Action{Kind: controller.Grew, Err: err, Group: pass.Plan.Groups[0], ScaleUp: &plan.ScaleUp{Group: "gpu", To: 2}})
+		r.Acted(engine.Action{Kind: engine.Grew, Err: err, Group: pass.Plan.Groups[0], ScaleUp: &plan.ScaleUp{Group: "gpu", To: 2}})
 	}
 	_, metrics := get(r, "/metrics")
 	wantText(t, metrics,

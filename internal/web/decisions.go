@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/davit/davit/internal/controller"
+	"github.com/davit/davit/internal/engine"
 )
 
 // maxDecisions is how many are remembered.
@@ -14,12 +14,12 @@ const maxDecisions = 500
 
 // Decision is a row of api/decisions.
 type Decision struct {
-	Time   time.Time             `json:"time"`
-	Kind   controller.ActionKind `json:"kind"`
-	What   string                `json:"what"`
-	Reason string                `json:"reason"`
-	Error  string                `json:"error"`
-	DryRun bool                  `json:"dryRun"`
+	Time   time.Time         `json:"time"`
+	Kind   engine.ActionKind `json:"kind"`
+	What   string            `json:"what"`
+	Reason string            `json:"reason"`
+	Error  string            `json:"error"`
+	DryRun bool              `json:"dryRun"`
 }
 
 func (d Decision) text() string {
@@ -27,19 +27,19 @@ func (d Decision) text() string {
 }
 
 // Acted remembers an action as text, so that the plan behind it can be freed.
-func (p *Page) Acted(a controller.Action) {
+func (p *Page) Acted(a engine.Action) {
 	d := Decision{Time: a.Time.UTC(), Kind: a.Kind, DryRun: a.DryRun}
 	switch a.Kind {
-	case controller.Grew:
+	case engine.Grew:
 		d.What, d.Reason = fmt.Sprintf("Grow %s from %d to %d", a.ScaleUp.Group, a.ScaleUp.From, a.ScaleUp.To), a.ScaleUp.Reason.Text
-	case controller.Repaired:
+	case engine.Repaired:
 		r := a.Repair
 		d.What, d.Reason = fmt.Sprintf("Give up %d of the machines of %s", max(len(r.Machines), r.From-r.To), r.Group), r.Reason.Text
-	case controller.RemovalBegan:
+	case engine.RemovalBegan:
 		d.What, d.Reason = "Drain "+a.Removal.Node.Name, a.Removal.Reason.Text
-	case controller.Removed:
+	case engine.Removed:
 		d.What, d.Reason = "Remove "+a.Removal.Node.Name+" from "+a.Removal.Group, a.Removal.Reason.Text
-	case controller.Released:
+	case engine.Released:
 		d.What, d.Reason = "Keep "+a.Release.Node+" after all", a.Release.Reason.Text
 	default:
 		return // single pods would crowd out the rest

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/davit/davit/internal/controller"
+	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/explain"
 	"github.com/davit/davit/internal/plan"
 )
@@ -27,7 +27,7 @@ var (
 	script string
 )
 
-// Page is a [controller.Observer] and an [http.Handler] for "/" and "/api/".
+// Page is a [engine.Observer] and an [http.Handler] for "/" and "/api/".
 type Page struct {
 	mux              *http.ServeMux
 	document, policy string
@@ -44,7 +44,7 @@ type state struct {
 	err, cloudErr error
 }
 
-var _ controller.Observer = (*Page)(nil)
+var _ engine.Observer = (*Page)(nil)
 
 // New returns a page that has seen no plan yet.
 func New() *Page {
@@ -72,7 +72,7 @@ func digest(text string) string {
 }
 
 // Planned keeps the pass for later requests.
-func (p *Page) Planned(pass controller.Pass) {
+func (p *Page) Planned(pass engine.Pass) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.state.err, p.state.cloudErr = pass.Err, pass.CloudErr; pass.Plan == nil {

@@ -18,7 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit/davit/internal/cluster"
-	"github.com/davit/davit/internal/controller"
+	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/explain"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/provider"
@@ -41,7 +41,7 @@ func newPod(name, node string, cpu int) *corev1.Pod {
 }
 
 // largePass plans 5,000 nodes in five groups, one of them unreadable, with a pod that fits none.
-var largePass = sync.OnceValue(func() controller.Pass {
+var largePass = sync.OnceValue(func() engine.Pass {
 	store := cluster.NewStore(newPod(hostile, "", 99), &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: "monitoring", Name: "gpu-driver"},
 		Spec: appsv1.DaemonSetSpec{Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{NodeSelector: map[string]string{"gpu": "true"}}}}})
 	var groups []provider.Group
@@ -59,15 +59,15 @@ var largePass = sync.OnceValue(func() controller.Pass {
 		}
 	}
 	in := plan.Input{Now: time.Now(), Cluster: store.Snapshot(), Cloud: plan.Cloud{Groups: groups}}
-	return controller.Pass{Input: in, Plan: plan.Make(in, plan.Defaults())}
+	return engine.Pass{Input: in, Plan: plan.Make(in, plan.Defaults())}
 })
 
 func largePage() *Page {
 	p := New()
 	p.Planned(largePass())
 	grow := &plan.ScaleUp{Group: "spot", From: 998, To: 1000, Reason: plan.Reason{Text: "for pod shop/" + hostile}}
-	p.Acted(controller.Action{Kind: controller.Grew, Time: time.Now(), ScaleUp: grow})
-	p.Acted(controller.Action{Kind: controller.Removed, Time: time.Now(), Err: errors.New("throttled"),
+	p.Acted(engine.Action{Kind: engine.Grew, Time: time.Now(), ScaleUp: grow})
+	p.Acted(engine.Action{Kind: engine.Removed, Time: time.Now(), Err: errors.New("throttled"),
 		Removal: &plan.Removal{Node: largePass().Input.Cluster.Nodes[0], Group: "general-a", Reason: plan.Reason{Text: "it is empty"}}})
 	return p
 }
@@ -125,8 +125,8 @@ func TestNodesAreSearchedSortedAndPaged(t *testing.T) {
 func TestPassThatOnlyGrowsKeepsTheReasons(t *testing.T) {
 	p, in := largePage(), largePass().Input
 	in.GrowOnly, in.Memory = true, largePass().Plan.Memory
-	p.Planned(controller.Pass{Input: in, Plan: plan.Make(in, plan.Defaults())})
-	p.Planned(controller.Pass{Err: errors.New("the watch broke")})
+	p.Planned(engine.Pass{Input: in, Plan: plan.Make(in, plan.Defaults())})
+	p.Planned(engine.Pass{Err: errors.New("the watch broke")})
 	if n := get[List[Node]](t, p, "/api/nodes").Items[0]; n.Cause != plan.UnneededTimer || !n.Due.Equal(in.Now.Add(10*time.Minute)) {
 		t.Errorf("got %+v", n)
 	}
@@ -141,8 +141,8 @@ func TestPassThatOnlyGrowsKeepsTheReasons(t *testing.T) {
 func TestOnlyTheNewestDecisionsAreKept(t *testing.T) {
 	p := largePage()
 	for i := range 2 * maxDecisions {
-		p.Acted(controller.Action{Kind: controller.Grew, ScaleUp: &plan.ScaleUp{Group: "g", From: i, To: i + 1}})
-		p.Acted(controller.Action{Kind: controller.Scheduled})
+		p.Acted(engine.Action{Kind: engine.Grew, ScaleUp: &plan.ScaleUp{Group: "g", From: i, To: i + 1}})
+		p.Acted(engine.Action{Kind: engine.Scheduled})
 	}
 	if got := get[List[Decision]](t, p, "/api/decisions"); got.Total != maxDecisions || got.Items[0].What != "Grow g from 999 to 1000" {
 		t.Errorf("got %d, first %+v", got.Total, got.Items[0])
