@@ -30,7 +30,7 @@ var layers = [][]string{
 }
 
 // pure packages give the same answer for the same input: no I/O, no clock, no shared randomness.
-var pure = []string{"internal/plan", "internal/pack", "internal/fit", "internal/cluster"}
+var pure = []string{"internal/plan", "internal/pack", "internal/fit", "internal/cluster", "internal/reason"}
 
 var (
 	impureImports = []string{"os", "net", "syscall", "io/fs", "log", "crypto/rand", "k8s.io/client-go", "google.golang.org/grpc"}

@@ -22,7 +22,7 @@ func (p *program) settings(cmd *cobra.Command, set *flags.Set) (*flags.Settings,
 	if err != nil {
 		return nil, badInput(err)
 	}
-	for _, notice := range s.Notices {
+	for _, notice := range s.Notices.Texts() {
 		fmt.Fprintln(cmd.ErrOrStderr(), "note:", notice)
 	}
 	p.useLogs(telemetry.CommandLogs(s.Logging.Verbosity, cmd.ErrOrStderr()))

@@ -47,7 +47,7 @@ func (p *program) run(cmd *cobra.Command, set *flags.Set) error {
 	defer logs.Close()
 	p.useLogs(logs)
 	p.log.Info("starting", "version", currentVersion(), "provider", s.CloudProvider, "dryRun", s.DryRun)
-	for _, notice := range s.Notices {
+	for _, notice := range s.Notices.Texts() {
 		p.log.Warn(notice)
 	}
 	ctx := cmd.Context()

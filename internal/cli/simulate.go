@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/davit/davit/internal/flags"
+	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/internal/report"
 	"github.com/davit/davit/internal/simulate"
 	"github.com/davit/davit/internal/trace"
@@ -147,7 +148,7 @@ func (sim *simulation) variants(base *flags.Settings, stderr io.Writer) ([]simul
 		if err != nil {
 			return nil, fmt.Errorf("--compare=%q: %w", text, err)
 		}
-		remark(stderr, "note", slices.DeleteFunc(s.Notices, func(n string) bool { return slices.Contains(base.Notices, n) })...)
+		remark(stderr, "note", slices.DeleteFunc(s.Notices, func(n reason.Warning) bool { return slices.Contains(base.Notices, n) }).Texts()...)
 		variants = append(variants, variant(strings.Join(more, " "), s))
 	}
 	return variants, nil

@@ -55,7 +55,7 @@ func (p *program) preview(cmd *cobra.Command, src *source) (view explain.View, s
 	}
 	view.Input.Preview = true
 	view.Plan = plan.Make(view.Input, s.Plan)
-	remark(cmd.ErrOrStderr(), "warning", view.Plan.Warnings...)
+	remark(cmd.ErrOrStderr(), "warning", view.Plan.Warnings.Texts()...)
 	return view, s.Plan, nil
 }
 

@@ -26,6 +26,8 @@ const (
 	RemovalAnnotation = "davit.dev/removal"
 	Cordoned          = "cordoned"
 	Tainted           = "tainted"
+	// CommandAnnotation records, on each node of a consolidation step, what the step is to do.
+	CommandAnnotation = "davit.dev/command"
 	// HoldTaint (NoSchedule) keeps a new node free until its placement hints are written.
 	HoldTaint = "davit.dev/hold"
 )

@@ -19,8 +19,8 @@ import (
 // act starts everything that the plan calls for. By the time it returns, the next plan will see
 // all of it as in flight.
 func (c *controller) act(ctx context.Context, p *plan.Plan) {
-	for i := range p.Repairs {
-		c.repair(ctx, groupOf(p, p.Repairs[i].Group), &p.Repairs[i])
+	for i := range p.Cleanups {
+		c.repair(ctx, groupOf(p, p.Cleanups[i].Group), &p.Cleanups[i])
 	}
 	for i := range p.ScaleUps {
 		if up := &p.ScaleUps[i]; up.To > up.From {
@@ -41,7 +41,7 @@ func (c *controller) act(ctx context.Context, p *plan.Plan) {
 	for group, removals := range together {
 		c.startRemoval(ctx, groupOf(p, group), removals...)
 	}
-	if offer(c.toHints, p); p.Shunned != nil {
+	if offer(c.toHints, p); p.SoftTainted != nil {
 		offer(c.toShun, p)
 	}
 }
@@ -61,8 +61,8 @@ func (c *controller) preview(p *plan.Plan) {
 	for i, up := range p.ScaleUps {
 		once(fmt.Sprint("grow ", up.Group, up.From, up.To), engine.Action{Kind: engine.Grew, Group: groupOf(p, up.Group), ScaleUp: &p.ScaleUps[i]})
 	}
-	for i, r := range p.Repairs {
-		once(fmt.Sprint("repair ", r.Group, r.Machines, r.To), engine.Action{Kind: engine.Repaired, Group: groupOf(p, r.Group), Repair: &p.Repairs[i]})
+	for i, r := range p.Cleanups {
+		once(fmt.Sprint("repair ", r.Group, r.Machines, r.To), engine.Action{Kind: engine.Repaired, Group: groupOf(p, r.Group), Cleanup: &p.Cleanups[i]})
 	}
 	for i, r := range p.Removals {
 		once("remove "+r.Node.Name, engine.Action{Kind: engine.RemovalBegan, Group: groupOf(p, r.Group), Removal: &p.Removals[i]})
@@ -109,7 +109,7 @@ func (c *controller) grow(ctx context.Context, g *plan.Group, up *plan.ScaleUp) 
 // repairPause is the wait after a repair that failed, which the next plan would only call for again.
 const repairPause = 10 * time.Second
 
-func (c *controller) repair(ctx context.Context, g *plan.Group, r *plan.Repair) {
+func (c *controller) repair(ctx context.Context, g *plan.Group, r *plan.Cleanup) {
 	w := c.cloud.begin(g.ID, 0)
 	c.tasks.Go(func() {
 		defer w.end()
@@ -130,7 +130,7 @@ func (c *controller) repair(ctx context.Context, g *plan.Group, r *plan.Repair) 
 		}
 		job.patience = g.Settings.MaxNodeProvisionTime
 		err := w.do(ctx, c.grace, job)
-		if c.report(engine.Action{Kind: engine.Repaired, Group: g, Repair: r, Err: err}); err != nil {
+		if c.report(engine.Action{Kind: engine.Repaired, Group: g, Cleanup: r, Err: err}); err != nil {
 			sleep(ctx, repairPause)
 		}
 	})

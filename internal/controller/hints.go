@@ -78,7 +78,7 @@ func (h *hinter) step(ctx context.Context, p *plan.Plan) (waiting bool) {
 	growing, overdue := false, false
 	for _, n := range held {
 		ready := time.Since(n.readySince)
-		if n.Furnished || len(n.Pods) == 0 || ready >= daemonWait {
+		if n.HasDaemons || len(n.Pods) == 0 || ready >= daemonWait {
 			cohort, growing, overdue = append(cohort, n.Hint), growing || coming && ready < cohortLull, overdue || ready >= cohortWait
 		} else {
 			waiting, growing = true, growing || ready < cohortWait

@@ -14,6 +14,7 @@ import (
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
 
@@ -101,7 +102,7 @@ func (c *controller) finishRemoval(ctx context.Context, r *removal, err error) {
 	if err != nil && !errors.Is(err, errInDoubt) {
 		_ = r.each(c.grace, func(d *drain, ctx context.Context) error {
 			if d.tainted {
-				c.release(ctx, &plan.Release{Node: d.Node.Name, Reason: plan.Reason{Code: plan.RecentlyFailed, Text: err.Error()}})
+				c.release(ctx, &plan.Release{Node: d.Node.Name, Reason: reason.Reason{Code: reason.RecentlyFailed, Text: err.Error()}})
 			}
 			return nil
 		})

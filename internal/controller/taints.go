@@ -116,7 +116,7 @@ func (c *controller) shun(ctx context.Context, p *plan.Plan) {
 	// Lifting comes first: a needed node that repels pods does more harm than an unneeded one that takes them.
 	for _, lifting := range []bool{true, false} {
 		for _, n := range p.Nodes {
-			since, wanted := p.Shunned[n.Name]
+			since, wanted := p.SoftTainted[n.Name]
 			wanted = wanted && !off
 			if n.Group == nil || n.State == plan.StateDraining || n.State == plan.StateDeleted || wanted == lifting || wanted == (n.Taint(cluster.CandidateTaint) != nil) {
 				continue

@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/reason"
 )
 
 // afterWaiting plans again as if no machine had registered in time. Only then does the planner look
@@ -41,14 +41,14 @@ func checkIDs(p *plan.Plan) (findings []Finding) {
 		owners[id] = n.Name
 	}
 	for _, g := range p.Groups {
-		switch strays := g.Counts.Unregistered + g.Counts.LongUnregistered; {
+		switch unregistered := g.Counts.Unregistered + g.Counts.LongUnregistered; {
 		case g.Mismatch != "" && len(g.Members) == 0:
 			findings = append(findings, Finding{Failure, "group " + g.ID + ": " + g.Mismatch, idFix})
 		case g.Mismatch != "":
 			findings = append(findings, Finding{Warning, "group " + g.ID + ": " + g.Mismatch, "Nothing, if that machine is booting. " + idFix})
-		case strays > 0:
+		case unregistered > 0:
 			findings = append(findings, Finding{Warning,
-				fmt.Sprintf("group %s has machines that match no node (%d); davit deletes them after %v", g.ID, strays, g.Settings.MaxNodeProvisionTime),
+				fmt.Sprintf("group %s has machines that match no node (%d); davit deletes them after %v", g.ID, unregistered, g.Settings.MaxNodeProvisionTime),
 				"Nothing, if they are booting. If they belong to another cluster, leave the group out. " + idFix})
 		}
 	}
@@ -62,7 +62,8 @@ func checkPrices(p *plan.Plan, file plan.Prices) (findings []Finding) {
 	var guessed []string
 	unused := maps.Clone(file.Groups)
 	for _, g := range p.Groups {
-		if delete(unused, g.ID); g.Err == nil && g.PriceSource == plan.EstimatedPrice {
+		delete(unused, g.ID)
+		if g.Err == nil && g.PriceSource == plan.EstimatedPrice {
 			guessed = append(guessed, g.ID)
 		}
 	}
@@ -97,9 +98,11 @@ func checkCluster(in plan.Input, p *plan.Plan, settings plan.Settings) (findings
 			"Run davit hints sweep, and take the taint out of the groups' launch configuration."})
 	}
 	for _, warning := range p.Warnings {
-		// The other sections say more of a group's faults.
-		if !strings.HasPrefix(warning, "group ") && (in.Priorities.Err == nil || !strings.HasPrefix(warning, "priority expander:")) {
-			findings = append(findings, Finding{Warning, warning, "Correct the object or the flag that it names."})
+		switch warning.Kind {
+		case reason.BadGroupOptions, reason.UnreadableGroup, reason.MismatchedIDs, reason.InvalidPriorities:
+			// Other findings say more of these.
+		default:
+			findings = append(findings, Finding{Warning, warning.Text, "Correct the object or the flag that it names."})
 		}
 	}
 	return orOK(findings, "%d of %d nodes are ready, and the planner has no warning", p.Health.Counts.Ready, p.Health.Counts.Registered)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/davit/davit/internal/controller"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
 
@@ -23,7 +24,7 @@ type Patient struct {
 	// Open builds the provider, read-only.
 	Open func(context.Context) (provider.Provider, error)
 	// Notices are about flags that have no effect.
-	Notices []string
+	Notices reason.Warnings
 	// Lease and StatusName are empty if davit would not write them.
 	Lease, StatusName string
 }
@@ -86,15 +87,16 @@ func Examine(ctx context.Context, patient Patient) []Section {
 		Section{"Prices", checkPrices(p, config.Plan.Prices)}, Section{"Cluster", checkCluster(in, p, config.Plan)})
 }
 
-func checkFlags(notices []string) (findings []Finding) {
+func checkFlags(notices reason.Warnings) (findings []Finding) {
 	for _, notice := range notices {
 		fix := "Remove the flag, unless you keep it for the way back to Cluster Autoscaler."
-		if strings.HasPrefix(notice, "--scheduler-config-file") {
+		switch notice.Kind {
+		case reason.UnmodelledScoring:
 			fix = "No pod is stranded by this, but pods may be packed otherwise than planned; --placement-hints narrows the gap."
-		} else if strings.Contains(notice, "has no effect without") {
+		case reason.FlagNeedsAnother:
 			fix = "Add the one, or remove the other."
 		}
-		findings = append(findings, Finding{Warning, notice, fix})
+		findings = append(findings, Finding{Warning, notice.Text, fix})
 	}
 	return orOK(findings, "every flag is valid and has its effect")
 }

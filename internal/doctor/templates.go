@@ -9,6 +9,7 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/reason"
 )
 
 const templateFix = "Correct the group's node-template tags or annotations; they are all that davit knows of an empty group after a restart."
@@ -17,16 +18,16 @@ func checkTemplates(p *plan.Plan) (findings []Finding) {
 	for _, g := range p.Groups {
 		switch {
 		case g.Err != nil:
-		case g.Blueprint == nil:
+		case g.Template == nil:
 			findings = append(findings, Finding{Failure, fmt.Sprintf("group %s has no template and no node to copy, so it cannot grow", g.ID),
 				"Have the provider describe its nodes, or keep one node in the group."})
-		case g.Closed.Code == plan.DaemonsTooLarge:
+		case g.Closed.Code == reason.DaemonsTooLarge:
 			findings = append(findings, Finding{Failure, fmt.Sprintf("group %s cannot grow: %s", g.ID, g.Closed.Text),
 				"Use larger machines, lower the DaemonSets' requests, or keep some of them off the group."})
-		case g.Template == nil && g.Min == 0:
+		case g.Group.Template == nil && g.Min == 0:
 			findings = append(findings, Finding{Warning, fmt.Sprintf("group %s has no template, so once it is empty it cannot grow after a restart", g.ID),
 				"Have the provider describe its nodes, or set its minimum to 1."})
-		case g.Template != nil:
+		case g.Group.Template != nil:
 			findings = append(findings, compareTemplate(g)...)
 		}
 	}
@@ -40,7 +41,7 @@ func compareTemplate(g *plan.Group) (findings []Finding) {
 	if i < 0 {
 		return nil
 	}
-	live, template := g.Members[i], cluster.NewNode(g.Template)
+	live, template := g.Members[i], cluster.NewNode(g.Group.Template)
 	differs := func(format string, a ...any) {
 		findings = append(findings, Finding{Warning, fmt.Sprintf("the template of group %s ", g.ID) + fmt.Sprintf(format, a...), templateFix})
 	}
@@ -53,17 +54,17 @@ func compareTemplate(g *plan.Group) (findings []Finding) {
 	if gpu := live.Allocatable.GPU(); gpu.Value > 0 && template.Allocatable.Get(gpu.Name) == 0 {
 		differs("lacks the %s that node %s has", gpu, live.Name)
 	}
-	for _, key := range slices.Sorted(maps.Keys(g.Template.Labels)) {
-		if value := g.Template.Labels[key]; key != corev1.LabelHostname && !anyMember(g, func(n *plan.Node) bool { return n.Object.Labels[key] == value }) {
+	for _, key := range slices.Sorted(maps.Keys(g.Group.Template.Labels)) {
+		if value := g.Group.Template.Labels[key]; key != corev1.LabelHostname && !anyMember(g, func(n *plan.Node) bool { return n.Object.Labels[key] == value }) {
 			differs("has the label %s=%s, which none of its nodes has", key, value)
 		}
 	}
-	for _, taint := range g.Template.Spec.Taints {
-		if !anyMember(g, func(n *plan.Node) bool { return n.Taint(taint.Key) != nil }) && g.Blueprint.Node.Taint(taint.Key) != nil {
+	for _, taint := range g.Group.Template.Spec.Taints {
+		if !anyMember(g, func(n *plan.Node) bool { return n.Taint(taint.Key) != nil }) && g.Template.Node.Taint(taint.Key) != nil {
 			differs("has the taint %s, which none of its nodes has", taint.ToString())
 		}
 	}
-	for _, taint := range g.Blueprint.Node.Object.Spec.Taints {
+	for _, taint := range g.Template.Node.Object.Spec.Taints {
 		if template.Taint(taint.Key) == nil && live.Taint(taint.Key) != nil && taint.Effect != corev1.TaintEffectPreferNoSchedule {
 			differs("lacks the taint %s, which all of its nodes have", taint.ToString())
 		}

@@ -35,7 +35,7 @@ type ActionKind string
 const (
 	// Grew has ScaleUp.
 	Grew ActionKind = "scaleUp"
-	// Repaired has Repair.
+	// Repaired has Cleanup.
 	Repaired ActionKind = "repair"
 	// RemovalBegan has Removal. Exactly one Removed follows it.
 	RemovalBegan ActionKind = "drain"
@@ -60,7 +60,7 @@ type Action struct {
 	// Group is the group concerned, as the plan saw it. It is nil for Released and Scheduled.
 	Group   *plan.Group
 	ScaleUp *plan.ScaleUp
-	Repair  *plan.Repair
+	Cleanup *plan.Cleanup
 	Removal *plan.Removal
 	Release *plan.Release
 	Pod     *cluster.Pod

@@ -12,6 +12,7 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/reason"
 )
 
 // Explanation is the account of one object. None of its lists is nil.
@@ -39,10 +40,10 @@ type Fact struct {
 
 // GroupVerdict says whether a group's next node would take a pod.
 type GroupVerdict struct {
-	Group  string     `json:"group"`
-	Fits   bool       `json:"fits"`
-	Cause  plan.Cause `json:"cause"`
-	Reason string     `json:"reason"`
+	Group  string       `json:"group"`
+	Fits   bool         `json:"fits"`
+	Cause  reason.Cause `json:"cause"`
+	Reason string       `json:"reason"`
 }
 
 // View is a plan with what it was made from. The plan must not come from a GrowOnly pass.

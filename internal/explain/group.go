@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/reason"
 )
 
 // Group explains whether a group can grow, and what its next node would be like.
@@ -31,8 +32,8 @@ func (v View) Group(id string) (*Explanation, error) {
 	e.fact("No removals", g.NoRemoval)
 	e.fact("Mismatch", g.Mismatch)
 	e.fact("Scale-down", fmt.Sprintf("after %s under %.0f%% requested", g.Settings.ScaleDownUnneededTime, 100*g.Settings.ScaleDownUtilizationThreshold))
-	if g.Blueprint != nil {
-		v.template(e, g.Blueprint)
+	if g.Template != nil {
+		v.template(e, g.Template)
 	}
 	if g.PriceSource == plan.EstimatedPrice {
 		e.advise("give its real price with --price-file, or with hourlyPrice in its NodeGroup")
@@ -42,9 +43,9 @@ func (v View) Group(id string) (*Explanation, error) {
 }
 
 // Closure says why a group cannot grow, its own maximum included. The code is empty if it can.
-func Closure(g *plan.Group) plan.Reason {
+func Closure(g *plan.Group) reason.Reason {
 	if g.Closed.Code == "" && g.Target >= g.Max {
-		return plan.Reason{Code: plan.MaxSize, Group: g.ID, Text: fmt.Sprintf("at its maximum of %d nodes", g.Max), Advice: "raise the group's maximum size"}
+		return reason.Reason{Code: reason.MaxSize, Group: g.ID, Text: fmt.Sprintf("at its maximum of %d nodes", g.Max), Advice: "raise the group's maximum size"}
 	}
 	return g.Closed
 }
@@ -97,7 +98,7 @@ func (v View) backoff(g *plan.Group) string {
 	return "none"
 }
 
-func (v View) template(e *Explanation, b *plan.Blueprint) {
+func (v View) template(e *Explanation, b *plan.Template) {
 	node := b.Node
 	free := node.Allocatable
 	free.Add(&node.Requested, -1)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/reason"
 )
 
 const howToKeep = "to keep it, annotate it with " + cluster.ScaleDownDisabledAnnotation + "=true"
@@ -59,14 +60,14 @@ func (v View) goes(e *Explanation, n *plan.Node, r plan.Removal) {
 // record of when the controller started the real one.
 func (v View) when(e *Explanation, n *plan.Node, r plan.Removal) string {
 	wait := n.Group.Settings.ScaleDownUnneededTime
-	if r.Reason.Code == plan.Unready {
+	if r.Reason.Code == reason.Unready {
 		wait = n.Group.Settings.ScaleDownUnreadyTime
 	}
 	since, marked := taintTime(n.Node, cluster.CandidateTaint)
 	switch {
 	case !v.Input.Preview || n.State == plan.StateDraining:
 		return "now"
-	case r.Reason.Code == plan.Consolidated:
+	case r.Reason.Code == reason.Consolidated:
 		return "in the next consolidation step, once any new nodes for it are ready"
 	case !marked || !v.Live:
 		return fmt.Sprintf("once it has not been needed for %s", wait)
@@ -82,7 +83,7 @@ func (v View) when(e *Explanation, n *plan.Node, r plan.Removal) string {
 func (v View) stays(e *Explanation, k plan.Kept) {
 	e.advise(k.Reason.Advice)
 	switch {
-	case k.Reason.Code == plan.BeingRemoved:
+	case k.Reason.Code == reason.BeingRemoved:
 		e.conclude("goes", "Node %s is going: %s", k.Node, k.Reason.Text)
 	case k.Unneeded:
 		e.conclude("goes", "Node %s will be removed, but not yet: %s", k.Node, k.Reason.Text)

@@ -8,6 +8,7 @@ import (
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/fit"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/reason"
 )
 
 // Pod explains the pod "namespace/name".
@@ -65,7 +66,7 @@ func (v View) waitingPod(e *Explanation, pod *cluster.Pod, settings plan.Setting
 	}
 	for _, r := range reasons {
 		if aboutGroup(r) {
-			e.Groups = append(e.Groups, GroupVerdict{r.Group, r.Code == plan.Cause(fit.Fits.String()), r.Code, r.Text})
+			e.Groups = append(e.Groups, GroupVerdict{r.Group, r.Code == reason.Cause(fit.Fits.String()), r.Code, r.Text})
 		}
 	}
 	slices.SortStableFunc(e.Groups, func(a, b GroupVerdict) int { return cmp.Compare(a.Group, b.Group) })
@@ -73,11 +74,11 @@ func (v View) waitingPod(e *Explanation, pod *cluster.Pod, settings plan.Setting
 	e.orElse("nothing: no constraint is in the way")
 }
 
-func aboutGroup(r plan.Reason) bool { return r.Group != "" }
+func aboutGroup(r reason.Reason) bool { return r.Group != "" }
 
 func (e *Explanation) concludeFate(pod *cluster.Pod, o plan.Outcome) {
 	why := ""
-	if i := slices.IndexFunc(o.Reasons, func(r plan.Reason) bool { return !aboutGroup(r) }); i >= 0 {
+	if i := slices.IndexFunc(o.Reasons, func(r reason.Reason) bool { return !aboutGroup(r) }); i >= 0 {
 		why = ": " + o.Reasons[i].Text
 	}
 	switch status := string(o.Fate); o.Fate {
@@ -102,7 +103,7 @@ func (e *Explanation) concludeFate(pod *cluster.Pod, o plan.Outcome) {
 }
 
 // adviseByGroup gives each piece of advice once, with the groups that it would help.
-func (e *Explanation) adviseByGroup(reasons []plan.Reason) {
+func (e *Explanation) adviseByGroup(reasons []reason.Reason) {
 	groups := map[string][]string{}
 	for _, r := range reasons {
 		if aboutGroup(r) {

@@ -81,8 +81,8 @@ func TestSchedulerConfiguration(t *testing.T) {
 	if diff := cmp.Diff(want, s.Plan.Scheduler); diff != "" {
 		t.Error(diff)
 	}
-	if len(s.Notices) != 2 || !strings.Contains(s.Notices[0], "extender") || !strings.Contains(s.Notices[1], "default spread") {
-		t.Errorf("want the scoring that is not modelled named, got %q", s.Notices)
+	if len(s.Notices) != 2 || !strings.Contains(s.Notices[0].Text, "extender") || !strings.Contains(s.Notices[1].Text, "default spread") {
+		t.Errorf("want the scoring that is not modelled named, got %q", s.Notices.Texts())
 	}
 }
 

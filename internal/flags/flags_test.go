@@ -77,7 +77,7 @@ func TestNotices(t *testing.T) {
 		"--log-file=f":                         "has no effect without --logtostderr=false",
 		"--logtostderr=false":                  "has no effect without --log-file",
 	} {
-		notices := mustParse(t, strings.Fields(line)...).Notices
+		notices := mustParse(t, strings.Fields(line)...).Notices.Texts()
 		if len(notices) != min(len(want), 1) || !strings.Contains(strings.Join(notices, ""), want) {
 			t.Errorf("%s: got %q, want %q", line, notices, want)
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/internal/telemetry"
 	"github.com/davit/davit/provider"
 )
@@ -37,7 +38,7 @@ type Settings struct {
 	Dashboard bool
 
 	// Notices name the flags that were given and have no effect.
-	Notices []string
+	Notices reason.Warnings
 
 	priorityBands              []engine.Band
 	schedulerConfig, priceFile string
@@ -74,22 +75,18 @@ func defaults() *Settings {
 	}
 }
 
-func (s *Settings) notice(format string, a ...any) {
-	s.Notices = append(s.Notices, fmt.Sprintf(format, a...))
-}
-
 // judge answers a flag that writes no setting, given its last value.
 func (s *Settings) judge(r row, text string) error {
 	on, _ := strconv.ParseBool(text)
 	switch {
 	case r.class == moot:
-		s.notice("--%s has no effect: %s", r.name, r.meaning)
+		s.Notices.Add(reason.IgnoredFlag, r.name, "--%s has no effect: %s", r.name, r.meaning)
 	case r.class == always && !on:
-		s.notice("--%s=false has no effect: %s", r.name, r.meaning)
+		s.Notices.Add(reason.IgnoredFlag, r.name, "--%s=false has no effect: %s", r.name, r.meaning)
 	case r.class == refused && on:
 		return fmt.Errorf("--%s: davit does not support %s; remove the flag or set it to false", r.name, r.meaning)
 	case r.class == dormant && (on || r.kind != boolKind):
-		s.notice("--%s has no effect: davit does not support %s", r.name, r.meaning)
+		s.Notices.Add(reason.IgnoredFlag, r.name, "--%s has no effect: davit does not support %s", r.name, r.meaning)
 	}
 	return nil
 }
@@ -123,7 +120,7 @@ func (s *Settings) noteIdleFlags(given func(name string) bool) {
 	} {
 		for _, name := range feature.flags {
 			if !feature.on && given(name) {
-				s.notice("--%s has no effect without %s", name, feature.needs)
+				s.Notices.Add(reason.FlagNeedsAnother, name, "--%s has no effect without %s", name, feature.needs)
 			}
 		}
 	}
@@ -175,7 +172,7 @@ func (s *Settings) readSchedulerConfig() error {
 	err := readFile("scheduler-config-file", s.schedulerConfig, &config, parseScheduler)
 	s.Plan.Scheduler = config.settings
 	for _, what := range config.unmodelled {
-		s.notice("--scheduler-config-file: davit's model of the scheduler's scoring leaves out %s", what)
+		s.Notices.Add(reason.UnmodelledScoring, "scheduler-config-file", "--scheduler-config-file: davit's model of the scheduler's scoring leaves out %s", what)
 	}
 	return err
 }

@@ -249,8 +249,8 @@ func TestTableMatchesClusterAutoscaler(t *testing.T) {
 			continue
 		}
 		s := mustParse(t, "--"+name+"="+initial, "--"+name+"="+initial)
-		if stockClass == "moot" && (len(s.Notices) != 1 || !strings.HasPrefix(s.Notices[0], "--"+name+" has no effect: ")) {
-			t.Errorf("--%s: want one notice, got %q", name, s.Notices)
+		if stockClass == "moot" && (len(s.Notices) != 1 || !strings.HasPrefix(s.Notices[0].Text, "--"+name+" has no effect: ")) {
+			t.Errorf("--%s: want one notice, got %q", name, s.Notices.Texts())
 		}
 		if !slices.Contains(otherDefault, name) && !cmp.Equal(mustParse(t), s, compare) {
 			t.Errorf("--%s=%s is the default, yet changes a setting", name, initial)

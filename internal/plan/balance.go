@@ -16,15 +16,15 @@ var neverCompared = []string{corev1.LabelHostname, corev1.LabelTopologyZone, cor
 
 // similarTo lists the groups that g is kept even with, itself among them. It is empty if balancing is off.
 func (p *planner) similarTo(g *Group) []*Group {
-	if g.similar == nil && p.settings.Balance.Enabled && g.Blueprint != nil && !g.Settings.ZeroOrMaxNodeScaling {
+	if g.similar == nil && p.settings.Balance.Enabled && g.Template != nil && !g.Settings.ZeroOrMaxNodeScaling {
 		g.similar = filter(p.plan.Groups, func(o *Group) bool {
-			return o == g || o.Blueprint != nil && !o.Settings.ZeroOrMaxNodeScaling && p.alike(g.Blueprint, o.Blueprint)
+			return o == g || o.Template != nil && !o.Settings.ZeroOrMaxNodeScaling && p.alike(g.Template, o.Template)
 		})
 	}
 	return g.similar
 }
 
-func (p *planner) alike(a, b *Blueprint) bool {
+func (p *planner) alike(a, b *Template) bool {
 	s := &p.settings.Balance
 	if len(s.OnlyLabels) > 0 {
 		return !slices.ContainsFunc(s.OnlyLabels, func(key string) bool {
@@ -33,7 +33,7 @@ func (p *planner) alike(a, b *Blueprint) bool {
 			return !inA || !inB || x != y
 		})
 	}
-	compared := func(b *Blueprint) map[string]string {
+	compared := func(b *Template) map[string]string {
 		labels := maps.Clone(b.Node.Object.Labels)
 		for _, key := range slices.Concat(neverCompared, p.Cloud.Labels.BalancingIgnored, s.IgnoredLabels) {
 			delete(labels, key)

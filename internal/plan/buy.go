@@ -7,11 +7,12 @@ import (
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/fit"
 	"github.com/davit/davit/internal/pack"
+	"github.com/davit/davit/internal/reason"
 )
 
 // errand describes one purchase.
 type errand struct {
-	why      Cause
+	why      reason.Cause
 	mayDefer bool
 	reuse    reuse
 	// quick asks for a rough answer, to compare many purchases.
@@ -120,7 +121,7 @@ func (p *planner) solve(o *order, e errand) pack.Solution {
 	switch {
 	case e.quick:
 		return pack.Solve(&o.Problem, quickEffort)
-	case p.settings.Grow.Hints && e.why == PendingPods:
+	case p.settings.Grow.Hints && e.why == reason.PendingPods:
 		// The pods will go where they are told, so the packing must do the spreading for them.
 		tight := pack.Solve(&o.Problem, fullEffort/4)
 		if o.loosen(len(tight.Bins)) {
@@ -131,7 +132,7 @@ func (p *planner) solve(o *order, e errand) pack.Solution {
 		return tight
 	}
 	effort := fullEffort
-	if e.why == Replacement {
+	if e.why == reason.Replacement {
 		effort = stepEffort
 	}
 	choice := pack.Choose(&o.Problem, pack.Strategy{Scheduler: pack.Scheduler{Packs: p.settings.Scheduler.Packs}, MayDefer: e.mayDefer}, effort)

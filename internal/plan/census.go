@@ -8,6 +8,7 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/pack"
+	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
 
@@ -70,14 +71,14 @@ func (p *planner) listGroups() map[string]*listed {
 	instances := make(map[string]*listed, len(p.Cluster.Nodes))
 	for _, from := range slices.SortedStableFunc(slices.Values(p.Cloud.Groups), func(a, b provider.Group) int { return cmp.Compare(a.ID, b.ID) }) {
 		if p.groupByID[from.ID] != nil {
-			p.warn("the provider lists group %s twice; the first is used", from.ID)
+			p.plan.Warnings.Add(reason.DuplicateGroup, from.ID, "the provider lists group %s twice; the first is used", from.ID)
 			continue
 		}
 		g := &Group{Group: from}
 		g.memory, g.offered = p.last.groups[g.ID], p.offeredTemplate(from.Template)
 		var err error
 		if g.Settings, err = from.Options.Over(p.settings.Group); err != nil {
-			p.warn("group %s: %v", g.ID, err)
+			p.plan.Warnings.Add(reason.BadGroupOptions, g.ID, "group %s: %v", g.ID, err)
 		}
 		entries := make([]listed, len(g.Instances))
 		for i := range g.Instances {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/fit"
+	"github.com/davit/davit/internal/reason"
 )
 
 // demand is a pod that needs a place.
@@ -21,7 +22,7 @@ type demand struct {
 	class class
 	slot  *slot
 	// hold is why nothing is bought for it now.
-	hold Reason
+	hold reason.Reason
 	// later is set once it is left for a later wave.
 	later bool
 }
@@ -61,39 +62,39 @@ func (p *planner) unbound() (all []*demand) {
 			continue
 		}
 		if pod.Malformed != "" {
-			p.warn("pod %s: %s", pod, pod.Malformed)
+			p.plan.Warnings.Add(reason.MalformedPod, pod.String(), "pod %s: %s", pod, pod.Malformed)
 		}
 		if why := p.ignores(pod); why.Code != "" {
-			p.plan.Pods = append(p.plan.Pods, Outcome{Pod: pod, Fate: Ignored, Node: pod.Nominated, Reasons: []Reason{why}})
+			p.plan.Pods = append(p.plan.Pods, Outcome{Pod: pod, Fate: Ignored, Node: pod.Nominated, Reasons: []reason.Reason{why}})
 			continue
 		}
 		d := &demand{pod: pod}
 		if due := pod.Created.Add(max(s.MinAge, pod.ScaleUpDelay)); pod.Verdict == cluster.Untried && !slices.Contains(s.BypassedSchedulers, pod.Scheduler) {
-			d.kind, d.hold = unjudged, Reason{Code: NoVerdict, Text: "scheduler " + pod.Scheduler + " has not tried it yet", Advice: "check that this scheduler is running"}
+			d.kind, d.hold = unjudged, reason.Reason{Code: reason.NoVerdict, Text: "scheduler " + pod.Scheduler + " has not tried it yet", Advice: "check that this scheduler is running"}
 		} else if due.After(pod.Created) && p.waits(due) {
-			d.hold = Reason{Code: TooYoung, Text: "too new for a scale-up until " + clock(due), Advice: "lower --new-pod-scale-up-delay or the pod's own delay"}
+			d.hold = reason.Reason{Code: reason.TooYoung, Text: "too new for a scale-up until " + clock(due), Advice: "lower --new-pod-scale-up-delay or the pod's own delay"}
 		}
 		all = append(all, d)
 	}
 	return all
 }
 
-func (p *planner) ignores(pod *cluster.Pod) Reason {
+func (p *planner) ignores(pod *cluster.Pod) reason.Reason {
 	s := &p.settings.Demand
 	switch nominee := p.nodeByName[pod.Nominated]; {
 	case p.expendable(pod):
-		return Reason{Code: Expendable, Text: fmt.Sprintf("its priority %d is below the cutoff of %d", pod.Priority, s.PriorityCutoff),
+		return reason.Reason{Code: reason.Expendable, Text: fmt.Sprintf("its priority %d is below the cutoff of %d", pod.Priority, s.PriorityCutoff),
 			Advice: "raise its priority, or lower --expendable-pods-priority-cutoff"}
 	case len(s.AllowedSchedulers) > 0 && !slices.Contains(s.AllowedSchedulers, pod.Scheduler):
-		return Reason{Code: OtherScheduler, Text: "scheduler " + pod.Scheduler + " is not among the allowed", Advice: "add it to --allowed-scheduler-names"}
+		return reason.Reason{Code: reason.OtherScheduler, Text: "scheduler " + pod.Scheduler + " is not among the allowed", Advice: "add it to --allowed-scheduler-names"}
 	case pod.Verdict == cluster.Withheld:
-		return Reason{Code: NoVerdict, Text: "a scheduling gate or a scheduler error holds it", Advice: "see its PodScheduled condition"}
+		return reason.Reason{Code: reason.NoVerdict, Text: "a scheduling gate or a scheduler error holds it", Advice: "see its PodScheduled condition"}
 	case nominee != nil && nominee.State == StateReady && (nominee.Terminating || !p.settings.Grow.Hints):
 		// A hint stays demand with a berth. Any other nomination is the scheduler's, which is making room.
 		p.world.Nominate(pod, nominee.slot.host)
-		return Reason{Code: Nominated, Text: "the scheduler is making room for it on " + nominee.Name}
+		return reason.Reason{Code: reason.Nominated, Text: "the scheduler is making room for it on " + nominee.Name}
 	}
-	return Reason{}
+	return reason.Reason{}
 }
 
 // uncreated makes a stand-in for each replica that a controller wants and has not made yet.

@@ -80,7 +80,7 @@ func (o *order) domainsOf(class int, keys []string, limit int) (domains []*domai
 		}
 		values := ""
 		for _, key := range keys {
-			values += g.Blueprint.Node.Object.Labels[key] + "\x00"
+			values += g.Template.Node.Object.Labels[key] + "\x00"
 		}
 		d := byValues[values]
 		if d == nil {

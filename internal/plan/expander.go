@@ -14,6 +14,7 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/pack"
+	"github.com/davit/davit/internal/reason"
 )
 
 // Expander is a user's rule for choosing among groups.
@@ -138,7 +139,7 @@ func (p *planner) peer(g *Group, chosen string) bool {
 }
 
 func (p *planner) option(demands []*demand, g *Group, e errand) Option {
-	option := Option{Group: g.ID, Template: g.Blueprint.Node.Object}
+	option := Option{Group: g.ID, Template: g.Template.Node.Object}
 	o := p.pose(demands, []*Group{g}, e)
 	if len(o.lots) == 0 {
 		return option
@@ -191,7 +192,7 @@ func (p *planner) waste(o Option) float64 {
 	for _, pod := range o.Pods {
 		used.Add(&pod.Requests, 1)
 	}
-	capacity, nodes := &p.groupByID[o.Group].Blueprint.Node.Capacity, float64(o.Nodes)
+	capacity, nodes := &p.groupByID[o.Group].Template.Node.Capacity, float64(o.Nodes)
 	return 2 - float64(used.CPU)/nodes/float64(max(1, capacity.CPU)) - float64(used.Memory)/nodes/float64(max(1, capacity.Memory))
 }
 
@@ -199,13 +200,13 @@ func (p *planner) checkPriorities() {
 	switch {
 	case !slices.Contains(p.settings.Grow.Expanders, PriorityExpander):
 	case p.Priorities.Err != nil:
-		p.warn("priority expander: ConfigMap %s is invalid, so all groups rank alike: %v", PriorityConfigMap, p.Priorities.Err)
+		p.plan.Warnings.Add(reason.InvalidPriorities, "", "priority expander: ConfigMap %s is invalid, so all groups rank alike: %v", PriorityConfigMap, p.Priorities.Err)
 	case p.Priorities.patterns == nil:
-		p.warn("priority expander: ConfigMap %s is missing, so all groups rank alike", PriorityConfigMap)
+		p.plan.Warnings.Add(reason.MissingPriorities, "", "priority expander: ConfigMap %s is missing, so all groups rank alike", PriorityConfigMap)
 	default:
 		for _, g := range p.plan.Groups {
 			if math.IsInf(p.Priorities.of(g.ID), -1) {
-				p.warn("priority expander: group %s matches no pattern, so it ranks last", g.ID)
+				p.plan.Warnings.Add(reason.UnrankedGroup, g.ID, "priority expander: group %s matches no pattern, so it ranks last", g.ID)
 			}
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
 
@@ -84,7 +85,7 @@ func TestKnownFaults(t *testing.T) {
 			s.pod("web", "1", on(nodes[0]), func(p *corev1.Pod) {
 				p.Spec.InitContainers = []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: resources("cpu", "7")}}}
 			})
-			s.decide(0).want("-g-1").wantKept("g-0", plan.TooFull, "87.5% of its cpu")
+			s.decide(0).want("-g-1").wantKept("g-0", reason.TooFull, "87.5% of its cpu")
 		}},
 		{"minDomains wakes the zones that have no node", func(s *scene) {
 			n := s.node(s.group("a", "4", 1, zoneKey, "a"))
@@ -110,7 +111,7 @@ func TestKnownFaults(t *testing.T) {
 			s.decide(0).want("g+1").decide(time.Minute).want()
 			n := s.boot(g)
 			delete(n.Status.Allocatable, "nvidia.com/gpu")
-			s.decide(0).want().decide(170*time.Second).want().wantKept("g-0", plan.Starting, "nvidia.com/gpu")
+			s.decide(0).want().decide(170*time.Second).want().wantKept("g-0", reason.Starting, "nvidia.com/gpu")
 			n.Status.Allocatable = g.Template.Status.Allocatable
 			s.decide(10*time.Second).want().wantPod("train-0", plan.FitsNode, "")
 		}},
@@ -120,7 +121,7 @@ func TestKnownFaults(t *testing.T) {
 			s.decide(0).want("g+1").decide(time.Minute).want()
 			n := s.boot(g)
 			taint(n, "cni/not-ready")
-			s.decide(0).want().decide(39*time.Second).want().wantKept("g-0", plan.Starting, "cni/not-ready")
+			s.decide(0).want().decide(39*time.Second).want().wantKept("g-0", reason.Starting, "cni/not-ready")
 			n.Spec.Taints = nil
 			s.decide(time.Second).want().wantPod("web-0", plan.FitsNode, "")
 		}},
@@ -138,7 +139,7 @@ func TestKnownFaults(t *testing.T) {
 			s.pod("full", "3", on(nodes[1]))
 			s.pod("web", "100m", on(nodes[0])).Status.Conditions = nil
 			b := s.budget("web", "web", 0)
-			s.decide(0).want().wantKept("g-0", plan.BudgetBlocks, "budget web")
+			s.decide(0).want().wantKept("g-0", reason.BudgetBlocks, "budget web")
 			b.Spec.UnhealthyPodEvictionPolicy = new(policyv1.AlwaysAllow)
 			s.decide(0).want("-g-0")
 		}},
@@ -148,7 +149,7 @@ func TestKnownFaults(t *testing.T) {
 			s.pod("web", "100m", on(nodes[0]))
 			s.budget("one", "web", 5)
 			s.budget("two", "web", 5)
-			s.decide(0).want().wantKept("g-0", plan.BudgetBlocks, "budgets one and two")
+			s.decide(0).want().wantKept("g-0", reason.BudgetBlocks, "budgets one and two")
 		}},
 		{"a new node waits for a slow scheduler", func(s *scene) {
 			g := s.eager().group("g", "4", 1)
@@ -156,7 +157,7 @@ func TestKnownFaults(t *testing.T) {
 			s.decide(0).want("g+1")
 			s.boot(g)
 			for range 6 {
-				s.decide(10*time.Second).want().wantKept("g-0", plan.Wanted, "default/web-0")
+				s.decide(10*time.Second).want().wantKept("g-0", reason.Wanted, "default/web-0")
 			}
 		}},
 		{"a live node is the template when the provider has none", func(s *scene) {
@@ -172,14 +173,14 @@ func TestKnownFaults(t *testing.T) {
 			s.pod("web", "3")
 			s.decide(0).want("g+1")
 			notReady(s.boot(g))
-			s.decide(90*time.Second).want().wantKept("g-0", plan.Starting, "Ready")
+			s.decide(90*time.Second).want().wantKept("g-0", reason.Starting, "Ready")
 		}},
 		{"options out of range keep the flag and warn once", func(s *scene) {
 			g := s.eager().group("g", "4", 1)
 			g.Options = provider.Options{ScaleDownUtilizationThreshold: new(10.0), MaxNodeProvisionTime: new(time.Duration(0))}
 			s.pod("old", "3", on(s.node(g)))
 			g.Target, g.Instances = 2, append(g.Instances, provider.Instance{ID: "test://booting", State: provider.Creating})
-			s.decide(0).decide(time.Minute).want().wantKept("g-0", plan.TooFull, "threshold of 50%").wantWarning("out of range")
+			s.decide(0).decide(time.Minute).want().wantKept("g-0", reason.TooFull, "threshold of 50%").wantWarning("out of range")
 		}},
 		{"fallback reaches on-demand before it circles", func(s *scene) {
 			s.settings.Grow.Expanders, s.settings.Group.MaxNodeProvisionTime = []plan.Expander{plan.PriorityExpander}, 5*time.Minute
@@ -203,7 +204,7 @@ func TestKnownFaults(t *testing.T) {
 			}
 			g.Target = 7
 			s.decide(0).want().decide(15 * time.Minute).want("withdraw g to 6")
-			if from := s.plan.Repairs[0].From; from != 7 {
+			if from := s.plan.Cleanups[0].From; from != 7 {
 				s.t.Errorf("From = %d, want 7", from)
 			}
 			g.Instances = append(g.Instances, provider.Instance{ID: "test://late"})
@@ -212,7 +213,7 @@ func TestKnownFaults(t *testing.T) {
 		{"minimum totals count removals in flight", func(s *scene) {
 			nodes := s.eager().nodes(s.group("g", "4", 1), 5)
 			s.settings.Limits.Cores = plan.Range{Min: 16, Max: 1000}
-			s.decide(0).want("-g-0").wantKept("g-1", plan.CoresLimit, "16 cores")
+			s.decide(0).want("-g-0").wantKept("g-1", reason.CoresLimit, "16 cores")
 			s.input.Removing = map[string]bool{nodes[0].Name: false}
 			s.decide(time.Second).want()
 		}},

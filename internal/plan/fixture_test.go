@@ -19,6 +19,7 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
 
@@ -266,7 +267,7 @@ func (s *scene) want(actions ...string) *scene {
 	for _, r := range s.plan.Releases {
 		got = append(got, "keep "+r.Node)
 	}
-	for _, r := range s.plan.Repairs {
+	for _, r := range s.plan.Cleanups {
 		if len(r.Machines) == 0 {
 			got = append(got, fmt.Sprintf("withdraw %s to %d", r.Group, r.To))
 		}
@@ -280,7 +281,7 @@ func (s *scene) want(actions ...string) *scene {
 	return s
 }
 
-func (s *scene) wantKept(node string, cause plan.Cause, words string) *scene {
+func (s *scene) wantKept(node string, cause reason.Cause, words string) *scene {
 	s.t.Helper()
 	i := slices.IndexFunc(s.plan.Kept, func(k plan.Kept) bool { return k.Node == node })
 	if i < 0 || s.plan.Kept[i].Reason.Code != cause || !strings.Contains(s.plan.Kept[i].Reason.Text, words) {
@@ -300,8 +301,8 @@ func (s *scene) wantPod(pod string, fate plan.Fate, words string) *scene {
 
 func (s *scene) wantWarning(words string) *scene {
 	s.t.Helper()
-	if n := len(slices.DeleteFunc(slices.Clone(s.plan.Warnings), func(w string) bool { return !strings.Contains(w, words) })); n != 1 {
-		s.t.Fatalf("want one warning with %q, got %q", words, s.plan.Warnings)
+	if n := len(slices.DeleteFunc(s.plan.Warnings.Texts(), func(w string) bool { return !strings.Contains(w, words) })); n != 1 {
+		s.t.Fatalf("want one warning with %q, got %q", words, s.plan.Warnings.Texts())
 	}
 	return s
 }

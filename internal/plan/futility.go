@@ -3,6 +3,8 @@ package plan
 import (
 	"math"
 	"time"
+
+	"github.com/davit/davit/internal/reason"
 )
 
 // The scheduler may put evicted pods where they leave others no room, so that the node is bought
@@ -16,7 +18,7 @@ type futility struct {
 	last         time.Time
 }
 
-var drainsUndone = Reason{Code: RecentlyFailed, Text: "the last few drains each ended in a purchase, and demand has not changed since",
+var drainsUndone = reason.Reason{Code: reason.RecentlyFailed, Text: "the last few drains each ended in a purchase, and demand has not changed since",
 	Advice: "lower --scale-down-utilization-threshold"}
 
 // load sums what the pods on all nodes ask for, DaemonSets aside.

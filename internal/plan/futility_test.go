@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/reason"
 )
 
 // undoRemovals has the scheduler strand the pod of each node that is drained, so that one is bought
@@ -41,7 +42,7 @@ func TestNothingIsTriedForEver(t *testing.T) {
 				s.t.Fatalf("%d removals", n)
 			}
 			last := s.plan.Nodes[1]
-			s.wantKept(last.Name, plan.RecentlyFailed, "ended in a purchase").pod("new", "100m", on(last.Object))
+			s.wantKept(last.Name, reason.RecentlyFailed, "ended in a purchase").pod("new", "100m", on(last.Object))
 			s.decide(time.Second).want("-" + last.Name)
 		}},
 		{"so do consolidation steps", func(s *scene) {
@@ -52,7 +53,7 @@ func TestNothingIsTriedForEver(t *testing.T) {
 		{"expendable pods that exceed their budget keep the node", func(s *scene) {
 			s.pods("filler", 2, "1", on(s.eager().node(s.group("g", "10", 1))), priority(-100))
 			b := s.budget("filler", "filler", 1)
-			s.decide(0).want().wantKept("g-0", plan.BudgetBlocks, "allows 1 of its 2 pods")
+			s.decide(0).want().wantKept("g-0", reason.BudgetBlocks, "allows 1 of its 2 pods")
 			b.Status.DisruptionsAllowed = 2
 			s.decide(0).want("-g-0")
 		}},
@@ -61,11 +62,11 @@ func TestNothingIsTriedForEver(t *testing.T) {
 			s.pods("pair", 2, "1", on(nodes[0]), joining("pair", corev1.LabelHostname))
 			s.pod("web", "6", on(nodes[1]))
 			s.budget("pair", "pair", 1)
-			s.decide(0).want().wantKept("g-0", plan.BudgetBlocks, "allows 1 of its 2 pods")
+			s.decide(0).want().wantKept("g-0", reason.BudgetBlocks, "allows 1 of its 2 pods")
 		}},
 		{"an expendable pod that would come straight back keeps the node", func(s *scene) {
 			s.pod("filler", "1", on(s.eager().node(s.group("g", "10", 1))), priority(-100)).Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
-			s.decide(0).want().wantKept("g-0", plan.PodBlocks, "tolerates the removal taint")
+			s.decide(0).want().wantKept("g-0", reason.PodBlocks, "tolerates the removal taint")
 		}},
 	})
 }

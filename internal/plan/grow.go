@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/reason"
 )
 
 const (
@@ -38,7 +39,7 @@ func (p *planner) grow() {
 	headroom := filter(p.demands, func(d *demand) bool { return d.kind == spare })
 	if len(headroom) > 0 {
 		if rest := p.seatAnywhere(headroom, p.finder(ready, coming, ordered)); !p.HoldPurchases {
-			p.buy(rest, errand{why: KeepHeadroom})
+			p.buy(rest, errand{why: reason.KeepHeadroom})
 		}
 	}
 	if p.Preview {
@@ -82,9 +83,9 @@ func (p *planner) holdBack() {
 		case deferred && !oldest.After(wave.since) && p.waits(wave.since.Add(wavePatience)):
 			d.hold = nextWave
 		case filling != nil && !d.pod.Created.After(filling.Created()):
-			d.hold = Reason{Code: Gathering, Text: "the scheduler is still filling new node " + filling.Name}
+			d.hold = reason.Reason{Code: reason.Gathering, Text: "the scheduler is still filling new node " + filling.Name}
 		case p.HoldPurchases:
-			d.hold = Reason{Code: Gathering, Text: "more pods are arriving, and will be bought for together"}
+			d.hold = reason.Reason{Code: reason.Gathering, Text: "more pods are arriving, and will be bought for together"}
 		}
 	}
 	maps.DeleteFunc(p.memory.deferred, func(name cluster.Name, _ deferral) bool { return !stillWaiting[name] })
@@ -95,7 +96,7 @@ func (p *planner) beingFilled(n *Node) bool {
 	return p.Now.Sub(arrived) < longestCatchUp && p.waits(later(arrived, p.memory.progress).Add(catchUp))
 }
 
-var nextWave = Reason{Code: NextWave, Text: "its node is ordered once the nodes on their way are in use; now, other pods would take it",
+var nextWave = reason.Reason{Code: reason.NextWave, Text: "its node is ordered once the nodes on their way are in use; now, other pods would take it",
 	Advice: "give it a higher priority, or set --placement-hints"}
 
 func (p *planner) topUpToMinimum() (grew bool) {
@@ -104,7 +105,7 @@ func (p *planner) topUpToMinimum() (grew bool) {
 	}
 	for _, g := range p.plan.Groups {
 		for g.Closed.Code == "" && !p.Cloud.Busy[g.ID] && g.Target+g.ordered < g.Min && p.limitOn(g, 1).Code == "" {
-			p.addNew(g, ordered).why, grew = BelowMinimum, true
+			p.addNew(g, ordered).why, grew = reason.BelowMinimum, true
 		}
 	}
 	return grew
@@ -114,13 +115,13 @@ func (p *planner) topUpToMinimum() (grew bool) {
 // anew, which may make the purchase smaller or needless.
 func (p *planner) buyBest() {
 	mayDefer := !p.settings.Grow.Hints && !slices.ContainsFunc(p.demands, func(d *demand) bool { return p.memory.deferred[d.pod.Key()].times >= maxWaves })
-	ways := []errand{{why: PendingPods, mayDefer: mayDefer}}
+	ways := []errand{{why: reason.PendingPods, mayDefer: mayDefer}}
 	inFlight := p.seated[p.inFlight.seated:]
 	if n := len(inFlight); n > 0 && n <= maxRepacked && !slices.ContainsFunc(inFlight, func(d *demand) bool { return !d.buys() && d.kind != unjudged }) {
-		ways = append(ways, errand{why: PendingPods, reuse: asKinds})
+		ways = append(ways, errand{why: reason.PendingPods, reuse: asKinds})
 		if len(p.last.berths) == 0 {
 			// After a restart, making the same choice again finds the packing that was bought for.
-			ways = append(ways, errand{why: PendingPods, reuse: byLuck, mayDefer: mayDefer})
+			ways = append(ways, errand{why: reason.PendingPods, reuse: byLuck, mayDefer: mayDefer})
 		}
 	}
 	best, lowest := 0, 0.0
@@ -181,7 +182,7 @@ func (p *planner) buyLaterWave() {
 		p.memory.deferred[d.pod.Key()] = deferral{since: p.Now, times: p.memory.deferred[d.pod.Key()].times + 1}
 	}
 	first := len(p.slots)
-	p.buy(wave, errand{why: PendingPods})
+	p.buy(wave, errand{why: reason.PendingPods})
 	for _, s := range p.slots[first:] {
 		if s.stage == ordered {
 			s.stage = orderedLater
@@ -198,7 +199,7 @@ func (p *planner) placeOrders() {
 		}
 		g, up := s.group, orders[s.group]
 		if up == nil {
-			up = &ScaleUp{Group: g.ID, From: g.Target, To: g.Target, Reason: Reason{Code: s.why, Group: g.ID}}
+			up = &ScaleUp{Group: g.ID, From: g.Target, To: g.Target, Reason: reason.Reason{Code: s.why, Group: g.ID}}
 			orders[g] = up
 		}
 		if s.stage == orderedLater {
@@ -216,7 +217,7 @@ func (p *planner) placeOrders() {
 		if up := orders[g]; up != nil {
 			up.Reason.Text = p.purpose(g, up)
 			p.plan.ScaleUps = append(p.plan.ScaleUps, *up)
-			if up.To > up.From && up.Reason.Code != Replacement {
+			if up.To > up.From && up.Reason.Code != reason.Replacement {
 				p.memory.pauses.added, g.memory.pauses.added = p.Now, p.Now
 			}
 		}
@@ -225,11 +226,11 @@ func (p *planner) placeOrders() {
 
 func (p *planner) purpose(g *Group, up *ScaleUp) string {
 	switch {
-	case up.Reason.Code == BelowMinimum:
+	case up.Reason.Code == reason.BelowMinimum:
 		return fmt.Sprintf("below its minimum of %d", g.Min)
-	case up.Reason.Code == KeepHeadroom:
+	case up.Reason.Code == reason.KeepHeadroom:
 		return "to keep headroom"
-	case up.Reason.Code == Replacement:
+	case up.Reason.Code == reason.Replacement:
 		return "to replace " + p.memory.step.String()
 	case len(up.Pods) == 1:
 		return "for pod " + up.Pods[0].String()

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/reason"
 )
 
 // Headroom is spare room to keep: for some pods of one size, or as a percentage of a group.
@@ -82,11 +83,11 @@ func (p *planner) headroom() (all []*demand) {
 		spec := corev1.PodSpec{NodeSelector: h.NodeSelector, Priority: &p.settings.Demand.PriorityCutoff}
 		count, requests, g := h.Pods, h.Requests, p.groupByID[h.Group]
 		if h.Group != "" {
-			if g == nil || g.Blueprint == nil {
-				p.warn("headroom names group %q, which does not exist or has no template", h.Group)
+			if g == nil || g.Template == nil {
+				p.plan.Warnings.Add(reason.UnknownHeadroomGroup, h.Group, "headroom names group %q, which does not exist or has no template", h.Group)
 				continue
 			}
-			for _, t := range g.Blueprint.Node.Object.Spec.Taints {
+			for _, t := range g.Template.Node.Object.Spec.Taints {
 				spec.Tolerations = append(spec.Tolerations, corev1.Toleration{Key: t.Key, Operator: corev1.TolerationOpExists})
 			}
 		}
@@ -107,7 +108,7 @@ func (p *planner) headroom() (all []*demand) {
 // shareOf cuts a share of a group into slices of a node. It goes by what pods use, not by the
 // group's size, or every node bought for headroom would call for more.
 func shareOf(g *Group, share float64) (count int, slice corev1.ResourceList) {
-	room := g.Blueprint.room()
+	room := g.Template.room()
 	var used cluster.Resources
 	for _, n := range g.Members {
 		for _, pod := range slices.DeleteFunc(slices.Clone(n.Pods), (*cluster.Pod).Resident) {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"time"
+
+	"github.com/davit/davit/internal/reason"
 )
 
 // firstRetry is the backoff after throttling or an outage, which say nothing against the group.
@@ -69,34 +71,34 @@ func (p *planner) checkHealth() {
 	}
 }
 
-func (p *planner) unhealthyCluster() Reason {
+func (p *planner) unhealthyCluster() reason.Reason {
 	c := &p.plan.Health.Counts
-	return Reason{Code: ClusterUnhealthy, Text: fmt.Sprintf("%d of the cluster's %d nodes are not ready, so nothing is scaled", c.Unready, c.Registered),
+	return reason.Reason{Code: reason.ClusterUnhealthy, Text: fmt.Sprintf("%d of the cluster's %d nodes are not ready, so nothing is scaled", c.Unready, c.Registered),
 		Advice: "repair them, or raise --max-total-unready-percentage"}
 }
 
-func unreadable(g *Group) Reason {
-	return Reason{Code: GroupUnreadable, Text: "the provider cannot read the group: " + g.Err.Error(), Advice: "run davit doctor"}
+func unreadable(g *Group) reason.Reason {
+	return reason.Reason{Code: reason.GroupUnreadable, Text: "the provider cannot read the group: " + g.Err.Error(), Advice: "run davit doctor"}
 }
 
 // closed says why a group cannot grow, limits aside.
-func (p *planner) closed(g *Group) Reason {
+func (p *planner) closed(g *Group) reason.Reason {
 	switch {
 	case g.Err != nil:
 		return unreadable(g)
 	case !p.plan.Health.Healthy:
 		return p.unhealthyCluster()
 	case !p.settings.Grow.FromZero && p.plan.Health.Counts.Ready == 0:
-		return Reason{Code: NoReadyNodes, Text: "the cluster has no ready node", Advice: "set --scale-up-from-zero"}
-	case g.Blueprint == nil:
-		return Reason{Code: NoTemplate, Text: "has no node to copy, and the provider gives no template", Advice: "describe its nodes to the provider, or keep one running"}
+		return reason.Reason{Code: reason.NoReadyNodes, Text: "the cluster has no ready node", Advice: "set --scale-up-from-zero"}
+	case g.Template == nil:
+		return reason.Reason{Code: reason.NoTemplate, Text: "has no node to copy, and the provider gives no template", Advice: "describe its nodes to the provider, or keep one running"}
 	case !g.Healthy:
-		return Reason{Code: GroupUnhealthy, Text: fmt.Sprintf("%d of its %d nodes are not ready", g.Counts.Unready, g.Counts.Registered), Advice: "repair or remove them"}
+		return reason.Reason{Code: reason.GroupUnhealthy, Text: fmt.Sprintf("%d of its %d nodes are not ready", g.Counts.Unready, g.Counts.Registered), Advice: "repair or remove them"}
 	case g.Backoff != nil:
-		return Reason{Code: GroupInBackoff, Advice: "allow the pod more groups",
+		return reason.Reason{Code: reason.GroupInBackoff, Advice: "allow the pod more groups",
 			Text: fmt.Sprintf("in backoff until %s after %s: %s", clock(g.Backoff.Until), g.Backoff.Code, g.Backoff.Message)}
 	}
-	return overfull(g.Blueprint)
+	return overfull(g.Template)
 }
 
 func clock(t time.Time) string { return t.UTC().Format("15:04:05 MST") }

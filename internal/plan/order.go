@@ -10,6 +10,7 @@ import (
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/fit"
 	"github.com/davit/davit/internal/pack"
+	"github.com/davit/davit/internal/reason"
 )
 
 // order is a purchase put as a problem for the optimiser.
@@ -65,7 +66,7 @@ func (p *planner) pose(demands []*demand, groups []*Group, e errand) *order {
 	}
 	limits := make([]int, len(o.classes))
 	for i, like := range o.classes {
-		if p.settings.Grow.Hints && e.why == PendingPods {
+		if p.settings.Grow.Hints && e.why == reason.PendingPods {
 			wide[i] = o.heedPreferences(i, wide[i])
 		}
 		if limits[i] = like[0].need.SpreadLimit(); len(wide[i]) == 0 {
@@ -179,7 +180,7 @@ func (o *order) heedPreferences(i int, wide []string) []string {
 		scores := make([]int64, len(o.groups))
 		for k, g := range o.groups {
 			if o.allowed[i][k] {
-				scores[k] = prefers.Nodes.Score(g.Blueprint.Node.Object)
+				scores[k] = prefers.Nodes.Score(g.Template.Node.Object)
 			}
 		}
 		for k, score := range scores {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/fit"
+	"github.com/davit/davit/internal/reason"
 )
 
 // reportPods says what becomes of each waiting pod.
@@ -24,12 +25,12 @@ func (p *planner) reportPods() {
 				out.Group = s.group.ID
 			}
 			if s.stage == orderedLater {
-				out.Reasons = []Reason{nextWave}
+				out.Reasons = []reason.Reason{nextWave}
 			}
 		case d.kind == unjudged:
-			out.Fate, out.Reasons = Ignored, []Reason{d.hold}
+			out.Fate, out.Reasons = Ignored, []reason.Reason{d.hold}
 		case d.hold.Code != "":
-			out.Fate, out.Reasons = Postponed, []Reason{d.hold}
+			out.Fate, out.Reasons = Postponed, []reason.Reason{d.hold}
 		case d.kind == spare && p.HoldPurchases:
 			out.Fate = Postponed
 		default:
@@ -54,7 +55,7 @@ func (p *planner) reportStuck(stuck []*demand) {
 	for _, like := range classes {
 		firsts = append(firsts, like[0])
 	}
-	reasons := p.obstacles(firsts, Reason{Code: NotChosen, Text: "a new node would take it, but the expander turned the group down", Advice: "check --expander"})
+	reasons := p.obstacles(firsts, reason.Reason{Code: reason.NotChosen, Text: "a new node would take it, but the expander turned the group down", Advice: "check --expander"})
 	for i, like := range classes {
 		for _, d := range like {
 			p.plan.Pods = append(p.plan.Pods, Outcome{Pod: d.pod, Fate: Unplaced, Virtual: d.kind != waiting, Reasons: reasons[i]})
@@ -63,11 +64,11 @@ func (p *planner) reportStuck(stuck []*demand) {
 }
 
 // obstacles says, for each demand and group, what stands between them; where nothing does, it says otherwise.
-func (p *planner) obstacles(demands []*demand, otherwise Reason) [][]Reason {
-	reasons := make([][]Reason, len(demands))
+func (p *planner) obstacles(demands []*demand, otherwise reason.Reason) [][]reason.Reason {
+	reasons := make([][]reason.Reason, len(demands))
 	if len(p.plan.Groups) == 0 {
 		for i := range reasons {
-			reasons[i] = []Reason{{Code: NoGroups, Text: "there is no node group", Advice: "check --nodes and --node-group-auto-discovery, or add a NodeGroup document"}}
+			reasons[i] = []reason.Reason{{Code: reason.NoGroups, Text: "there is no node group", Advice: "check --nodes and --node-group-auto-discovery, or add a NodeGroup document"}}
 		}
 	}
 	for _, g := range p.plan.Groups {
@@ -76,7 +77,7 @@ func (p *planner) obstacles(demands []*demand, otherwise Reason) [][]Reason {
 		}
 		mark := p.world.Mark()
 		var h *fit.Host
-		if g.Blueprint != nil && g.Closed.Code != DaemonsTooLarge {
+		if g.Template != nil && g.Closed.Code != reason.DaemonsTooLarge {
 			h = p.probe(g)
 		}
 		for i, d := range demands {
@@ -92,14 +93,14 @@ func (p *planner) obstacles(demands []*demand, otherwise Reason) [][]Reason {
 	return reasons
 }
 
-func (p *planner) obstacle(d *demand, g *Group, h *fit.Host) Reason {
+func (p *planner) obstacle(d *demand, g *Group, h *fit.Host) reason.Reason {
 	if d.only != nil && d.only != g {
-		return Reason{Code: NotChosen, Text: "the headroom is for group " + d.only.ID}
+		return reason.Reason{Code: reason.NotChosen, Text: "the headroom is for group " + d.only.ID}
 	}
 	// A misfit comes first, since it would remain when the rest had passed.
 	if h != nil {
 		if why := d.need.Why(h); why.Code != fit.Fits {
-			return Reason{Code: Cause(why.Code.String()), Text: why.Text, Advice: why.Advice}
+			return reason.Reason{Code: reason.Cause(why.Code.String()), Text: why.Text, Advice: why.Advice}
 		}
 	}
 	if g.Closed.Code != "" {

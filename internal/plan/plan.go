@@ -5,12 +5,12 @@
 package plan
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/fit"
+	"github.com/davit/davit/internal/reason"
 )
 
 // planner is the state of one call to Make.
@@ -95,12 +95,6 @@ func (p *planner) conclude() {
 	p.plan.Step = p.memory.step
 }
 
-func (p *planner) warn(format string, a ...any) {
-	if w := fmt.Sprintf(format, a...); !slices.Contains(p.plan.Warnings, w) {
-		p.plan.Warnings = append(p.plan.Warnings, w)
-	}
-}
-
 // pending reports whether t is still to come, and if so asks to be woken then.
 func (p *planner) pending(t time.Time) bool {
 	if !t.After(p.Now) {
@@ -116,11 +110,11 @@ func (p *planner) pending(t time.Time) bool {
 func (p *planner) waits(t time.Time) bool { return !p.Preview && p.pending(t) }
 
 // Consider says of each group whether a new node of it would take the pod. The code is "Fits" if so.
-func Consider(in Input, settings Settings, pod *cluster.Pod) []Reason {
+func Consider(in Input, settings Settings, pod *cluster.Pod) []reason.Reason {
 	p := newPlanner(in, &settings)
 	if n := p.nodeByName[pod.Node]; n != nil && n.slot != nil && slices.Contains(n.slot.host.Pods(), pod) {
 		p.world.Evict(pod, n.slot.host)
 	}
 	d := &demand{pod: pod, need: p.world.Need(pod)}
-	return p.obstacles([]*demand{d}, Reason{Code: Cause(fit.Fits.String()), Text: "a new node would take it"})[0]
+	return p.obstacles([]*demand{d}, reason.Reason{Code: reason.Cause(fit.Fits.String()), Text: "a new node would take it"})[0]
 }

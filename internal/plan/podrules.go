@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/reason"
 )
 
 // Lingers reports whether a pod is so far past its grace period that it will not finish stopping.
@@ -105,14 +106,14 @@ func (p *planner) charges(pods []*cluster.Pod) (order []*cluster.Budget, counts 
 
 // overspends names a budget that other drains have left too little of for these pods. A node that
 // needs more than a budget allows at once may go, pod by pod, if it has the budget to itself.
-func (p *planner) overspends(pods []*cluster.Pod) Reason {
+func (p *planner) overspends(pods []*cluster.Pod) reason.Reason {
 	order, counts := p.charges(pods)
 	for _, b := range order {
 		if spent := p.budgets.spent[b]; spent > 0 && spent+counts[b] > b.Allowed {
-			return Reason{Code: BudgetBlocks, Text: fmt.Sprintf("other drains use up what budget %s allows", b.Name)}
+			return reason.Reason{Code: reason.BudgetBlocks, Text: fmt.Sprintf("other drains use up what budget %s allows", b.Name)}
 		}
 	}
-	return Reason{}
+	return reason.Reason{}
 }
 
 func (p *planner) spend(pods []*cluster.Pod) {
@@ -124,38 +125,38 @@ func (p *planner) spend(pods []*cluster.Pod) {
 
 // Obstruction says why a node with these pods must not be drained. Its code is empty if it may be.
 // The controller asks again just before it evicts, with pods read afresh.
-func Obstruction(in Input, settings Settings, pods []*cluster.Pod) Reason {
+func Obstruction(in Input, settings Settings, pods []*cluster.Pod) reason.Reason {
 	return (&planner{Input: in, settings: &settings}).obstruction(pods, false)
 }
 
 // obstruction returns the first pod that blocks, or else one that must complete first. Allowances
 // change as a drain goes on, so they count only if heedAllowance is set.
-func (p *planner) obstruction(pods []*cluster.Pod, heedAllowance bool) (why Reason) {
+func (p *planner) obstruction(pods []*cluster.Pod, heedAllowance bool) (why reason.Reason) {
 	for _, pod := range pods {
 		if pod.Mirror || Lingers(pod, p.Now) {
 			continue
 		}
 		if text, advice := p.pins(pod); text != "" {
-			return Reason{Code: PodBlocks, Text: "pod " + pod.String() + " " + text, Advice: advice}
+			return reason.Reason{Code: reason.PodBlocks, Text: "pod " + pod.String() + " " + text, Advice: advice}
 		}
 		if pod.Daemon || pod.Terminating() {
 			continue
 		}
 		if pod.Eviction == cluster.EvictOnCompletion {
-			why = Reason{Code: AwaitsPod, Text: "pod " + pod.String() + " must run to completion", Advice: "wait, or remove its safe-to-evict annotation"}
+			why = reason.Reason{Code: reason.AwaitsPod, Text: "pod " + pod.String() + " must run to completion", Advice: "wait, or remove its safe-to-evict annotation"}
 			continue
 		}
 		switch over := p.budgetsOver(pod); {
 		case len(over) > 1 && pod.Started:
-			return Reason{Code: BudgetBlocks, Advice: "make the budgets' selectors disjoint",
+			return reason.Reason{Code: reason.BudgetBlocks, Advice: "make the budgets' selectors disjoint",
 				Text: fmt.Sprintf("pod %s is covered by budgets %s and %s, and the Eviction API refuses a pod with two", pod, over[0].Name.Name, over[1].Name.Name)}
 		case heedAllowance && len(over) == 1 && over[0].Allowed < 1 && over[0].Charges(pod):
-			return Reason{Code: BudgetBlocks, Advice: "add a replica, or loosen the budget",
+			return reason.Reason{Code: reason.BudgetBlocks, Advice: "add a replica, or loosen the budget",
 				Text: fmt.Sprintf("pod %s is covered by budget %s, which allows no disruption", pod, over[0].Name.Name)}
 		case heedAllowance && len(over) == 1 && (p.expendable(pod) || len(pod.Affinity) > 0):
 			// Going pod by pod needs each replacement to start while the others are still here.
 			if _, counts := p.charges(pods); counts[over[0]] > over[0].Allowed {
-				return Reason{Code: BudgetBlocks, Advice: "loosen the budget", Text: fmt.Sprintf(
+				return reason.Reason{Code: reason.BudgetBlocks, Advice: "loosen the budget", Text: fmt.Sprintf(
 					"budget %s allows %d of its %d pods here to go at once, and pod %s may find no place meanwhile", over[0].Name.Name, over[0].Allowed, counts[over[0]], pod)}
 			}
 		}

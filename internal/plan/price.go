@@ -24,8 +24,8 @@ func estimate(r *cluster.Resources) float64 {
 
 func (p *planner) price(g *Group) {
 	var node *cluster.Node
-	if g.Blueprint != nil {
-		node = g.Blueprint.Node
+	if g.Template != nil {
+		node = g.Template.Node
 	}
 	g.Hourly, g.PriceSource = p.priceOf(g, node)
 	for _, n := range g.Members {

@@ -61,7 +61,7 @@ func (p *planner) cheapestNodeFor(want *cluster.Resources) float64 {
 		if g.Closed.Code != "" {
 			continue
 		}
-		room := g.Blueprint.room()
+		room := g.Template.room()
 		if !slices.ContainsFunc(want.Amounts(), func(a cluster.Amount) bool { return a.Value > room.Get(a.Name) }) {
 			price = min(price, g.Hourly)
 		}
@@ -99,8 +99,8 @@ func favourite(d *demand, hosts []*fit.Host, scheduler pack.Scheduler) (best *fi
 func (p *planner) priceLevel() float64 {
 	paid, estimated := 0.0, 1e-9
 	for _, g := range p.plan.Groups {
-		if g.Blueprint != nil {
-			paid, estimated = paid+g.Hourly, estimated+estimate(&g.Blueprint.Node.Capacity)
+		if g.Template != nil {
+			paid, estimated = paid+g.Hourly, estimated+estimate(&g.Template.Node.Capacity)
 		}
 	}
 	return paid / estimated

@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/davit/davit/internal/reason"
 )
 
 // pause returns why a group may lose no node for now, and until when. The code is empty if it may.
-func (p *planner) pause(g *Group) (why Reason, until time.Time) {
+func (p *planner) pause(g *Group) (why reason.Reason, until time.Time) {
 	s, last := &p.settings.Shrink, p.last.pauses
 	last.failed = p.memory.pauses.failed
 	if s.DelayPerGroup {
@@ -27,7 +29,7 @@ func (p *planner) pause(g *Group) (why Reason, until time.Time) {
 	} {
 		if p.waits(delay.until) && delay.until.After(until) {
 			until, p.plan.Paused = delay.until, true
-			why = Reason{Code: Cooldown, Text: "scale-down pauses after " + delay.after + ", until " + clock(until), Advice: "lower --scale-down-delay-after-" + delay.flag}
+			why = reason.Reason{Code: reason.Cooldown, Text: "scale-down pauses after " + delay.after + ", until " + clock(until), Advice: "lower --scale-down-delay-after-" + delay.flag}
 		}
 	}
 	return why, until
@@ -36,7 +38,7 @@ func (p *planner) pause(g *Group) (why Reason, until time.Time) {
 // removeDue starts on the unneeded nodes whose timers have run out, as far as the caps allow.
 func (p *planner) removeDue(unneeded []*candidate) {
 	type pause struct {
-		why   Reason
+		why   reason.Reason
 		until time.Time
 	}
 	pauses := map[*Group]pause{}
@@ -75,19 +77,19 @@ func (p *planner) removeDue(unneeded []*candidate) {
 	}
 }
 
-func (p *planner) keepUnneeded(c *candidate, why Reason, due time.Time) {
+func (p *planner) keepUnneeded(c *candidate, why reason.Reason, due time.Time) {
 	kept := p.keep(c.Node, why)
 	kept.Unneeded, kept.Due = true, due
 }
 
-func (p *planner) timer(c *candidate) (Reason, time.Time) {
-	wait, why := c.Group.Settings.ScaleDownUnneededTime, Reason{Code: UnneededTimer, Advice: "lower --scale-down-unneeded-time"}
+func (p *planner) timer(c *candidate) (reason.Reason, time.Time) {
+	wait, why := c.Group.Settings.ScaleDownUnneededTime, reason.Reason{Code: reason.UnneededTimer, Advice: "lower --scale-down-unneeded-time"}
 	if c.State == StateUnready {
-		wait, why = c.Group.Settings.ScaleDownUnreadyTime, Reason{Code: UnreadyTimer, Advice: "lower --scale-down-unready-time"}
+		wait, why = c.Group.Settings.ScaleDownUnreadyTime, reason.Reason{Code: reason.UnreadyTimer, Advice: "lower --scale-down-unready-time"}
 	}
 	due := c.since.Add(wait)
 	if !p.waits(due) {
-		return Reason{}, p.Now
+		return reason.Reason{}, p.Now
 	}
 	why.Text = "it has not been needed since " + clock(c.since) + ", and goes at " + clock(due) + " if that lasts"
 	return why, due
@@ -105,30 +107,30 @@ func (p *planner) underWay() (removals, drains int) {
 	return removals, drains
 }
 
-func (p *planner) mustQueue(c *candidate, dueInGroup, removals, drains int) Reason {
+func (p *planner) mustQueue(c *candidate, dueInGroup, removals, drains int) reason.Reason {
 	g, s := c.Group, &p.settings.Shrink
 	switch {
 	case g.Settings.ZeroOrMaxNodeScaling:
 		if dueInGroup < g.live || g.Upcoming > 0 {
-			return Reason{Code: ZeroOrMax, Text: fmt.Sprintf("group %s shrinks only as a whole, and %d of its nodes are needed", g.ID, g.live+g.Upcoming-dueInGroup)}
+			return reason.Reason{Code: reason.ZeroOrMax, Text: fmt.Sprintf("group %s shrinks only as a whole, and %d of its nodes are needed", g.ID, g.live+g.Upcoming-dueInGroup)}
 		}
-		return Reason{}
+		return reason.Reason{}
 	case p.Preview:
-		return Reason{}
+		return reason.Reason{}
 	case removals >= s.MaxRemovals:
-		return Reason{Code: RemovalCap, Text: fmt.Sprintf("%d nodes are being removed already", removals), Advice: "raise --max-scale-down-parallelism"}
+		return reason.Reason{Code: reason.RemovalCap, Text: fmt.Sprintf("%d nodes are being removed already", removals), Advice: "raise --max-scale-down-parallelism"}
 	case !c.empty && drains >= s.MaxDrains:
-		return Reason{Code: RemovalCap, Text: fmt.Sprintf("%d nodes are being drained already", drains), Advice: "raise --max-drain-parallelism"}
+		return reason.Reason{Code: reason.RemovalCap, Text: fmt.Sprintf("%d nodes are being drained already", drains), Advice: "raise --max-drain-parallelism"}
 	}
 	return p.overspends(c.Pods)
 }
 
-func (c *candidate) cause() Reason {
+func (c *candidate) cause() reason.Reason {
 	switch {
 	case c.State == StateUnready:
-		return Reason{Code: Unready, Text: "it is not ready, and awaits " + c.Awaits}
+		return reason.Reason{Code: reason.Unready, Text: "it is not ready, and awaits " + c.Awaits}
 	case c.empty:
-		return Reason{Code: Empty, Text: "it is empty"}
+		return reason.Reason{Code: reason.Empty, Text: "it is empty"}
 	}
-	return Reason{Code: Underutilized, Text: fmt.Sprintf("%s of its %s is requested, and its pods fit elsewhere", percent(c.use), c.resource)}
+	return reason.Reason{Code: reason.Underutilized, Text: fmt.Sprintf("%s of its %s is requested, and its pods fit elsewhere", percent(c.use), c.resource)}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/fit"
+	"github.com/davit/davit/internal/reason"
 )
 
 // Proposal names nodes that it would pay to replace.
@@ -256,7 +257,7 @@ func (p *planner) tryStep(nodes []*Node, finder *fit.Finder, quick bool) (t tria
 			return trial{culprit: v.node}
 		}
 	}
-	p.buy(p.seatAnywhere(demands, finder), errand{why: Replacement, quick: quick})
+	p.buy(p.seatAnywhere(demands, finder), errand{why: reason.Replacement, quick: quick})
 	for _, v := range t.vacancies {
 		if len(unseated(v.demands)) > 0 {
 			return trial{culprit: v.node}

@@ -10,13 +10,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
 
 // repair counts the group's machines on their way, and gives up on those that will not come.
 func (p *planner) repair(g *Group) {
 	if g.Err != nil {
-		p.warn("group %s cannot be read, and is left alone: %v", g.ID, g.Err)
+		p.plan.Warnings.Add(reason.UnreadableGroup, g.ID, "group %s cannot be read, and is left alone: %v", g.ID, g.Err)
 	}
 	failed, overdue := p.sortStrays(g)
 	abandoned := p.checkUnfilled(g)
@@ -29,12 +30,12 @@ func (p *planner) repair(g *Group) {
 	}
 	h := &p.settings.Health
 	switch {
-	case g.Mismatch == "" && p.discard(g, failed, h.ForceDeleteFailed, Reason{Code: FailedLaunch, Text: "failed to launch"}):
+	case g.Mismatch == "" && p.discard(g, failed, h.ForceDeleteFailed, reason.Reason{Code: reason.FailedLaunch, Text: "failed to launch"}):
 	case g.Mismatch == "" && p.discard(g, overdue, h.ForceDeleteUnregistered,
-		Reason{Code: Unregistered, Text: fmt.Sprintf("did not register within %v", g.Settings.MaxNodeProvisionTime)}):
+		reason.Reason{Code: reason.Unregistered, Text: fmt.Sprintf("did not register within %v", g.Settings.MaxNodeProvisionTime)}):
 	case abandoned > 0 && g.Target > g.Min:
-		p.plan.Repairs = append(p.plan.Repairs, Repair{Group: g.ID, From: g.Target, To: max(g.Min, g.Target-abandoned),
-			Reason: Reason{Code: Unfilled, Group: g.ID, Text: fmt.Sprintf("%d ordered machines were never made", abandoned)}})
+		p.plan.Cleanups = append(p.plan.Cleanups, Cleanup{Group: g.ID, From: g.Target, To: max(g.Min, g.Target-abandoned),
+			Reason: reason.Reason{Code: reason.Unfilled, Group: g.ID, Text: fmt.Sprintf("%d ordered machines were never made", abandoned)}})
 	}
 }
 
@@ -68,7 +69,7 @@ func (p *planner) sortStrays(g *Group) (failed, overdue []provider.Instance) {
 			}
 		}
 		if fresh > 0 {
-			p.setback(g, failure, fresh)
+			p.launchFailed(g, failure, fresh)
 		}
 	}
 	if len(failed) > 0 {
@@ -83,10 +84,10 @@ func timeout(g *Group) *provider.Failure {
 	return &provider.Failure{Code: "timeout", Message: fmt.Sprintf("no node came within %v", g.Settings.MaxNodeProvisionTime)}
 }
 
-func (p *planner) setback(g *Group, f *provider.Failure, machines int) {
+func (p *planner) launchFailed(g *Group, f *provider.Failure, machines int) {
 	code := cmp.Or(f.Code, "cloudProviderError")
 	p.backOff(g, code, f.Message, false)
-	p.plan.Setbacks = append(p.plan.Setbacks, Setback{g.ID, code, f.Message, machines})
+	p.plan.LaunchFailures = append(p.plan.LaunchFailures, LaunchFailure{g.ID, code, f.Message, machines})
 }
 
 // checkUnfilled returns how much of the target has no instance and is given up on.
@@ -101,7 +102,7 @@ func (p *planner) checkUnfilled(g *Group) int {
 	}
 	if !m.abandoned && !p.Cloud.Busy[g.ID] && (g.Failure != nil || !p.pending(m.unfilledSince.Add(g.Settings.MaxNodeProvisionTime))) {
 		m.abandoned = true
-		p.setback(g, cmp.Or(g.Failure, timeout(g)), unfilled)
+		p.launchFailed(g, cmp.Or(g.Failure, timeout(g)), unfilled)
 	}
 	if !m.abandoned {
 		return 0
@@ -117,7 +118,7 @@ func (p *planner) checkMismatch(g *Group, warn bool) {
 		if !n.reportsReady() && !occupied || n.State == StateDeleted {
 			return false
 		}
-		return slices.Contains(g.claimed, n) || n.Group == nil && (resembles(n, g.Blueprint) || g.sharesName(n))
+		return slices.Contains(g.claimed, n) || n.Group == nil && (resembles(n, g.Template) || g.sharesName(n))
 	})
 	if suspect < 0 {
 		return
@@ -126,7 +127,7 @@ func (p *planner) checkMismatch(g *Group, warn bool) {
 	g.Mismatch = fmt.Sprintf("instance %q matches no node, while node %s, with provider id %q, seems to be the group's and matches no instance",
 		g.strays[0].ID, n.Name, n.Object.Spec.ProviderID)
 	if warn || g.strays[0].State == provider.Running {
-		p.warn("group %s: %s; its unmatched instances are not deleted", g.ID, g.Mismatch)
+		p.plan.Warnings.Add(reason.MismatchedIDs, g.ID, "group %s: %s; its unmatched instances are not deleted", g.ID, g.Mismatch)
 	}
 }
 
@@ -138,7 +139,7 @@ func (g *Group) sharesName(n *Node) bool {
 }
 
 // resembles errs towards yes: it stands between a machine and its deletion.
-func resembles(n *Node, b *Blueprint) bool {
+func resembles(n *Node, b *Template) bool {
 	if b == nil {
 		return true
 	}
@@ -152,7 +153,7 @@ func resembles(n *Node, b *Blueprint) bool {
 	return within(n.Capacity.CPU, b.Node.Capacity.CPU, 0.2)
 }
 
-func (p *planner) discard(g *Group, instances []provider.Instance, force bool, why Reason) bool {
+func (p *planner) discard(g *Group, instances []provider.Instance, force bool, why reason.Reason) bool {
 	if !force {
 		instances = instances[:min(len(instances), max(0, g.Target-g.Min-g.leaving))]
 	}
@@ -163,10 +164,10 @@ func (p *planner) discard(g *Group, instances []provider.Instance, force bool, w
 		why.Text += ": " + f.Code + ": " + f.Message
 	}
 	why.Group = g.ID
-	repair := Repair{Group: g.ID, Reason: why}
+	repair := Cleanup{Group: g.ID, Reason: why}
 	for _, instance := range instances {
 		repair.Machines = append(repair.Machines, provider.Machine{ID: instance.ID})
 	}
-	p.plan.Repairs = append(p.plan.Repairs, repair)
+	p.plan.Cleanups = append(p.plan.Cleanups, repair)
 	return true
 }

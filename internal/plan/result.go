@@ -6,19 +6,20 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
 
 // Plan is what to do now, and why everything else stays as it is. Nothing in it may be changed.
 type Plan struct {
-	// ScaleUps, Repairs, Removals and Releases are the actions.
+	// ScaleUps, Cleanups, Removals and Releases are the actions.
 	ScaleUps []ScaleUp
-	Repairs  []Repair
+	Cleanups []Cleanup
 	Removals []Removal
 	Releases []Release
-	// Shunned are the nodes that should bear the soft taint, and since when. It is nil after a
+	// SoftTainted are the nodes that should bear the soft taint, and since when. It is nil after a
 	// GrowOnly pass.
-	Shunned map[string]time.Time
+	SoftTainted map[string]time.Time
 	// Hints are the new nodes that have registered, with the waiting pods meant for each.
 	Hints []Hint
 
@@ -33,10 +34,10 @@ type Plan struct {
 	Cost   Cost
 	// Step is the consolidation step under way, or nil.
 	Step *Step
-	// Setbacks are the failed launches that this plan is the first to see.
-	Setbacks []Setback
+	// LaunchFailures are the failed launches that this plan is the first to see.
+	LaunchFailures []LaunchFailure
 	// Warnings are faults in the set-up. Each is repeated for as long as it holds.
-	Warnings []string
+	Warnings reason.Warnings
 	// Paused is set while a scale-down delay is running for any group.
 	Paused bool
 
@@ -46,22 +47,6 @@ type Plan struct {
 	Memory *Memory
 }
 
-// Reason is why something is or is not done, and what a user could change.
-type Reason struct {
-	// Code is a word from a fixed set: a Cause or the name of a fit.Code.
-	Code Cause
-	// Group is the group that the reason is about, if any.
-	Group        string
-	Text, Advice string
-}
-
-func (r Reason) String() string {
-	if r.Group == "" {
-		return r.Text
-	}
-	return r.Group + ": " + r.Text
-}
-
 // ScaleUp grows a group.
 type ScaleUp struct {
 	Group    string
@@ -69,19 +54,19 @@ type ScaleUp struct {
 	// Later is how many more nodes will be ordered once these are in use. Ordered now, they would
 	// be taken by pods that they are not meant for. From equals To if all are for later.
 	Later  int
-	Reason Reason
+	Reason reason.Reason
 	// Pods are the real pods that the nodes are for.
 	Pods []*cluster.Pod
 }
 
-// Repair clears capacity that will never be of use. It either removes machines or withdraws.
-type Repair struct {
+// Cleanup clears capacity that will never be of use. It either removes machines or withdraws.
+type Cleanup struct {
 	Group string
 	// Machines never registered. Reason.Code is FailedLaunch or Unregistered.
 	Machines []provider.Machine
 	// From and To lower the target if there are no Machines.
 	From, To int
-	Reason   Reason
+	Reason   reason.Reason
 }
 
 // Removal drains a node and deletes its machine.
@@ -90,7 +75,7 @@ type Removal struct {
 	Group   string
 	Machine provider.Machine
 	// Reason.Code is Empty, Underutilized, Unready or Consolidated.
-	Reason Reason
+	Reason reason.Reason
 	// Pods must be evicted; daemon and mirror pods are not among them.
 	Pods []*cluster.Pod
 	// Since is when the node was first not needed.
@@ -102,16 +87,16 @@ type Removal struct {
 // Release takes the removal taint off a node that is to stay after all.
 type Release struct {
 	Node   string
-	Reason Reason
+	Reason reason.Reason
 }
 
 // Hint names the pods that a new node is for.
 type Hint struct {
 	Node string
-	// Ready is set once nothing but davit's hold keeps pods off the node, and Furnished once the
+	// Ready is set once nothing but davit's hold keeps pods off the node, and HasDaemons once the
 	// DaemonSet pods that can come during the hold are there.
-	Ready, Furnished bool
-	Pods             []*cluster.Pod
+	Ready, HasDaemons bool
+	Pods              []*cluster.Pod
 	// Price is the node's, by the hour.
 	Price float64
 }
@@ -144,13 +129,13 @@ type Outcome struct {
 	// Node and Group are where it should go, as far as they are known.
 	Node, Group string
 	// Reasons, for an unplaced pod, has one entry for each group. Pods that are alike share it.
-	Reasons []Reason
+	Reasons []reason.Reason
 }
 
 // Kept is a node that stays.
 type Kept struct {
 	Node, Group string
-	Reason      Reason
+	Reason      reason.Reason
 	// Unneeded is set if only a timer, a pause or a cap on parallel removals holds the node.
 	// Due is then the earliest that it can go.
 	Unneeded bool
@@ -200,21 +185,21 @@ type Group struct {
 	Healthy  bool
 	// Backoff is nil unless the group is in backoff.
 	Backoff *Backoff
-	// Blueprint is nil if nothing is known of the group's nodes.
-	Blueprint *Blueprint
+	// Template is nil if nothing is known of the group's nodes.
+	Template *Template
 	// Hourly is the price of one node, and PriceSource where it came from.
 	Hourly      float64
 	PriceSource string
 	// Closed is why the group cannot grow now. Its Code is empty if it can.
-	Closed Reason
+	Closed reason.Reason
 	// Mismatch describes Ready nodes that seem to be the group's but match none of its instances.
 	Mismatch string
 
 	groupState
 }
 
-// Blueprint is what is expected of a group's next node.
-type Blueprint struct {
+// Template is what is expected of a group's next node.
+type Template struct {
 	// Node holds the daemon and mirror pods that it would get.
 	Node    *cluster.Node
 	CSINode *storagev1.CSINode
@@ -249,8 +234,8 @@ type Cost struct {
 	Estimated bool
 }
 
-// Setback is a launch that failed.
-type Setback struct {
+// LaunchFailure is a launch that failed.
+type LaunchFailure struct {
 	Group string
 	// Code is the provider's, or "timeout".
 	Code, Message string

@@ -186,7 +186,7 @@ func (p *planner) rememberBerths() {
 				b.node = n.Name
 			}
 			if _, young := p.memory.arrived[n.Name]; p.settings.Grow.Hints && (s.stage == coming || young) {
-				p.plan.Hints = append(p.plan.Hints, Hint{Node: n.Name, Ready: n.held || s.stage == ready, Furnished: p.furnished(n), Pods: pods, Price: n.Price})
+				p.plan.Hints = append(p.plan.Hints, Hint{Node: n.Name, Ready: n.held || s.stage == ready, HasDaemons: p.furnished(n), Pods: pods, Price: n.Price})
 			}
 		}
 		if len(b.pods) > 0 {

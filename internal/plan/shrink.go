@@ -11,6 +11,7 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/fit"
+	"github.com/davit/davit/internal/reason"
 )
 
 // candidate is a node that nothing but a lack of room elsewhere could keep.
@@ -20,7 +21,7 @@ type candidate struct {
 	resource corev1.ResourceName
 	empty    bool
 	// awaits is set if a pod must complete first.
-	awaits Reason
+	awaits reason.Reason
 	// since is when it was first not needed, and zero if it was needed at the last look.
 	since time.Time
 	// size is what its group would have just before it went, if groups are kept even.
@@ -29,7 +30,7 @@ type candidate struct {
 
 // shrink finds the nodes that are not needed, and removes those whose time has come.
 func (p *planner) shrink() {
-	p.plan.Kept, p.plan.Shunned = make([]Kept, 0, len(p.plan.Nodes)), map[string]time.Time{}
+	p.plan.Kept, p.plan.SoftTainted = make([]Kept, 0, len(p.plan.Nodes)), map[string]time.Time{}
 	p.memory.unneeded = map[string]time.Time{}
 	var candidates []*candidate
 	futile := p.futile(&p.memory.drained)
@@ -52,7 +53,7 @@ func (p *planner) shrink() {
 	slices.SortFunc(p.plan.Kept, func(a, b Kept) int { return cmp.Compare(a.Node, b.Node) })
 }
 
-func (p *planner) keep(n *Node, why Reason) *Kept {
+func (p *planner) keep(n *Node, why reason.Reason) *Kept {
 	kept := Kept{Node: n.Name, Reason: why}
 	if n.Group != nil {
 		kept.Group = n.Group.ID
@@ -62,13 +63,13 @@ func (p *planner) keep(n *Node, why Reason) *Kept {
 }
 
 // exempt says why a managed node may not go, whatever is on it.
-func (p *planner) exempt(n *Node) Reason {
-	optOut := func(key string) Reason {
-		return Reason{Code: OptedOut, Text: "it is annotated " + key, Advice: "remove the annotation"}
+func (p *planner) exempt(n *Node) reason.Reason {
+	optOut := func(key string) reason.Reason {
+		return reason.Reason{Code: reason.OptedOut, Text: "it is annotated " + key, Advice: "remove the annotation"}
 	}
 	switch g, a := n.Group, n.Object.Annotations; {
 	case !p.settings.Shrink.Enabled:
-		return Reason{Code: ScaleDownOff, Text: "scale-down is off", Advice: "set --scale-down-enabled"}
+		return reason.Reason{Code: reason.ScaleDownOff, Text: "scale-down is off", Advice: "set --scale-down-enabled"}
 	case cluster.OptsOut(a[cluster.ScaleDownDisabledAnnotation]):
 		return optOut(cluster.ScaleDownDisabledAnnotation)
 	case cluster.OptsOut(a[cluster.DoNotDisruptAnnotation]):
@@ -78,48 +79,48 @@ func (p *planner) exempt(n *Node) Reason {
 	case !p.plan.Health.Healthy:
 		return p.unhealthyCluster()
 	case g.NoRemoval != "":
-		return Reason{Code: ProviderRefuses, Text: "the provider cannot remove it safely: " + g.NoRemoval}
+		return reason.Reason{Code: reason.ProviderRefuses, Text: "the provider cannot remove it safely: " + g.NoRemoval}
 	}
 	if aside, ok := p.memory.setAside[n.Name]; ok {
-		return Reason{Code: RecentlyFailed, Text: fmt.Sprintf("its last removal was stopped, and the next is not before %s: %s", clock(aside.until), aside.why)}
+		return reason.Reason{Code: reason.RecentlyFailed, Text: fmt.Sprintf("its last removal was stopped, and the next is not before %s: %s", clock(aside.until), aside.why)}
 	}
-	return Reason{}
+	return reason.Reason{}
 }
 
 // tied says why a node may not go, short of looking at its own pods.
-func (p *planner) tied(n *Node) Reason {
+func (p *planner) tied(n *Node) reason.Reason {
 	switch {
 	case n.State == StateDraining || n.State == StateDeleted:
-		return Reason{Code: BeingRemoved, Text: "it is being removed"}
+		return reason.Reason{Code: reason.BeingRemoved, Text: "it is being removed"}
 	case n.Group == nil:
-		return Reason{Code: Unmanaged, Text: "it is in no group that davit manages", Advice: "add its group with --nodes or auto-discovery"}
+		return reason.Reason{Code: reason.Unmanaged, Text: "it is in no group that davit manages", Advice: "add its group with --nodes or auto-discovery"}
 	case n.slot.stage == closed && n.State == StateReady:
-		return Reason{Code: BeingRemoved, Text: "it is part of a consolidation step, and goes once its pods have ready nodes to go to"}
+		return reason.Reason{Code: reason.BeingRemoved, Text: "it is part of a consolidation step, and goes once its pods have ready nodes to go to"}
 	}
 	if why := p.exempt(n); why.Code != "" {
 		return why
 	}
 	switch {
 	case n.State == StateStarting:
-		return Reason{Code: Starting, Text: "it is still starting, and awaits " + n.Awaits}
+		return reason.Reason{Code: reason.Starting, Text: "it is still starting, and awaits " + n.Awaits}
 	case n.State == StateSuspended:
-		return Reason{Code: Starting, Text: "it is suspended"}
+		return reason.Reason{Code: reason.Starting, Text: "it is suspended"}
 	case n.State == StateUnready && !p.settings.Shrink.UnreadyEnabled:
-		return Reason{Code: UnreadyKept, Text: "it is not ready, and such nodes are kept", Advice: "set --scale-down-unready-enabled"}
+		return reason.Reason{Code: reason.UnreadyKept, Text: "it is not ready, and such nodes are kept", Advice: "set --scale-down-unready-enabled"}
 	case len(n.slot.host.Nominees()) > 0:
-		return Reason{Code: Wanted, Text: "pod " + n.slot.host.Nominees()[0].String() + " is nominated to it"}
+		return reason.Reason{Code: reason.Wanted, Text: "pod " + n.slot.host.Nominees()[0].String() + " is nominated to it"}
 	}
 	return n.slot.wanted()
 }
 
-func (s *slot) wanted() Reason {
+func (s *slot) wanted() reason.Reason {
 	if i := slices.IndexFunc(s.seated, func(d *demand) bool { return d.kind != spare }); i >= 0 {
 		return wantedBy(s.seated[i])
 	}
-	return Reason{}
+	return reason.Reason{}
 }
 
-func (p *planner) screen(n *Node) (*candidate, Reason) {
+func (p *planner) screen(n *Node) (*candidate, reason.Reason) {
 	if why := p.tied(n); why.Code != "" {
 		return nil, why
 	}
@@ -129,14 +130,14 @@ func (p *planner) screen(n *Node) (*candidate, Reason) {
 		threshold, advice = n.Group.Settings.ScaleDownGPUUtilizationThreshold, "raise --scale-down-gpu-utilization-threshold, or set --consolidation"
 	}
 	if use > threshold {
-		return nil, Reason{Code: TooFull, Text: percent(use) + " of its " + string(resource) + " is requested, above the threshold of " + percent(threshold), Advice: advice}
+		return nil, reason.Reason{Code: reason.TooFull, Text: percent(use) + " of its " + string(resource) + " is requested, above the threshold of " + percent(threshold), Advice: advice}
 	}
 	c := &candidate{Node: n, use: use, resource: resource, awaits: p.obstruction(n.Pods, true), since: p.unneededSince(n)}
-	if c.awaits.Code != "" && c.awaits.Code != AwaitsPod {
+	if c.awaits.Code != "" && c.awaits.Code != reason.AwaitsPod {
 		return nil, c.awaits
 	}
 	c.empty = !slices.ContainsFunc(n.Pods, func(pod *cluster.Pod) bool { return !pod.Resident() && !Lingers(pod, p.Now) })
-	return c, Reason{}
+	return c, reason.Reason{}
 }
 
 func percent(share float64) string {
@@ -195,7 +196,7 @@ func (p *planner) findUnneeded(candidates []*candidate) (unneeded []*candidate) 
 			staying = append(staying, s.host)
 		}
 	}
-	r := relocation{planner: p, finder: fit.NewFinder(append(staying, hosts...)), refused: map[class]Reason{}}
+	r := relocation{planner: p, finder: fit.NewFinder(append(staying, hosts...)), refused: map[class]reason.Reason{}}
 	for _, c := range candidates {
 		why := cmp.Or(c.slot.wanted(), p.floorOn(c.Node))
 		if why.Code == "" {
@@ -207,7 +208,7 @@ func (p *planner) findUnneeded(candidates []*candidate) (unneeded []*candidate) 
 		}
 		p.countLeaving(c.Node, 1)
 		c.since = cmp.Or(c.since, p.Now)
-		p.memory.unneeded[c.Name], p.plan.Shunned[c.Name], unneeded = c.since, c.since, append(unneeded, c)
+		p.memory.unneeded[c.Name], p.plan.SoftTainted[c.Name], unneeded = c.since, c.since, append(unneeded, c)
 	}
 	return unneeded
 }
@@ -218,20 +219,20 @@ type relocation struct {
 	finder *fit.Finder
 	// refused remembers the classes that found no room. Room only shrinks as a pass goes on, so
 	// once the pass has grown costly, they are not searched for again.
-	refused map[class]Reason
+	refused map[class]reason.Reason
 }
 
 // checksPerNode is the effort after which a pass grows frugal.
 const checksPerNode = 400
 
-func (r *relocation) try(n *Node) Reason {
+func (r *relocation) try(n *Node) reason.Reason {
 	before := r.checkpoint()
 	v := r.vacate(n)
 	r.prepare(v.demands)
 	why := v.returns()
 	if why.Code == "" && r.finder.Checks > checksPerNode*len(r.slots) {
 		if i := slices.IndexFunc(v.demands, func(d *demand) bool { return r.refused[d.class].Code != "" }); i >= 0 {
-			why = Reason{Code: NoRoom, Text: "pod " + v.demands[i].pod.String() + " is like another that fits no other node", Advice: r.refused[v.demands[i].class].Advice}
+			why = reason.Reason{Code: reason.NoRoom, Text: "pod " + v.demands[i].pod.String() + " is like another that fits no other node", Advice: r.refused[v.demands[i].class].Advice}
 		}
 	}
 	if why.Code == "" {

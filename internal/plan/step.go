@@ -7,6 +7,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/davit/davit/internal/reason"
 )
 
 // Step replaces some nodes by a cheaper mix, or by none. The new nodes are started first; once
@@ -167,7 +169,7 @@ func (p *planner) advanceStep() {
 			}
 		}
 		p.spend(v.node.Pods)
-		p.remove(v.node, Reason{Code: Consolidated, Text: "consolidation replaces " + step.String()}, step.Since)
+		p.remove(v.node, reason.Reason{Code: reason.Consolidated, Text: "consolidation replaces " + step.String()}, step.Since)
 	}
 	if !p.Preview {
 		p.memory.step = nil
@@ -177,8 +179,8 @@ func (p *planner) advanceStep() {
 func (p *planner) shunDoomed() {
 	if m := &p.memory.repack; p.pending(m.shunUntil) {
 		for _, name := range m.doomed {
-			if n := p.nodeByName[name]; n != nil && p.plan.Shunned[name].IsZero() {
-				p.plan.Shunned[name] = m.since
+			if n := p.nodeByName[name]; n != nil && p.plan.SoftTainted[name].IsZero() {
+				p.plan.SoftTainted[name] = m.since
 			}
 		}
 	}

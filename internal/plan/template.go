@@ -85,9 +85,9 @@ func (p *planner) draft(g *Group) {
 	}
 	switch {
 	case s != nil:
-		g.Blueprint = &Blueprint{Node: reconcile(s, g.offered, p.Now), CSINode: s.csiNode, Source: source + s.from}
+		g.Template = &Template{Node: reconcile(s, g.offered, p.Now), CSINode: s.csiNode, Source: source + s.from}
 	case g.offered != nil:
-		g.Blueprint = &Blueprint{Node: g.offered, Source: "the provider"}
+		g.Template = &Template{Node: g.offered, Source: "the provider"}
 	default:
 		return
 	}
@@ -145,7 +145,7 @@ func reconcile(s *sample, offered *cluster.Node, now time.Time) *cluster.Node {
 
 // furnish adds the provider's adjustments, the DaemonSets and the attach limits.
 func (p *planner) furnish(g *Group) {
-	b := g.Blueprint
+	b := g.Template
 	pods := slices.Clone(b.Node.Pods)
 	if p.Cloud.ProcessTemplate != nil {
 		o := b.Node.Object.DeepCopy()
@@ -174,14 +174,14 @@ func (p *planner) furnish(g *Group) {
 }
 
 // room is what a new node has left for ordinary pods.
-func (b *Blueprint) room() cluster.Resources {
+func (b *Template) room() cluster.Resources {
 	room := b.Node.Allocatable
 	room.Add(&b.Node.Requested, -1)
 	return room
 }
 
 // grownUp is a starting node as it will be once it is ready.
-func (b *Blueprint) grownUp(n *cluster.Node) *cluster.Node {
+func (b *Template) grownUp(n *cluster.Node) *cluster.Node {
 	o := *n.Object
 	o.Labels, o.Spec.Taints = maps.Clone(b.Node.Object.Labels), b.Node.Object.Spec.Taints
 	o.Labels[corev1.LabelHostname] = n.Name

@@ -12,6 +12,7 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/fit"
+	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
 
@@ -61,24 +62,24 @@ func (p *planner) vacateAll() (demands []*demand) {
 }
 
 // returns names a pod that the scheduler could put straight back on the drained node.
-func (v *vacancy) returns() Reason {
+func (v *vacancy) returns() reason.Reason {
 	for _, d := range slices.Concat(v.demands, v.expendables) {
 		if d.kind == moving && len(d.pod.Placement.Tolerations) > 0 && d.need.Fits(v.drained) {
-			return Reason{Code: PodBlocks, Text: "pod " + d.pod.String() + " tolerates the removal taint, so the scheduler would put it back",
+			return reason.Reason{Code: reason.PodBlocks, Text: "pod " + d.pod.String() + " tolerates the removal taint, so the scheduler would put it back",
 				Advice: "give its catch-all toleration a key"}
 		}
 	}
-	return Reason{}
+	return reason.Reason{}
 }
 
 // homeless says why a pod fits no other node, by the commonest obstacle among a sample of them.
-func (p *planner) homeless(d *demand) Reason {
+func (p *planner) homeless(d *demand) reason.Reason {
 	what := "pod " + d.pod.String()
 	if d.kind == spare {
 		what = "headroom"
 	}
 	counts, example := map[fit.Code]int{}, map[fit.Code]string{}
-	why := Reason{Code: NoRoom, Text: what + " fits no other node", Advice: "set --consolidation to let davit buy a cheaper node for it"}
+	why := reason.Reason{Code: reason.NoRoom, Text: what + " fits no other node", Advice: "set --consolidation to let davit buy a cheaper node for it"}
 	const sample = 8
 	for i := 0; i < len(p.slots); i += 1 + len(p.slots)/sample {
 		if s := p.slots[i]; s.stage == ready && s.host.Present() {
@@ -110,13 +111,13 @@ func (p *planner) reviewDrains() {
 		if why := p.reconsider(v, running); why.Code != "" {
 			p.plan.Releases = append(p.plan.Releases, Release{Node: n.Name, Reason: why})
 			// Nothing is bought for the pods that the node will keep, or take once it is free.
-			if why.Code != Wanted {
+			if why.Code != reason.Wanted {
 				p.reopen(v, slices.Concat(filter(p.buyable(), v.holds), filter(p.buyable(), func(d *demand) bool { return !v.holds(d) })))
 			}
 		} else if !running {
-			why = Reason{Code: Underutilized, Text: "its drain was under way"}
+			why = reason.Reason{Code: reason.Underutilized, Text: "its drain was under way"}
 			if len(Occupants(n.Pods, p.Now)) == 0 {
-				why.Code = Empty
+				why.Code = reason.Empty
 			}
 			p.remove(n, why, p.Now)
 		}
@@ -138,10 +139,10 @@ func taintTime(t *corev1.Taint) (time.Time, bool) {
 	return time.Unix(seconds, 0), err == nil
 }
 
-func (p *planner) reconsider(v *vacancy, running bool) Reason {
+func (p *planner) reconsider(v *vacancy, running bool) reason.Reason {
 	n := v.node
 	if !running && n.Object.Annotations[cluster.RemovalAnnotation] == "" {
-		return Reason{Code: BeingRemoved, Text: "its removal taint was left by another autoscaler"}
+		return reason.Reason{Code: reason.BeingRemoved, Text: "its removal taint was left by another autoscaler"}
 	}
 	if why := p.exempt(n); why.Code != "" {
 		return why
@@ -158,7 +159,7 @@ func (p *planner) reconsider(v *vacancy, running bool) Reason {
 }
 
 // stillFits checks that the node's pods have seats, and that no waiting pod could use the node.
-func (p *planner) stillFits(v *vacancy) Reason {
+func (p *planner) stillFits(v *vacancy) reason.Reason {
 	for _, d := range v.demands {
 		if d.slot == nil || d.slot.stage != ready {
 			return p.homeless(d)
@@ -170,9 +171,9 @@ func (p *planner) stillFits(v *vacancy) Reason {
 func (v *vacancy) holds(d *demand) bool { return d.kind == moving && d.pod.Node == v.node.Name }
 
 // reopen seats what it can on a draining node, as it would be once released, and names the first.
-func (p *planner) reopen(v *vacancy, waiting []*demand) Reason {
+func (p *planner) reopen(v *vacancy, waiting []*demand) reason.Reason {
 	if len(waiting) == 0 || !v.node.reportsReady() {
-		return Reason{}
+		return reason.Reason{}
 	}
 	n, before := v.node, p.checkpoint()
 	// The cordon that goes with another autoscaler's taint is lifted too.
@@ -185,20 +186,20 @@ func (p *planner) reopen(v *vacancy, waiting []*demand) Reason {
 	s := p.addSlot(&slot{host: p.world.Add(n.WithTaints(taints, n.Object.Spec.Unschedulable && !ours)), node: n, group: n.Group})
 	if p.seatAnywhere(waiting, fit.NewFinder([]*fit.Host{s.host})); len(s.seated) == 0 {
 		p.restore(before)
-		return Reason{}
+		return reason.Reason{}
 	}
 	p.inFlight, p.farBerths = p.checkpoint(), nil
 	return wantedBy(s.seated[0])
 }
 
-func wantedBy(d *demand) Reason {
+func wantedBy(d *demand) reason.Reason {
 	if d.kind == moving {
-		return Reason{Code: Wanted, Text: fmt.Sprintf("it is to take pod %s from node %s", d.pod, d.pod.Node)}
+		return reason.Reason{Code: reason.Wanted, Text: fmt.Sprintf("it is to take pod %s from node %s", d.pod, d.pod.Node)}
 	}
-	return Reason{Code: Wanted, Text: "pending pod " + d.pod.String() + " fits it"}
+	return reason.Reason{Code: reason.Wanted, Text: "pending pod " + d.pod.String() + " fits it"}
 }
 
-func (p *planner) remove(n *Node, why Reason, since time.Time) {
+func (p *planner) remove(n *Node, why reason.Reason, since time.Time) {
 	ref := n.Ref()
 	p.going[n] = true
 	p.memory.pauses.deleted, n.Group.memory.pauses.deleted = p.Now, p.Now

@@ -9,6 +9,7 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/fit"
+	"github.com/davit/davit/internal/reason"
 )
 
 // slot is a host, and what this plan has put on it.
@@ -20,7 +21,7 @@ type slot struct {
 	stage  stage
 	seated []*demand
 	// why is the cause of an order.
-	why Cause
+	why reason.Cause
 }
 
 // stage is how far off a slot's node is.
@@ -41,7 +42,7 @@ func (p *planner) buildWorld() {
 		p.addNode(n)
 	}
 	for _, g := range p.plan.Groups {
-		if g.Blueprint != nil {
+		if g.Template != nil {
 			for range g.Upcoming {
 				p.addNew(g, coming)
 			}
@@ -56,8 +57,8 @@ func (p *planner) addNode(n *Node) {
 		node = node.WithPods(nil) // it remains a topology domain until its Node object goes
 	case n.State == StateReady:
 		at = ready
-	case n.State == StateStarting && n.Group != nil && n.Group.Blueprint != nil:
-		node, at = n.Group.Blueprint.grownUp(node), coming
+	case n.State == StateStarting && n.Group != nil && n.Group.Template != nil:
+		node, at = n.Group.Template.grownUp(node), coming
 	}
 	var preemptible cluster.Resources
 	if node.LowestPriority < p.settings.Demand.PriorityCutoff {
@@ -69,7 +70,7 @@ func (p *planner) addNode(n *Node) {
 	h.Preemptible = preemptible
 	if at == coming {
 		if h.Planned = true; h.CSINode == nil || len(h.CSINode.Spec.Drivers) == 0 {
-			h.CSINode = n.Group.Blueprint.CSINode
+			h.CSINode = n.Group.Template.CSINode
 		}
 	}
 	n.slot = p.addSlot(&slot{host: h, node: n, group: n.Group, stage: at})
@@ -144,8 +145,8 @@ func (p *planner) addSlot(s *slot) *slot {
 // probe adds a node of the group to the world, and nothing else.
 func (p *planner) probe(g *Group) *fit.Host {
 	p.serial++
-	h := p.world.Add(g.Blueprint.Node.Renamed(newNodeName + strconv.Itoa(p.serial)))
-	h.Planned, h.CSINode = true, g.Blueprint.CSINode
+	h := p.world.Add(g.Template.Node.Renamed(newNodeName + strconv.Itoa(p.serial)))
+	h.Planned, h.CSINode = true, g.Template.CSINode
 	return h
 }
 
@@ -200,18 +201,18 @@ func (p *planner) restore(c checkpoint) {
 }
 
 // overfull says why a group is of no use if its own DaemonSets do not fit its nodes.
-func overfull(b *Blueprint) Reason {
+func overfull(b *Template) reason.Reason {
 	room := b.room()
 	for _, a := range room.Amounts() {
 		if a.Value >= 0 {
 			continue
 		}
 		largest := slices.MaxFunc(b.Node.Pods, func(x, y *cluster.Pod) int { return int(x.Requests.Get(a.Name) - y.Requests.Get(a.Name)) })
-		return Reason{Code: DaemonsTooLarge, Advice: "shrink that DaemonSet, or keep it off the group",
+		return reason.Reason{Code: reason.DaemonsTooLarge, Advice: "shrink that DaemonSet, or keep it off the group",
 			Text: fmt.Sprintf("its DaemonSets need %s, %s the most, and a node has %s", cluster.Amount{Name: a.Name, Value: b.Node.Requested.Get(a.Name)},
 				largest, cluster.Amount{Name: a.Name, Value: b.Node.Allocatable.Get(a.Name)}.Number())}
 	}
-	return Reason{}
+	return reason.Reason{}
 }
 
 // asDrained returns the node as it is during a drain, holding only what stays on it.

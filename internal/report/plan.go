@@ -2,6 +2,7 @@ package report
 
 import (
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/reason"
 )
 
 // Plan is what `davit plan` prints. None of its lists is nil.
@@ -36,12 +37,12 @@ type ScaleUp struct {
 
 // ScaleDown is a node that goes.
 type ScaleDown struct {
-	Node        string     `json:"node"`
-	Group       string     `json:"group"`
-	Cause       plan.Cause `json:"cause"`
-	Reason      string     `json:"reason"`
-	Evicts      []string   `json:"evicts"`
-	HourlyPrice float64    `json:"hourlyPrice"`
+	Node        string       `json:"node"`
+	Group       string       `json:"group"`
+	Cause       reason.Cause `json:"cause"`
+	Reason      string       `json:"reason"`
+	Evicts      []string     `json:"evicts"`
+	HourlyPrice float64      `json:"hourlyPrice"`
 }
 
 // Repair is capacity that is given up because it never became a node.
@@ -59,10 +60,10 @@ type Pod struct {
 
 // Node is a node that stays.
 type Node struct {
-	Node    string     `json:"node"`
-	Group   string     `json:"group,omitempty"`
-	Cause   plan.Cause `json:"cause"`
-	Reasons []string   `json:"reasons"`
+	Node    string       `json:"node"`
+	Group   string       `json:"group,omitempty"`
+	Cause   reason.Cause `json:"cause"`
+	Reasons []string     `json:"reasons"`
 }
 
 // Waiting counts the real pods that lack a node, by what becomes of them.
@@ -94,7 +95,7 @@ type Cost struct {
 func NewPlan(p *plan.Plan) *Plan {
 	c := p.Cost
 	r := &Plan{ScaleUp: []ScaleUp{}, ScaleDown: []ScaleDown{}, Repairs: []Repair{}, Released: []Node{}, Unplaced: []Pod{}, Ignored: []Pod{},
-		Kept: []Node{}, Warnings: append([]string{}, p.Warnings...),
+		Kept: []Node{}, Warnings: p.Warnings.Texts(),
 		HourlyCost: Cost{Round(c.Before), Round(c.After), Round(c.Purchase), Round(c.LowerBound), c.Estimated}}
 	r.addActions(p)
 	r.addPods(p.Pods)
@@ -122,8 +123,8 @@ func (r *Plan) addActions(p *plan.Plan) {
 		}
 		r.ScaleDown = append(r.ScaleDown, ScaleDown{down.Node.Name, down.Group, down.Reason.Code, down.Reason.Text, evicts, prices[down.Group]})
 	}
-	for _, repair := range p.Repairs {
-		r.Repairs = append(r.Repairs, Repair{repair.Group, max(len(repair.Machines), repair.From-repair.To), repair.Reason.Text})
+	for _, c := range p.Cleanups {
+		r.Repairs = append(r.Repairs, Repair{c.Group, max(len(c.Machines), c.From-c.To), c.Reason.Text})
 	}
 	for _, release := range p.Releases {
 		r.Released = append(r.Released, Node{Node: release.Node, Cause: release.Reason.Code, Reasons: []string{release.Reason.Text}})
@@ -178,10 +179,10 @@ func (w *Waiting) add(o plan.Outcome) {
 }
 
 // Reasons puts reasons into words. The result is never nil.
-func Reasons(reasons []plan.Reason) []string {
+func Reasons(reasons []reason.Reason) []string {
 	texts := make([]string, len(reasons))
-	for i, reason := range reasons {
-		texts[i] = reason.String()
+	for i, r := range reasons {
+		texts[i] = r.String()
 	}
 	return texts
 }

@@ -31,7 +31,7 @@ func (a *auditor) planned(in plan.Input, p *plan.Plan) {
 			a.fault("a write to group %s, which is unreadable", id)
 		}
 	}
-	for _, repair := range p.Repairs {
+	for _, repair := range p.Cleanups {
 		a.record("repair %s: %s", repair.Group, repair.Reason.Text)
 		if write(repair.Group); in.Cloud.Busy[repair.Group] {
 			a.fault("a repair of group %s, whose last write is in doubt", repair.Group)
@@ -69,7 +69,7 @@ func (a *auditor) checkCeilings(p *plan.Plan) {
 		// What an unreadable group has gained since its last read, nobody could know.
 		count(g, min(g.target, g.seen.Target))
 	}
-	for _, repair := range p.Repairs {
+	for _, repair := range p.Cleanups {
 		count(a.groupsByID[repair.Group], -len(repair.Machines))
 	}
 	for _, up := range p.ScaleUps {

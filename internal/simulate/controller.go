@@ -110,7 +110,7 @@ func (r *run) pass(growOnly bool) {
 	}
 	c.note(p)
 	c.search.fruitless = 0
-	r.shun(p.Shunned)
+	r.shun(p.SoftTainted)
 	if r.variant.Plan.Consolidation.Enabled && p.Step == nil && len(c.drains) == 0 {
 		r.ring(&c.search.alarm, max(r.now, c.search.notBefore), r.searchForStep)
 	}
@@ -123,7 +123,7 @@ func (c *controller) note(p *plan.Plan) {
 			c.prices[g.ID] = price{g.Hourly, g.PriceSource == plan.EstimatedPrice}
 		}
 	}
-	for _, w := range p.Warnings {
+	for _, w := range p.Warnings.Texts() {
 		if !slices.Contains(c.warnings, w) {
 			c.warnings = append(c.warnings, w)
 		}
@@ -135,7 +135,7 @@ func (r *run) carryOut(p *plan.Plan) {
 		delete(r.controller.drains, release.Node)
 		r.release(r.nodes[release.Node])
 	}
-	for _, repair := range p.Repairs {
+	for _, repair := range p.Cleanups {
 		// The next pass sees whatever a failed repair left.
 		if g := r.groupsByID[repair.Group]; len(repair.Machines) > 0 {
 			_ = r.remove(g, repair.Machines)

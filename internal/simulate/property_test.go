@@ -11,6 +11,7 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
 
@@ -89,7 +90,7 @@ func (a *auditor) checkRest() {
 		}
 	}
 	for _, o := range a.controller.last.Pods {
-		spurned := slices.ContainsFunc(o.Reasons, func(r plan.Reason) bool { return r.Code == plan.NotChosen })
+		spurned := slices.ContainsFunc(o.Reasons, func(r reason.Reason) bool { return r.Code == reason.NotChosen })
 		if !o.Virtual && o.Fate != plan.Ignored && (o.Fate != plan.Unplaced || spurned) {
 			a.fault("a pod is left waiting: %s %s %s %v", o.Pod, o.Fate, o.Node, o.Reasons)
 		}
@@ -121,7 +122,7 @@ func TestAuditorNoticesBrokenPlans(t *testing.T) {
 		},
 		"is deleted under pod": func(p *plan.Plan) {
 			if len(p.Nodes) > 0 && len(p.Nodes[0].Pods) > 0 {
-				p.Repairs = []plan.Repair{{Group: "g", Machines: []provider.Machine{{ID: p.Nodes[0].Object.Spec.ProviderID}}}}
+				p.Cleanups = []plan.Cleanup{{Group: "g", Machines: []provider.Machine{{ID: p.Nodes[0].Object.Spec.ProviderID}}}}
 			}
 		},
 	} {

@@ -8,23 +8,24 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/reason"
 )
 
 // cohort is the pods that are unplaced for the very same reasons.
 type cohort struct {
 	pods    []*cluster.Pod
-	reasons []plan.Reason
+	reasons []reason.Reason
 }
 
 // unplacedCohorts relies on pods that are alike sharing one slice of reasons.
 func unplacedCohorts(p *plan.Plan) (cohorts []cohort) {
-	index := map[*plan.Reason]int{}
+	index := map[*reason.Reason]int{}
 	for i := range p.Pods {
 		o := &p.Pods[i]
 		if o.Fate != plan.Unplaced || o.Virtual {
 			continue
 		}
-		var key *plan.Reason
+		var key *reason.Reason
 		if len(o.Reasons) > 0 {
 			key = &o.Reasons[0]
 		}
@@ -38,8 +39,8 @@ func unplacedCohorts(p *plan.Plan) (cohorts []cohort) {
 	return cohorts
 }
 
-func (c cohort) has(cause plan.Cause) bool {
-	return slices.ContainsFunc(c.reasons, func(r plan.Reason) bool { return r.Code == cause })
+func (c cohort) has(cause reason.Cause) bool {
+	return slices.ContainsFunc(c.reasons, func(r reason.Reason) bool { return r.Code == cause })
 }
 
 // causes lists the kinds of reason, once each.
@@ -55,14 +56,14 @@ func (c cohort) causes() []string {
 // why counts the groups for each cause, and quotes the first: "2 Taint (a: it has taint x), 1 MaxSize (b: ...)".
 // The rarest cause leads, as it is usually that of the group that nearly works.
 func (c cohort) why() string {
-	var firsts []plan.Reason
-	counts := map[plan.Cause]int{}
+	var firsts []reason.Reason
+	counts := map[reason.Cause]int{}
 	for _, r := range c.reasons {
 		if counts[r.Code]++; counts[r.Code] == 1 {
 			firsts = append(firsts, r)
 		}
 	}
-	slices.SortStableFunc(firsts, func(a, b plan.Reason) int { return cmp.Compare(counts[a.Code], counts[b.Code]) })
+	slices.SortStableFunc(firsts, func(a, b reason.Reason) int { return cmp.Compare(counts[a.Code], counts[b.Code]) })
 	parts := make([]string, len(firsts))
 	for i, r := range firsts {
 		parts[i] = fmt.Sprintf("%d %s (%s)", counts[r.Code], r.Code, r)

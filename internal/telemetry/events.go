@@ -4,20 +4,20 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
 
 const (
 	normal  = corev1.EventTypeNormal
 	warning = corev1.EventTypeWarning
-	// timeoutCode is the code of a setback that no provider reported.
+	// timeoutCode is the code of a launch failure that no provider reported.
 	timeoutCode = "timeout"
 )
 
@@ -35,7 +35,7 @@ func (e *events) onStatus(kind, reason, format string, a ...any) {
 	}
 }
 
-// overtaken reports whether a repair was dropped because its group had changed, which is no fault.
+// overtaken reports whether a cleanup was dropped because its group had changed, which is no fault.
 func overtaken(a engine.Action) bool {
 	return a.Kind == engine.Repaired && errors.Is(a.Err, provider.ErrConflict)
 }
@@ -48,7 +48,7 @@ func (e *events) acted(a engine.Action) {
 	case engine.Grew:
 		e.grew(a)
 	case engine.Repaired:
-		e.repaired(a.Repair, a.Err)
+		e.cleanedUp(a.Cleanup, a.Err)
 	case engine.RemovalBegan:
 		e.removalBegan(a.Removal)
 	case engine.Evicted:
@@ -82,7 +82,7 @@ func (e *events) grew(a engine.Action) {
 	}
 }
 
-func (e *events) repaired(r *plan.Repair, err error) {
+func (e *events) cleanedUp(r *plan.Cleanup, err error) {
 	switch {
 	case len(r.Machines) == 0 && err != nil:
 		e.onStatus(warning, "FailedToRevertScaleUp", "Failed to lower the target of group %s from %d to %d: %v", r.Group, r.From, r.To, err)
@@ -116,7 +116,7 @@ func (e *events) removed(r *plan.Removal, err error) {
 	}
 }
 
-func (e *events) setback(s plan.Setback) {
+func (e *events) launchFailed(s plan.LaunchFailure) {
 	if s.Code == timeoutCode {
 		e.onStatus(warning, "ScaleUpTimedOut", "Nodes added to group %s failed to register in time: %s", s.Group, s.Message)
 	} else {
@@ -130,11 +130,11 @@ func (e *events) review(p *plan.Plan, unplaced []cohort) {
 	if !p.Health.Healthy {
 		e.onStatus(warning, "ClusterUnhealthy", "Cluster is unhealthy: too many nodes are unready")
 	}
-	if slices.ContainsFunc(unplaced, func(c cohort) bool { return c.has(plan.MaxNodesTotal) }) {
+	if slices.ContainsFunc(unplaced, func(c cohort) bool { return c.has(reason.MaxNodesTotal) }) {
 		e.onStatus(warning, "MaxNodesTotalReached", "Max total nodes in cluster reached: %d", e.config.Plan.Limits.MaxNodes)
 	}
 	e.priorities(p)
-	const reason = "NotTriggerScaleUp"
+	const notTriggered = "NotTriggerScaleUp"
 	for _, c := range unplaced {
 		message := ""
 		for _, pod := range c.pods {
@@ -143,13 +143,13 @@ func (e *events) review(p *plan.Plan, unplaced []cohort) {
 			if len(e.pods) >= cap(e.pods)/2 {
 				return
 			}
-			if !e.due(eventKey{subject: about, reason: reason}) {
+			if !e.due(eventKey{subject: about, reason: notTriggered}) {
 				continue
 			}
 			if message == "" {
 				message = "pod didn't trigger scale-up: " + c.why()
 			}
-			e.record(about, normal, reason, message)
+			e.record(about, normal, notTriggered, message)
 		}
 	}
 }
@@ -157,19 +157,14 @@ func (e *events) review(p *plan.Plan, unplaced []cohort) {
 // priorities puts the priority expander's warnings on its ConfigMap.
 func (e *events) priorities(p *plan.Plan) {
 	about := subject{kind: configMapKind, namespace: e.config.Namespace, name: plan.PriorityConfigMap}
-	const unmatched = " matches no pattern"
-	for _, text := range p.Warnings {
-		if !strings.HasPrefix(text, "priority expander:") {
-			continue
-		}
-		if !strings.Contains(text, unmatched) {
-			e.record(about, warning, "PriorityConfigMapInvalid", text)
-			continue
-		}
-		e.record(about, warning, "PriorityConfigMapNotMatchedGroup", text)
-		for _, up := range p.ScaleUps {
-			if strings.Contains(text, "group "+up.Group+unmatched) {
-				e.record(about, warning, "PriorityConfigMapNoGroupMatched", "priority expander: no group with a priority could take the pods, so "+up.Group+" grows")
+	for _, w := range p.Warnings {
+		switch w.Kind {
+		case reason.InvalidPriorities, reason.MissingPriorities:
+			e.record(about, warning, "PriorityConfigMapInvalid", w.Text)
+		case reason.UnrankedGroup:
+			e.record(about, warning, "PriorityConfigMapNotMatchedGroup", w.Text)
+			if slices.ContainsFunc(p.ScaleUps, func(up plan.ScaleUp) bool { return up.Group == w.Subject }) {
+				e.record(about, warning, "PriorityConfigMapNoGroupMatched", "priority expander: no group with a priority could take the pods, so "+w.Subject+" grows")
 			}
 		}
 	}

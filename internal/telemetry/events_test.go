@@ -33,13 +33,13 @@ func TestEventsOfActions(t *testing.T) {
 	failure := errors.New("no")
 	pod := cluster.NewPod(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "p"}})
 	removal := &plan.Removal{Node: cluster.NewNode(&corev1.Node{}), Pods: []*cluster.Pod{pod}}
-	machines := &plan.Repair{Machines: []provider.Machine{{ID: "i"}}}
+	machines := &plan.Cleanup{Machines: []provider.Machine{{ID: "i"}}}
 	for want, action := range map[string]engine.Action{
 		"ConfigMap Warning FailedToScaleUpGroup x1":     {Kind: engine.Grew, ScaleUp: &plan.ScaleUp{Pods: removal.Pods}, Err: failure},
-		"ConfigMap Normal DeleteUnregistered x1":        {Kind: engine.Repaired, Repair: machines},
-		"ConfigMap Warning DeleteUnregisteredFailed x1": {Kind: engine.Repaired, Repair: machines, Err: failure},
-		"ConfigMap Warning FailedToRevertScaleUp x1":    {Kind: engine.Repaired, Repair: &plan.Repair{}, Err: failure},
-		"":                                {Kind: engine.Repaired, Repair: &plan.Repair{}, Err: provider.ErrConflict},
+		"ConfigMap Normal DeleteUnregistered x1":        {Kind: engine.Repaired, Cleanup: machines},
+		"ConfigMap Warning DeleteUnregisteredFailed x1": {Kind: engine.Repaired, Cleanup: machines, Err: failure},
+		"ConfigMap Warning FailedToRevertScaleUp x1":    {Kind: engine.Repaired, Cleanup: &plan.Cleanup{}, Err: failure},
+		"":                                {Kind: engine.Repaired, Cleanup: &plan.Cleanup{}, Err: provider.ErrConflict},
 		"Pod Warning ScaleDownFailed x1":  {Kind: engine.Evicted, Removal: removal, Pod: pod, Err: failure},
 		"Node Warning ScaleDownFailed x1": {Kind: engine.Removed, Removal: removal, Err: failure},
 		"Node Normal ClusterAutoscalerCleanup x1":  {Kind: engine.Released, Release: &plan.Release{}},
@@ -85,7 +85,7 @@ func TestEventFilter(t *testing.T) {
 		t.Helper()
 		now = now.Add(after)
 		e.record(subject{kind: "Pod", name: "p"}, normal, "R", message)
-		e.setback(plan.Setback{Code: timeoutCode, Message: message})
+		e.launchFailed(plan.LaunchFailure{Code: timeoutCode, Message: message})
 		if got := queued(e); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
@@ -126,7 +126,7 @@ func TestABurstOfPodsCrowdsNothingOut(t *testing.T) {
 		up.Pods = append(up.Pods, cluster.NewPod(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(i)}}))
 	}
 	e.acted(engine.Action{Kind: engine.Grew, Group: p.Groups[0], ScaleUp: up})
-	e.setback(plan.Setback{})
+	e.launchFailed(plan.LaunchFailure{})
 	if len(e.others) != 2 || dropped != 7 {
 		t.Errorf("%d other events wait, and %d were dropped", len(e.others), dropped)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/reason"
 )
 
 // gauges describes the latest pass when scraped, so a series ends with the thing that it is about.
@@ -206,10 +207,10 @@ func (g *gauges) maxNodes(v *view, add adder) {
 }
 
 // stockReasons are Cluster Autoscaler's numbers for why a node stays.
-var stockReasons = map[plan.Cause]int{
-	plan.OptedOut: 1, plan.UnreadyKept: 2, plan.Unmanaged: 3, plan.UnneededTimer: 4, plan.UnreadyTimer: 5, plan.MinSize: 6,
-	plan.RemovalCap: 7, plan.ZeroOrMax: 8, plan.CoresLimit: 9, plan.MemoryLimit: 9, plan.GPULimit: 9, plan.BeingRemoved: 10,
-	plan.TooFull: 11, plan.RecentlyFailed: 13, plan.NoRoom: 14, plan.PodBlocks: 15, plan.BudgetBlocks: 15, plan.GroupUnreadable: 16, plan.AwaitsPod: 18,
+var stockReasons = map[reason.Cause]int{
+	reason.OptedOut: 1, reason.UnreadyKept: 2, reason.Unmanaged: 3, reason.UnneededTimer: 4, reason.UnreadyTimer: 5, reason.MinSize: 6,
+	reason.RemovalCap: 7, reason.ZeroOrMax: 8, reason.CoresLimit: 9, reason.MemoryLimit: 9, reason.GPULimit: 9, reason.BeingRemoved: 10,
+	reason.TooFull: 11, reason.RecentlyFailed: 13, reason.NoRoom: 14, reason.PodBlocks: 15, reason.BudgetBlocks: 15, reason.GroupUnreadable: 16, reason.AwaitsPod: 18,
 }
 
 func unremovable(v *view, add adder) {

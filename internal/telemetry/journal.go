@@ -10,13 +10,14 @@ import (
 
 	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
 
 // journal writes one line for each decision. What merely goes on being true is said once.
 type journal struct {
 	log                  *slog.Logger
-	warned               map[string]time.Time
+	warned               map[reason.Warning]time.Time
 	unplaced, kept       news
 	unhealthy, cloudDown bool
 	failing, ready       bool
@@ -36,7 +37,9 @@ func (n *news) isNew(key string) bool {
 // linesPerReview bounds the lines of one kind, so that a large cluster cannot bury the decisions.
 const linesPerReview = 20
 
-func newJournal(log *slog.Logger) *journal { return &journal{log: log, warned: map[string]time.Time{}} }
+func newJournal(log *slog.Logger) *journal {
+	return &journal{log: log, warned: map[reason.Warning]time.Time{}}
+}
 
 // phrases word an action when done, when failed, and in a dry run.
 var phrases = map[engine.ActionKind][3]string{
@@ -73,10 +76,10 @@ func describe(a engine.Action) (attrs []any) {
 		if a.Group != nil {
 			attrs = append(attrs, "hourlyCost", math.Round(a.Group.Hourly*float64(up.To-up.From)*1e4)/1e4)
 		}
-	case a.Repair != nil && len(a.Repair.Machines) > 0:
-		attrs = []any{"group", a.Repair.Group, "machines", machineIDs(a.Repair.Machines)}
-	case a.Repair != nil:
-		attrs = []any{"group", a.Repair.Group, "from", a.Repair.From, "to", a.Repair.To}
+	case a.Cleanup != nil && len(a.Cleanup.Machines) > 0:
+		attrs = []any{"group", a.Cleanup.Group, "machines", machineIDs(a.Cleanup.Machines)}
+	case a.Cleanup != nil:
+		attrs = []any{"group", a.Cleanup.Group, "from", a.Cleanup.From, "to", a.Cleanup.To}
 	case a.Removal != nil && a.Pod != nil:
 		return []any{"pod", a.Pod.String(), "node", a.Removal.Node.Name}
 	case a.Removal != nil:
@@ -84,22 +87,22 @@ func describe(a engine.Action) (attrs []any) {
 	case a.Release != nil:
 		attrs = []any{"node", a.Release.Node}
 	}
-	reason := reasonOf(a)
-	return append(attrs, "reason", string(reason.Code), "why", reason.Text)
+	why := reasonOf(a)
+	return append(attrs, "reason", string(why.Code), "why", why.Text)
 }
 
-func reasonOf(a engine.Action) plan.Reason {
+func reasonOf(a engine.Action) reason.Reason {
 	switch {
 	case a.ScaleUp != nil:
 		return a.ScaleUp.Reason
-	case a.Repair != nil:
-		return a.Repair.Reason
+	case a.Cleanup != nil:
+		return a.Cleanup.Reason
 	case a.Removal != nil:
 		return a.Removal.Reason
 	case a.Release != nil:
 		return a.Release.Reason
 	}
-	return plan.Reason{}
+	return reason.Reason{}
 }
 
 func machineIDs(machines []provider.Machine) string {
@@ -110,7 +113,7 @@ func machineIDs(machines []provider.Machine) string {
 	return clip(strings.Join(ids, ", "), maxMessage/2)
 }
 
-func (j *journal) setback(s plan.Setback) {
+func (j *journal) launchFailed(s plan.LaunchFailure) {
 	j.log.Warn("launch failed", "group", s.Group, "machines", s.Machines, "code", s.Code, "why", clip(s.Message, maxMessage))
 }
 
@@ -147,17 +150,20 @@ func (j *journal) turned(was *bool, is bool, began, ended string, attrs ...any) 
 
 // warn says each warning once. Some show only in passes that buy, so one is forgotten only after a
 // long absence.
-func (j *journal) warn(warnings []string, now time.Time) {
-	maps.DeleteFunc(j.warned, func(_ string, seen time.Time) bool { return now.Sub(seen) > time.Hour })
+func (j *journal) warn(warnings reason.Warnings, now time.Time) {
+	maps.DeleteFunc(j.warned, func(_ reason.Warning, seen time.Time) bool { return now.Sub(seen) > time.Hour })
 	fresh := 0
 	for _, warning := range warnings {
-		// A cloud's error may carry a new request id each time.
-		key, _, _ := strings.Cut(warning, " cannot be read")
+		key := warning
+		if key.Kind == reason.UnreadableGroup {
+			key.Text = "" // a cloud's error may carry a new request id each time
+		}
 		if _, said := j.warned[key]; !said {
-			if fresh++; fresh > linesPerReview {
+			if fresh == linesPerReview {
 				continue
 			}
-			j.log.Warn(warning)
+			fresh++
+			j.log.Warn(warning.Text)
 		}
 		j.warned[key] = now
 	}
@@ -175,7 +181,8 @@ func (j *journal) reviewUnplaced(cohorts []cohort) {
 		if !j.unplaced.isNew(subject + " " + causes) {
 			continue
 		}
-		if fresh++; fresh <= linesPerReview {
+		fresh++
+		if fresh <= linesPerReview {
 			j.log.Info("no group can take pod", "pod", first.String(), "alike", len(c.pods)-1, "reason", causes, "why", clip(c.why(), maxMessage))
 		}
 	}
@@ -190,13 +197,14 @@ func (j *journal) reviewKept(kept []plan.Kept) {
 	for _, k := range kept {
 		// These are the ordinary states of a node, and would drown the rest.
 		switch k.Reason.Code {
-		case plan.TooFull, plan.Unmanaged, plan.Starting, plan.BeingRemoved, plan.ScaleDownOff, plan.GroupBusy:
+		case reason.TooFull, reason.Unmanaged, reason.Starting, reason.BeingRemoved, reason.ScaleDownOff, reason.GroupBusy:
 			continue
 		}
 		if !j.kept.isNew(k.Node + " " + string(k.Reason.Code)) {
 			continue
 		}
-		if fresh++; fresh <= linesPerReview {
+		fresh++
+		if fresh <= linesPerReview {
 			j.log.Log(context.Background(), levelDetail, "keeping node", "node", k.Node, "group", k.Group, "reason", string(k.Reason.Code), "why", k.Reason.Text)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
 
@@ -110,15 +111,15 @@ func (m *metrics) startAtZero() {
 	for _, kind := range []string{"cloudProviderError", "apiCallError", "transientError"} {
 		m.errors.WithLabelValues(kind)
 	}
-	for _, reason := range []plan.Cause{plan.Empty, plan.Underutilized, plan.Unready} {
-		m.scaledDown.WithLabelValues(string(reason), "", "", "")
+	for _, cause := range []reason.Cause{reason.Empty, reason.Underutilized, reason.Unready} {
+		m.scaledDown.WithLabelValues(string(cause), "", "", "")
 	}
-	for _, reason := range []string{"cloudProviderError", timeoutCode} {
-		m.failedUps.WithLabelValues(reason, "", "", "")
+	for _, cause := range []string{"cloudProviderError", timeoutCode} {
+		m.failedUps.WithLabelValues(cause, "", "", "")
 	}
-	for _, reason := range []plan.Cause{plan.CoresLimit, plan.MemoryLimit} {
-		m.skipped.WithLabelValues("up", string(reason))
-		m.skipped.WithLabelValues("down", string(reason))
+	for _, cause := range []reason.Cause{reason.CoresLimit, reason.MemoryLimit} {
+		m.skipped.WithLabelValues("up", string(cause))
+		m.skipped.WithLabelValues("down", string(cause))
 	}
 	m.scaledUp.WithLabelValues("", "", "")
 	m.evicted.WithLabelValues("succeeded")
@@ -151,7 +152,7 @@ func (m *metrics) planned(now time.Time, pass engine.Pass, lastRefresh time.Dura
 	if pass.Refresh != lastRefresh {
 		m.timed("cloudProviderRefresh", pass.Refresh)
 	}
-	for _, s := range pass.Plan.Setbacks {
+	for _, s := range pass.Plan.LaunchFailures {
 		var group *plan.Group
 		if i := slices.IndexFunc(pass.Plan.Groups, func(g *plan.Group) bool { return g.ID == s.Group }); i >= 0 {
 			group = pass.Plan.Groups[i]
@@ -166,7 +167,7 @@ func (m *metrics) timed(function string, d time.Duration) {
 }
 
 func (m *metrics) reviewed(v *view, unplaced []cohort) {
-	for _, limit := range []plan.Cause{plan.CoresLimit, plan.MemoryLimit} {
+	for _, limit := range []reason.Cause{reason.CoresLimit, reason.MemoryLimit} {
 		if slices.ContainsFunc(unplaced, func(c cohort) bool { return c.has(limit) }) {
 			m.skipped.WithLabelValues("up", string(limit)).Inc()
 		}
@@ -201,8 +202,8 @@ func (m *metrics) acted(a engine.Action) {
 		m.evicted.WithLabelValues("failed").Inc()
 	case a.Kind == engine.Repaired && a.Err != nil:
 		m.errors.WithLabelValues("cloudProviderError").Inc()
-	case a.Kind == engine.Repaired && a.Repair.Reason.Code == plan.Unregistered:
-		m.unregistered.Add(float64(len(a.Repair.Machines)))
+	case a.Kind == engine.Repaired && a.Cleanup.Reason.Code == reason.Unregistered:
+		m.unregistered.Add(float64(len(a.Cleanup.Machines)))
 	}
 }
 
@@ -219,25 +220,25 @@ func (m *metrics) grew(a engine.Action, g gpu) {
 	}
 }
 
-func (m *metrics) failedUp(reason string, nodes int, g gpu) {
-	g.count(m.failedUps, m.failedUpsGPU, 1, reason)
-	m.failedNodes.WithLabelValues(reason).Add(float64(max(0, nodes)))
+func (m *metrics) failedUp(cause string, nodes int, g gpu) {
+	g.count(m.failedUps, m.failedUpsGPU, 1, cause)
+	m.failedNodes.WithLabelValues(cause).Add(float64(max(0, nodes)))
 }
 
 func (m *metrics) removed(a engine.Action, g gpu) {
-	reason := a.Removal.Reason.Code
+	cause := a.Removal.Reason.Code
 	if m.config.RemovalLatency && a.Group != nil && !a.Removal.Since.IsZero() {
 		timer := a.Group.Settings.ScaleDownUnneededTime
-		if reason == plan.Unready {
+		if cause == reason.Unready {
 			timer = a.Group.Settings.ScaleDownUnreadyTime
 		}
 		m.removalLatency.WithLabelValues(fmt.Sprint(a.Err == nil)).Observe(max(0, a.Time.Sub(a.Removal.Since)-timer).Seconds())
 	}
-	if reason == plan.Consolidated {
-		reason = plan.Underutilized
+	if cause == reason.Consolidated {
+		cause = reason.Underutilized
 	}
 	if a.Err == nil {
-		g.count(m.scaledDown, m.scaledDownGPU, 1, string(reason))
+		g.count(m.scaledDown, m.scaledDownGPU, 1, string(cause))
 	}
 }
 
@@ -253,15 +254,15 @@ func gpuOf(n *cluster.Node, labels provider.Labels) gpu {
 }
 
 func gpuOfGroup(g *plan.Group, labels provider.Labels) gpu {
-	if g == nil || g.Blueprint == nil {
+	if g == nil || g.Template == nil {
 		return gpu{}
 	}
-	return gpuOf(g.Blueprint.Node, labels)
+	return gpuOf(g.Template.Node, labels)
 }
 
 // count adds to a counter, and to its older twin for GPU nodes.
-func (g gpu) count(all, gpuOnly *prometheus.CounterVec, n int, reason ...string) {
-	labels := slices.Concat(reason, []string{g.resource, g.model})
+func (g gpu) count(all, gpuOnly *prometheus.CounterVec, n int, cause ...string) {
+	labels := slices.Concat(cause, []string{g.resource, g.model})
 	all.WithLabelValues(append(labels, "")...).Add(float64(n))
 	if g != (gpu{}) {
 		gpuOnly.WithLabelValues(labels...).Add(float64(n))

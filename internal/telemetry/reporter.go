@@ -139,11 +139,11 @@ func (r *Reporter) Planned(pass engine.Pass) {
 	r.mu.Unlock()
 
 	// A review may skip this pass, and miss what only it has to say.
-	if p := pass.Plan; p != nil && len(p.Setbacks)+len(p.ScaleUps) > 0 {
+	if p := pass.Plan; p != nil && len(p.LaunchFailures)+len(p.ScaleUps) > 0 {
 		r.later(func() {
-			for _, setback := range p.Setbacks {
-				r.journal.setback(setback)
-				r.events.setback(setback)
+			for _, failure := range p.LaunchFailures {
+				r.journal.launchFailed(failure)
+				r.events.launchFailed(failure)
 			}
 			r.journal.warn(p.Warnings, now)
 			r.events.priorities(p)

@@ -68,8 +68,8 @@ func writeSnapshot(out *jsonStream, v *view) {
 	}
 	templates := map[string]snapshotNode{}
 	for _, g := range v.Plan.Groups {
-		if g.Blueprint != nil {
-			templates[g.ID] = newSnapshotNode(g.Blueprint.Node)
+		if g.Template != nil {
+			templates[g.ID] = newSnapshotNode(g.Template.Node)
 		}
 	}
 	out.raw(`],"TemplateNodes":`)

@@ -24,6 +24,7 @@ import (
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
 
@@ -154,8 +155,8 @@ func TestOptInEndpointsAndSeries(t *testing.T) {
 func TestMetricsOfFailuresAndGPUs(t *testing.T) {
 	r := New(testConfig(io.Discard))
 	pass := realPass(4, plan.Defaults(), plan.Priorities{})
-	pass.Plan.Setbacks = []plan.Setback{{Group: "gpu", Code: "Bad\xffCode", Machines: 3}}
-	pass.Plan.Kept = []plan.Kept{{Node: "a", Reason: plan.Reason{Code: plan.BudgetBlocks}}, {Node: "b", Unneeded: true, Reason: plan.Reason{Code: plan.UnneededTimer}}}
+	pass.Plan.LaunchFailures = []plan.LaunchFailure{{Group: "gpu", Code: "Bad\xffCode", Machines: 3}}
+	pass.Plan.Kept = []plan.Kept{{Node: "a", Reason: reason.Reason{Code: reason.BudgetBlocks}}, {Node: "b", Unneeded: true, Reason: reason.Reason{Code: reason.UnneededTimer}}}
 	r.Planned(pass)
 	// Neither a pass that only grows nor one that fails may blank what is known.
 	quick := realPass(4, plan.Defaults(), plan.Priorities{})
@@ -183,7 +184,7 @@ func TestWhatStaysTrueIsLoggedOnce(t *testing.T) {
 	for i := range 3 {
 		pass := realPass(50, config.Plan, plan.Priorities{})
 		pass.CloudErr = fmt.Errorf("request %d failed", i)
-		pass.Plan.Warnings = []string{fmt.Sprintf("group a cannot be read, and is left alone: request %d", i)}
+		pass.Plan.Warnings = reason.Warnings{{Kind: reason.UnreadableGroup, Subject: "a", Text: fmt.Sprint("group a cannot be read: request ", i)}}
 		r.Planned(pass)
 		r.review(r.latest.Load())
 	}

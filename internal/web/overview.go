@@ -7,6 +7,7 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/internal/report"
 )
 
@@ -34,8 +35,8 @@ type Overview struct {
 
 // Count is how many nodes stay for one cause.
 type Count struct {
-	Cause plan.Cause `json:"cause"`
-	Nodes int        `json:"nodes"`
+	Cause reason.Cause `json:"cause"`
+	Nodes int          `json:"nodes"`
 }
 
 // Fullness is what pods request, as shares of what is allocatable. GPU is nil where there is none.
@@ -94,11 +95,11 @@ func (s state) problems() []string {
 	if s.cloudErr != nil {
 		problems = append(problems, "The provider cannot list its groups: "+s.cloudErr.Error())
 	}
-	return append(problems, s.latest.Plan.Warnings...)
+	return append(problems, s.latest.Plan.Warnings.Texts()...)
 }
 
 func countKept(kept []plan.Kept) []Count {
-	byCause := map[plan.Cause]int{}
+	byCause := map[reason.Cause]int{}
 	for _, k := range kept {
 		byCause[k.Reason.Code]++
 	}

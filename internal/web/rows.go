@@ -8,6 +8,7 @@ import (
 
 	"github.com/davit/davit/internal/explain"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/internal/report"
 )
 
@@ -23,8 +24,8 @@ type Group struct {
 	Estimated   bool     `json:"estimated"`
 	Requested   Fullness `json:"requested"`
 	// Cause and Reason are empty unless the group cannot grow.
-	Cause  plan.Cause `json:"cause"`
-	Reason string     `json:"reason"`
+	Cause  reason.Cause `json:"cause"`
+	Reason string       `json:"reason"`
 }
 
 func (g Group) text() string { return g.Name + " " + string(g.Cause) + " " + g.Reason }
@@ -51,8 +52,8 @@ type Node struct {
 	Pods      int            `json:"pods"`
 	Requested Fullness       `json:"requested"`
 	// Cause and Reason say why it stays or goes. They are empty until a full pass has seen the node.
-	Cause  plan.Cause `json:"cause"`
-	Reason string     `json:"reason"`
+	Cause  reason.Cause `json:"cause"`
+	Reason string       `json:"reason"`
 	// Unneeded is set if it is going, or will once a timer has run out.
 	Unneeded bool      `json:"unneeded"`
 	Due      time.Time `json:"due,omitzero"`
@@ -107,12 +108,12 @@ type Pod struct {
 	Reasons []Reason  `json:"reasons"`
 }
 
-// Reason mirrors [plan.Reason].
+// Reason is a [reason.Reason] as the page gets it.
 type Reason struct {
-	Code   plan.Cause `json:"cause"`
-	Group  string     `json:"group"`
-	Text   string     `json:"text"`
-	Advice string     `json:"advice"`
+	Code   reason.Cause `json:"cause"`
+	Group  string       `json:"group"`
+	Text   string       `json:"text"`
+	Advice string       `json:"advice"`
 }
 
 // outcome is searched without its reasons, of which each pod may have one for every group.
@@ -139,7 +140,7 @@ func (s state) pods(q query) List[Pod] {
 	for _, o := range found.Items {
 		row := Pod{o.Pod.String(), o.Pod.Created.UTC(), o.Virtual, o.Fate, o.Node, o.Group, []Reason{}}
 		for _, r := range o.Reasons {
-			row.Reasons = append(row.Reasons, Reason(r))
+			row.Reasons = append(row.Reasons, Reason{r.Code, r.Group, r.Text, r.Advice})
 		}
 		rows.Items = append(rows.Items, row)
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/explain"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
 
@@ -65,10 +66,10 @@ var largePass = sync.OnceValue(func() engine.Pass {
 func largePage() *Page {
 	p := New()
 	p.Planned(largePass())
-	grow := &plan.ScaleUp{Group: "spot", From: 998, To: 1000, Reason: plan.Reason{Text: "for pod shop/" + hostile}}
+	grow := &plan.ScaleUp{Group: "spot", From: 998, To: 1000, Reason: reason.Reason{Text: "for pod shop/" + hostile}}
 	p.Acted(engine.Action{Kind: engine.Grew, Time: time.Now(), ScaleUp: grow})
 	p.Acted(engine.Action{Kind: engine.Removed, Time: time.Now(), Err: errors.New("throttled"),
-		Removal: &plan.Removal{Node: largePass().Input.Cluster.Nodes[0], Group: "general-a", Reason: plan.Reason{Text: "it is empty"}}})
+		Removal: &plan.Removal{Node: largePass().Input.Cluster.Nodes[0], Group: "general-a", Reason: reason.Reason{Text: "it is empty"}}})
 	return p
 }
 
@@ -127,7 +128,7 @@ func TestPassThatOnlyGrowsKeepsTheReasons(t *testing.T) {
 	in.GrowOnly, in.Memory = true, largePass().Plan.Memory
 	p.Planned(engine.Pass{Input: in, Plan: plan.Make(in, plan.Defaults())})
 	p.Planned(engine.Pass{Err: errors.New("the watch broke")})
-	if n := get[List[Node]](t, p, "/api/nodes").Items[0]; n.Cause != plan.UnneededTimer || !n.Due.Equal(in.Now.Add(10*time.Minute)) {
+	if n := get[List[Node]](t, p, "/api/nodes").Items[0]; n.Cause != reason.UnneededTimer || !n.Due.Equal(in.Now.Add(10*time.Minute)) {
 		t.Errorf("got %+v", n)
 	}
 	if e := get[explain.Explanation](t, p, "/api/explain?subject=node/node-0000"); e.Status != "goes" || e.Due.IsZero() {

@@ -1,4 +1,4 @@
-package plan
+package reason
 
 // Cause is the kind of a reason. Causes label metrics, so their spelling is fixed.
 type Cause string

@@ -1,0 +1,74 @@
+// Package reason holds what davit tells its users: why something is or is not done, and what is
+// wrong with their set-up. Each has a kind and a subject for programs, so that none reads the prose.
+package reason
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// Reason is why something is or is not done, and what a user could change. A check that finds
+// nothing in the way returns the zero value.
+type Reason struct {
+	// Code is one of the causes, or the name of a fit.Code.
+	Code Cause
+	// Group and Pod ("namespace/name") are what the reason is about, if anything.
+	Group, Pod   string
+	Text, Advice string
+}
+
+func (r Reason) String() string {
+	if r.Group == "" {
+		return r.Text
+	}
+	return r.Group + ": " + r.Text
+}
+
+// Time prints a moment as reasons do.
+func Time(t time.Time) string { return t.UTC().Format("15:04:05 MST") }
+
+// Warning is a fault in the set-up.
+type Warning struct {
+	Kind Kind
+	// Subject is the group, pod or flag at fault, if there is one.
+	Subject, Text string
+}
+
+// Kind is the kind of a warning.
+type Kind uint8
+
+// The kinds of warning.
+const (
+	DuplicateGroup Kind = iota + 1
+	BadGroupOptions
+	UnreadableGroup
+	MismatchedIDs
+	UnknownHeadroomGroup
+	MalformedPod
+	InvalidPriorities
+	MissingPriorities
+	UnrankedGroup
+	IgnoredFlag
+	FlagNeedsAnother
+	UnmodelledScoring
+)
+
+// Warnings are in the order that they were found.
+type Warnings []Warning
+
+// Add appends a warning, unless it is there already.
+func (ws *Warnings) Add(kind Kind, subject, format string, a ...any) {
+	if w := (Warning{kind, subject, fmt.Sprintf(format, a...)}); !slices.Contains(*ws, w) {
+		*ws = append(*ws, w)
+	}
+}
+
+// Texts returns the text of each. It is never nil.
+func (ws Warnings) Texts() []string {
+	texts := make([]string, len(ws))
+	for i, w := range ws {
+		texts[i] = w.Text
+	}
+	return texts
+}
