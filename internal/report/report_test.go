@@ -20,6 +20,14 @@ func TestFiguresInWords(t *testing.T) {
 	}
 }
 
+func TestTablesAlignWhatIsPrinted(t *testing.T) {
+	var s sheet
+	s.fullTable([][]string{{"", "A", "B"}, {"é\t\xff", "", ""}, {"x", "100%", "z "}})
+	if diff := cmp.Diff("        A     B\n  é\\t\ufffd\n  x     100%  z\n", s.text.String()); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestScalesReachTheHighestValueInFewSteps(t *testing.T) {
 	for most := 1e-4; most < 1e7; most *= 1.07 {
 		if ticks, top := valueTicks(most); top < most*(1-1e-9) || top > 2*most || len(ticks) < 3 || len(ticks) > 6 {

@@ -8,8 +8,8 @@ import (
 	"math"
 	"strconv"
 	"strings"
+	"text/tabwriter"
 	"unicode"
-	"unicode/utf8"
 )
 
 // maxRows is how many entries of one list a terminal is shown.
@@ -62,19 +62,17 @@ func (s *sheet) table(rows [][]string) {
 }
 
 func (s *sheet) fullTable(rows [][]string) {
-	width := func(cell string) int { return utf8.RuneCountInString(Printable(cell)) }
-	widths := map[int]int{}
+	var table strings.Builder
+	columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
-		for i, cell := range row {
-			widths[i] = max(widths[i], width(cell))
+		for _, cell := range row {
+			fmt.Fprintf(columns, "\t%s", Printable(cell))
 		}
+		fmt.Fprintln(columns)
 	}
-	for _, row := range rows {
-		var b strings.Builder
-		for i, cell := range row {
-			b.WriteString("  " + cell + strings.Repeat(" ", widths[i]-width(cell)))
-		}
-		s.line("%s", strings.TrimRight(b.String(), " "))
+	_ = columns.Flush() // A builder takes every write.
+	for line := range strings.Lines(table.String()) {
+		s.line("%s", strings.TrimRight(line, " \n"))
 	}
 }
 
