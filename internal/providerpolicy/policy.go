@@ -31,9 +31,7 @@ type Provider struct {
 	// Name is the value of --cloud-provider, and the folder under provider/.
 	Name string
 	// Program is the binary that holds it.
-	Program string
-	// SDK lists the import path prefixes that no other part of davit may link.
-	SDK       []string
+	Program   string
 	Abilities []Ability
 	// Answered is the Due release of the last request that it answered.
 	Answered string

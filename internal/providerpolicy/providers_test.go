@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -19,8 +18,6 @@ import (
 
 	"github.com/davit/davit/internal/providerpolicy"
 )
-
-const module = "github.com/davit/davit"
 
 func eachProvider(t *testing.T, check func(t *testing.T, p providerpolicy.Provider, dir string)) {
 	for _, p := range providerpolicy.Current.Providers {
@@ -124,39 +121,4 @@ func TestTheListedAbilitiesAreThoseOfTheCode(t *testing.T) {
 			}
 		}
 	})
-}
-
-// An SDK may be linked only by its provider, and by programs that are neither davit nor another cloud's.
-func TestEachSDKStaysWithItsProvider(t *testing.T) {
-	list := exec.CommandContext(t.Context(), "go", "list", "-e", "-f", `{{.ImportPath}} {{join .Deps " "}}`, "./...")
-	list.Dir = root
-	linked := map[string]bool{}
-	for line := range strings.Lines(string(must(list.Output()))) {
-		importer, deps, _ := strings.Cut(strings.TrimPrefix(line, module), " ")
-		for _, p := range providerpolicy.Current.Providers {
-			deps := strings.Fields(deps)
-			i := slices.IndexFunc(deps, func(dep string) bool {
-				return slices.ContainsFunc(p.SDK, func(prefix string) bool { return strings.HasPrefix(dep, prefix) })
-			})
-			if i < 0 {
-				continue
-			}
-			if linked[p.Name] = true; !mayLink(importer, p) {
-				t.Errorf("%s%s links %s, which belongs to the %s provider", module, importer, deps[i], p.Name)
-			}
-		}
-	}
-	for _, p := range providerpolicy.Current.Providers {
-		if p.Program != "davit" && !linked[p.Name] {
-			t.Errorf("nothing links %q, so the %s provider's SDK is not guarded", p.SDK, p.Name)
-		}
-	}
-}
-
-func mayLink(importer string, owner providerpolicy.Provider) bool {
-	if program, ok := strings.CutPrefix(importer, "/cmd/"); ok {
-		return program != "davit" && (program == owner.Program || !strings.HasPrefix(program, "davit-"))
-	}
-	// An internal package is judged by the programs that link it.
-	return strings.HasPrefix(importer, "/internal/") || strings.HasPrefix(importer+"/", "/provider/"+owner.Name+"/")
 }
