@@ -13,6 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kubejson "sigs.k8s.io/json"
+
+	"github.com/davit/davit/internal/document"
 )
 
 var errNotAnObject = errors.New("is not a Kubernetes object, which has apiVersion and kind")
@@ -34,7 +36,7 @@ func decode(p piece) decoded {
 	var d decoded
 	if !p.json {
 		d.err = d.yaml(p)
-	} else if d.err = d.value(p.text, p.place, p.list, p); d.err != nil {
+	} else if d.err = d.json(p.text, p); d.err != nil {
 		// Like kubectl, take as YAML what is nearly right: a trailing comma, or 3.0 for 3.
 		if _, err := parseYAML(p); err == nil {
 			d = decoded{}
@@ -57,6 +59,34 @@ func jsonSyntaxError(p piece) *Error {
 	return p.place.fault("is not valid JSON: %w", err)
 }
 
+func (d *decoded) json(data []byte, from piece) *Error {
+	if isTooDeep(data) {
+		return from.place.fault("%w", document.ErrTooDeep)
+	}
+	return d.value(data, from.place, from.list, from)
+}
+
+// isTooDeep takes valid JSON.
+func isTooDeep(data []byte) bool {
+	if bytes.Count(data, []byte("{"))+bytes.Count(data, []byte("[")) <= document.MaxDepth {
+		return false
+	}
+	depth, quoted := 0, false
+	for i := 0; i < len(data) && depth <= document.MaxDepth; i++ {
+		switch c := data[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case !quoted && (c == '{' || c == '['):
+			depth++
+		case !quoted && (c == '}' || c == ']'):
+			depth--
+		}
+	}
+	return depth > document.MaxDepth
+}
+
 // pinLine moves an error from the start of its piece to the line of its field.
 func pinLine(fault *Error, p piece) {
 	root, err := parseYAML(p)
@@ -70,38 +100,32 @@ func pinLine(fault *Error, p piece) {
 			path = "items" + path
 		}
 	}
-	fault.Line = p.place.Line + lineOf(root, path) - 1
+	fault.Line = p.place.Line + document.Line(root, path) - 1
 }
 
 func (d *decoded) yaml(p piece) *Error {
-	root, fault := parseYAML(p)
+	c, fault := convertYAML(p)
 	if fault != nil {
 		return fault
 	}
-	c := converter{out: make([]byte, 0, len(p.text))}
-	if err := c.value(root, 1); err != nil {
-		return &Error{Place: p.place, Err: err}
-	}
-	if c.aliased {
-		// Written-out aliases count many times over, so that a small file cannot fill the memory.
-		d.aliasCost = 32 * max(0, len(c.out)+8*c.visited-2*len(p.text))
-	}
-	if fault := d.value(c.out, p.place, p.list, p); fault != nil || len(d.entries) == 0 {
+	// Written-out aliases count many times over, so that a small file cannot fill the memory.
+	d.aliasCost = 32 * max(0, c.AliasBytes-len(p.text))
+	if fault := d.json(c.JSON, p); fault != nil || len(d.entries) == 0 {
 		return fault
 	}
-	for _, key := range c.repeated {
+	for _, repeat := range c.Repeated {
 		place := p.place
-		place.Line += key.Line - 1
+		place.Line += repeat.First - 1
 		if e := d.entries[0]; len(d.entries) == 1 && e.kind.isOwn() {
-			return &Error{Place: place, Object: e.key().String(), Err: fmt.Errorf("the field %q is given twice", key.Value)}
+			return &Error{Place: place, Object: e.key().String(), Err: fmt.Errorf("the field %q is given twice", repeat.Key)}
 		}
-		d.remarks = append(d.remarks, remark{repeatedFields, key.Value, fmt.Sprintf("%s:%d", place.File, place.Line)})
+		d.remarks = append(d.remarks, remark{repeatedFields, repeat.Key, fmt.Sprintf("%s:%d", place.File, place.Line)})
 	}
 	return nil
 }
 
 // helmPullReport is what helm prints before a chart that it fetched from a registry.
-var helmPullReport = regexp.MustCompile(`^\{"Pulled":"[^"]*","Digest":"[^"]*"\}$`)
+var helmPullReport = regexp.MustCompile(`^\{"Digest":"[^"]*","Pulled":"[^"]*"\}$`)
 
 // value decodes an object or a list of them. It is an item of list, if that is not nil.
 func (d *decoded) value(data []byte, place Place, list *metav1.TypeMeta, from piece) *Error {
@@ -237,14 +261,14 @@ func (d *decoded) object(data []byte, place Place, head metav1.TypeMeta) *Error 
 // unmarshal fills the entry's object. Its doubts are fields that are unknown or given twice.
 func (e entry) unmarshal(data []byte) (doubts []error, fault *Error) {
 	// Parsing a quantity such as 1e999999999 takes hours, so look before decoding.
-	if hasHugeNumber(data) {
-		if path, err := locate(e.kind.goType, data, ""); err != nil {
+	if document.HasHugeNumber(data) {
+		if path, err := document.Misfit(e.kind.goType, data, ""); err != nil {
 			return nil, e.undecodable(data, path, err)
 		}
 	}
 	doubts, err := kubejson.UnmarshalStrict(data, e.object)
 	if err != nil {
-		path, cause := locate(e.kind.goType, data, "")
+		path, cause := document.Misfit(e.kind.goType, data, "")
 		return nil, e.undecodable(data, path, cmp.Or(cause, err))
 	}
 	e.setNamespace(e.object.GetNamespace())
@@ -290,7 +314,7 @@ func (d *decoded) doubt(e entry, doubt error) *Error {
 	case e.kind.isOwn() && about == repeatedFields:
 		return e.fault(path, "is given twice")
 	case e.kind.isOwn():
-		return e.fault(path, "is an unknown field%s", fieldsBeside(e.kind.goType, path))
+		return e.fault(path, "is an unknown field%s", document.FieldsBeside(e.kind.goType, listIndex.ReplaceAllString(path, "")))
 	}
 	d.remarks = append(d.remarks, remark{about, e.kind.Kind + " " + listIndex.ReplaceAllString(path, "[]"), e.object.GetName() + " in " + e.place.File})
 	return nil

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"golang.org/x/text/encoding/unicode"
 )
 
 func podWith(spec string) string {
@@ -47,6 +49,14 @@ var faults = map[string]struct{ text, want string }{
 	"an escape in a name":  {"apiVersion: v1\nkind: Namespace\nmetadata: {name: \"a\\e[2J\"}\n", `:3: document 1 (Namespace a\x1b[2J): metadata.name: `},
 	"two versions of one object": {yamlA + "---\n" + yamlA + "  labels: {a: b}\n",
 		":6: document 2 (Namespace a): metadata.name: is also defined, differently, at standard input:1: document 1"},
+
+	"UTF-16 without a mark":    {utf16(unicode.LittleEndian, unicode.IgnoreBOM, both), ":1: document 1: is not text in UTF-8, or in UTF-16 with a byte order mark"},
+	"a line left of the first": {"  apiVersion: v1\n  kind: Namespace\n  metadata: {name: a}\nspec: {}\n", ":3: document 1: is not valid YAML: did not find expected <document start>"},
+	"a separator after a CR":   {yamlA + "\r---\r" + yamlB, ":1: document 1: has line ends other than LF or CRLF"},
+	"a null key":               {yamlA + "  labels: {null: a}\n", ":5: document 1: has a key that is null"},
+	"infinity":                 {groupWith("hourlyPrice: .inf"), ":6: document 1: .inf is not a finite number"},
+	"a placeholder":            {podAsking("{requests: {cpu: <cpu>}}"), `:8: document 1 (Pod default/p): spec.containers[1].resources.requests.cpu: must be a quantity such as 2, 500m or 4Gi, not "<cpu>"`},
+	"broken JSON in an item":   {`{"items": [` + jsonB + ",\n{\n\"a\" 1}]}", ":7: document 1, item 2: is not valid JSON: invalid character '1'"},
 
 	"a malformed quantity": {podAsking("{requests: {memory: 4GB}}"),
 		`:8: document 1 (Pod default/p): spec.containers[1].resources.requests.memory: must be a quantity such as 2, 500m or 4Gi, not "4GB"`},
@@ -143,11 +153,14 @@ func TestSmallInputThatGrowsIsRefused(t *testing.T) {
 		return text
 	}
 	for name, c := range map[string]struct{ text, want string }{
-		"aliases":              {doubling("[*a%[2]d, *a%[2]d]"), "aliases expand to more than the limit"},
-		"merges":               {doubling("{<<: [*a%[2]d, *a%[2]d]}"), "aliases expand to more than the limit"},
-		"an alias in itself":   {"a: &a [*a]\n", "deeper than the limit"},
-		"deep nesting":         {"a: " + strings.Repeat("[", 300) + strings.Repeat("]", 300), "deeper than the limit"},
-		"unclosed deep levels": {"a: " + strings.Repeat("[", 100_000), "deeper than the limit"},
+		"aliases":                {doubling("[*a%[2]d, *a%[2]d]"), "aliases expand to more than the limit"},
+		"merges":                 {doubling("{<<: [*a%[2]d, *a%[2]d]}"), "aliases expand to more than the limit"},
+		"an alias in itself":     {"a: &a [*a]\n", "deeper than the limit"},
+		"deep nesting":           {"a: " + strings.Repeat("[", 300) + strings.Repeat("]", 300), "deeper than the limit"},
+		"deep block style":       {"a:\n" + strings.Repeat("- ", 300) + "b\n", "deeper than the limit"},
+		"deep JSON":              {`{"a": ` + strings.Repeat("[", 200) + strings.Repeat("]", 200) + "}", "deeper than the limit"},
+		"aliases of a long text": {"a: &a " + strings.Repeat("v", 100_000) + "\nb: [" + strings.Repeat("*a,", 400) + "]\n", "aliases expand to more than the limit"},
+		"unclosed deep levels":   {"a: " + strings.Repeat("[", 100_000), "deeper than the limit"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := read(c.text)

@@ -1,9 +1,6 @@
 package manifest
 
 import (
-	"bufio"
-	"bytes"
-	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
@@ -12,8 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"golang.org/x/text/encoding/unicode"
 )
 
 const (
@@ -110,31 +105,6 @@ func (r *reader) readFile(path string, stdin io.Reader) error {
 		return fileError(path, errInputTooLarge)
 	}
 	return r.readStream(path, file)
-}
-
-// asText undoes gzip and UTF-16, which it tells by content rather than by name.
-func asText(raw io.Reader) (io.Reader, error) {
-	in := bufio.NewReader(raw)
-	if start, _ := in.Peek(2); bytes.Equal(start, []byte{0x1f, 0x8b}) {
-		unzipped, err := gzip.NewReader(in)
-		if err != nil {
-			return nil, fmt.Errorf("broken gzip data: %w", err)
-		}
-		in = bufio.NewReader(unzipped)
-	}
-	start, _ := in.Peek(4)
-	if len(start) < 2 {
-		return in, nil
-	}
-	switch {
-	case string(start) == "\xff\xfe\x00\x00", string(start) == "\x00\x00\xfe\xff":
-		return nil, errors.New("is in UTF-32; save it as UTF-8")
-	case string(start[:2]) == "\xff\xfe", start[0] != 0 && start[1] == 0:
-		return unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().Reader(in), nil
-	case string(start[:2]) == "\xfe\xff", start[0] == 0 && start[1] != 0:
-		return unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder().Reader(in), nil
-	}
-	return in, nil
 }
 
 // meter enforces the limit on the input's size. It ends the stream at the first error and keeps

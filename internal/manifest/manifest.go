@@ -23,10 +23,7 @@ const (
 	maxInputBytes = 4 << 30
 	// maxObjectBytes is for one document, or one item of a larger List.
 	maxObjectBytes = 8 << 20
-	// maxExpandedBytes is for the same once its YAML aliases are written out.
-	maxExpandedBytes = 4 * maxObjectBytes
-	maxDepth         = 200
-	maxObjects       = 2_000_000
+	maxObjects     = 2_000_000
 	// maxMadeObjects is for the pods and claims that workloads ask for.
 	maxMadeObjects = 500_000
 )

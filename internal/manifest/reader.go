@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+
+	"github.com/davit/davit/internal/textfile"
 )
 
 // batchBytes is how much text is gathered before it is decoded.
@@ -24,7 +26,7 @@ type reader struct {
 
 func (r *reader) readStream(name string, raw io.Reader) error {
 	source := &meter{source: raw, left: new(int64(maxInputBytes))}
-	text, err := asText(source)
+	text, err := textfile.NewReader(source)
 	if err != nil {
 		return fileError(name, err)
 	}

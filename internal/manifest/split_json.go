@@ -2,10 +2,9 @@ package manifest
 
 import (
 	"bytes"
-	"fmt"
-)
 
-var errTooDeep = fmt.Errorf("is nested deeper than the limit of %d levels", maxDepth)
+	"github.com/davit/davit/internal/document"
+)
 
 // jsonDocument reads one object or array. The elements of an array, or of an object's "items",
 // are emitted one by one.
@@ -49,8 +48,8 @@ func (s *splitter) jsonValue(p *piece) error {
 				return err
 			}
 		case c == '{' || c == '[':
-			if depth++; depth > maxDepth {
-				return p.place.fault("%w", errTooDeep)
+			if depth++; depth > document.MaxDepth {
+				return p.place.fault("%w", document.ErrTooDeep)
 			}
 		case c == '}' || c == ']':
 			if depth--; depth <= 0 {

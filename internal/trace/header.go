@@ -1,9 +1,7 @@
 package trace
 
 import (
-	"bufio"
 	"bytes"
-	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
@@ -11,8 +9,7 @@ import (
 	"strings"
 	"unicode"
 
-	utf "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/davit/davit/internal/textfile"
 )
 
 const (
@@ -39,30 +36,22 @@ var (
 	known    = append([]column{nameColumn, gpusColumn, gpuShareColumn, gpuSpecColumn}, required...)
 )
 
-// readText undoes gzip and UTF-16, drops a byte order mark, and ends every line with "\n".
+// readText ends every line with "\n".
 func readText(r io.Reader) ([]byte, error) {
-	in := bufio.NewReader(r)
-	if start, _ := in.Peek(2); string(start) == "\x1f\x8b" {
-		unzipped, err := gzip.NewReader(in)
-		if err != nil {
-			return nil, fmt.Errorf("broken gzip data: %w", err)
-		}
-		in = bufio.NewReader(unzipped)
-	}
-	decoder := utf.UTF8.NewDecoder()
-	switch start, _ := in.Peek(4); {
-	case string(start) == "PK\x03\x04":
-		return nil, errors.New("is a workbook or a zip file; save it as CSV")
-	case len(start) > 1 && start[0] != 0 && start[1] == 0:
-		decoder = utf.UTF16(utf.LittleEndian, utf.IgnoreBOM).NewDecoder()
-	case len(start) > 1 && start[0] == 0 && start[1] != 0:
-		decoder = utf.UTF16(utf.BigEndian, utf.IgnoreBOM).NewDecoder()
-	}
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(in, utf.BOMOverride(decoder)), maxBytes+1))
+	in, err := textfile.NewReader(r)
 	if err != nil {
 		return nil, err
 	}
-	if len(text) > maxBytes {
+	text, err := io.ReadAll(io.LimitReader(in, maxBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	switch {
+	case bytes.HasPrefix(text, []byte("PK\x03\x04")):
+		return nil, errors.New("is a workbook or a zip file; save it as CSV")
+	case bytes.Contains(text[:min(len(text), 4)], []byte{0}):
+		return nil, textfile.ErrEncoding
+	case len(text) > maxBytes:
 		return nil, fmt.Errorf("is larger than the limit of %d MiB", maxBytes>>20)
 	}
 	text = bytes.ReplaceAll(bytes.TrimSuffix(text, []byte("\x1a")), []byte("\r\n"), []byte("\n"))

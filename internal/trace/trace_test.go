@@ -66,6 +66,7 @@ func TestFaultsNameTheirPlace(t *testing.T) {
 	const head = "cpu_milli,memory_mib,creation_time,deletion_time\n"
 	for text, want := range map[string]string{
 		"":                            "t.csv: there is no header row",
+		"c\x00p\x00u\x00":             "t.csv: is not text in UTF-8, or in UTF-16 with a byte order mark",
 		"PK\x03\x04":                  "t.csv: is a workbook",
 		"cpu_milli,creation_time\n":   "t.csv: the header on line 1 has no column memory_mib or deletion_time",
 		"CPU_MILLI," + head:           "t.csv: the header on line 1 has two columns cpu_milli",

@@ -1,4 +1,4 @@
-package manifest
+package document
 
 import (
 	"bytes"
@@ -14,9 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// locate finds the first field of data that does not fit the Go type. The decoder's own errors
+// Misfit finds the first field of data that does not fit the Go type. The decoder's own errors
 // lack list indexes, and for quantities and times any field at all.
-func locate(t reflect.Type, data []byte, path string) (string, error) {
+func Misfit(t reflect.Type, data []byte, path string) (string, error) {
 	for t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
@@ -34,17 +34,17 @@ func locate(t reflect.Type, data []byte, path string) (string, error) {
 			if inner == nil {
 				continue
 			}
-			if found, err := locate(inner, members[name], strings.TrimPrefix(path+"."+name, ".")); err != nil {
+			if found, err := Misfit(inner, members[name], strings.TrimPrefix(path+"."+name, ".")); err != nil {
 				return found, err
 			}
 		}
 	case !custom && t.Kind() == reflect.Slice && json.Unmarshal(data, &elements) == nil:
 		for i, element := range elements {
-			if found, err := locate(t.Elem(), element, fmt.Sprintf("%s[%d]", path, i)); err != nil {
+			if found, err := Misfit(t.Elem(), element, fmt.Sprintf("%s[%d]", path, i)); err != nil {
 				return found, err
 			}
 		}
-	case t == reflect.TypeFor[resource.Quantity]() && hasHugeNumber(data):
+	case t == reflect.TypeFor[resource.Quantity]() && HasHugeNumber(data):
 		return path, fmt.Errorf("%s is out of range", describeValue(data))
 	case !json.Valid(data) || json.Unmarshal(data, reflect.New(t).Interface()) != nil:
 		return path, fmt.Errorf("must be %s, not %s", describeType(t), describeValue(data))
@@ -68,9 +68,9 @@ func fieldsOf(t reflect.Type) map[string]reflect.Type {
 	return fields
 }
 
-// fieldsBeside lists what could stand in the place of an unknown field.
-func fieldsBeside(t reflect.Type, path string) string {
-	for name := range strings.SplitSeq(listIndex.ReplaceAllString(path, ""), ".") {
+// FieldsBeside lists what could stand in the place of an unknown field. The path has no list indexes.
+func FieldsBeside(t reflect.Type, path string) string {
+	for name := range strings.SplitSeq(path, ".") {
 		fields := fieldsOf(t)
 		if t = fields[name]; t == nil {
 			return "; the fields here are " + strings.Join(slices.Sorted(maps.Keys(fields)), ", ")
@@ -112,7 +112,11 @@ func describeType(t reflect.Type) string {
 	return "a mapping"
 }
 
+// unescape undoes what the converter does for HTML.
+var unescape = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&")
+
 func describeValue(data []byte) string {
+	data = []byte(unescape.Replace(string(data)))
 	switch {
 	case data[0] == '{':
 		return "a mapping"
@@ -124,9 +128,9 @@ func describeValue(data []byte) string {
 	return string(data)
 }
 
-// hasHugeNumber reports whether any value, quoted or not, is a number that is very long or has an
+// HasHugeNumber reports whether any value, quoted or not, is a number that is very long or has an
 // exponent of three digits or more.
-func hasHugeNumber(data []byte) bool {
+func HasHugeNumber(data []byte) bool {
 	for i := 0; i < len(data); i++ {
 		start := i
 		for i < len(data) && isNumeric(data[i]) {
