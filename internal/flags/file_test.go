@@ -53,7 +53,8 @@ func TestBadPriceFiles(t *testing.T) {
 }
 
 const honourableScheduler = schedulerHead + `
-clientConnection: {kubeconfig: /etc/kubernetes/scheduler.conf}
+healthzBindAddress: 0.0.0.0:10251
+clientConnection: {kubeconfig: /etc/kubernetes/scheduler.conf, newerField: 1}
 extenders:
 - {urlPrefix: "http://localhost", prioritizeVerb: p, managedResources: [{name: example.com/b, ignoredByScheduler: true}, {name: example.com/c}]}
 profiles:
@@ -86,6 +87,22 @@ func TestSchedulerConfiguration(t *testing.T) {
 	}
 }
 
+func TestScoringThatIsLeftOutIsNamed(t *testing.T) {
+	s, err := parseScheduler([]byte("---\n---\n" + schedulerHead + `
+profiles:
+- plugins: {score: {disabled: [{name: "*"}]}}
+  pluginConfig:
+  - {name: InterPodAffinity, args: {kind: InterPodAffinityArgs, hardPodAffinityWeight: 2}}
+  - {name: VolumeBinding, args: {bindTimeoutSeconds: 60}}
+  - {name: NodeAffinity, args: {addedAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1}]}}}
+  - {name: Other, args: {a: 1}}
+`))
+	want := []string{"the changes to plugins.score", "InterPodAffinity.hardPodAffinityWeight", "NodeAffinity.addedAffinity", `the arguments of plugin "Other"`}
+	if diff := cmp.Diff(want, s.unmodelled); err != nil || diff != "" {
+		t.Error(err, diff)
+	}
+}
+
 func TestSchedulerConfigurationsThatFitCannotHonour(t *testing.T) {
 	argument := func(plugin, args string) string {
 		return "profiles: [{pluginConfig: [{name: " + plugin + ", args: " + args + "}]}]"
@@ -98,7 +115,11 @@ func TestSchedulerConfigurationsThatFitCannotHonour(t *testing.T) {
 		"profiles: [{plugins: {permit: {enabled: [{name: Coscheduling}]}}}]": `plugin "Coscheduling", enabled in permit`,
 		"profiles: [{plugins: {filters: {}}}]":                               `unknown field "filters"`,
 		"profile: []":                                                        `unknown field "profile"`,
-		"profiles: 3":                                                        "want a list",
+		"profiles: 3":                                                        "line 3: profiles: must be a list, not 3",
+		"profiles: [{plugins: {},\n plugins: {}}]":                           `line 4: "plugins" is there twice`,
+		"extenders:\n- urlPrefix: a\n- filterVerb: f":                        "line 5: davit cannot honour the filter",
+		argument("NodePorts", "{\n a: 1}"):                                   `line 4: unknown field "a"`,
+		argument("NodeResourcesFit", "{\n ignoredResources: a}"):             "line 4: profiles[0].pluginConfig[0].args.ignoredResources: must be a list",
 		argument("NodeAffinity", "{addedAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {}}}"): "NodeAffinity.addedAffinity.required",
 		argument("PodTopologySpread", "{defaultConstraints: [{whenUnsatisfiable: DoNotSchedule}]}"):       "PodTopologySpread.defaultConstraints",
 		argument("NodeResourcesFit", "{ignoredResource: [a]}"):                                            `unknown field "ignoredResource"`,
