@@ -37,26 +37,16 @@ func decode(p piece) decoded {
 	if !p.json {
 		d.err = d.yaml(p)
 	} else if d.err = d.json(p.text, p); d.err != nil {
-		// Like kubectl, take as YAML what is nearly right: a trailing comma, or 3.0 for 3.
+		// Like kubectl, take 3.0 for 3, as YAML does.
 		if _, err := parseYAML(p); err == nil {
 			d = decoded{}
 			d.err = d.yaml(p)
-		} else if !json.Valid(p.text) {
-			d.err = jsonSyntaxError(p)
 		}
 	}
-	if d.err != nil && d.err.Field != "" && !p.envelope {
+	if d.err != nil && (p.envelope && d.err.Item > 0 || !p.envelope && d.err.Field != "") {
 		pinLine(d.err, p)
 	}
 	return d
-}
-
-func jsonSyntaxError(p piece) *Error {
-	err := json.Unmarshal(p.text, new(json.RawMessage))
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok && !p.envelope {
-		p.place.Line += bytes.Count(p.text[:syntax.Offset], []byte("\n"))
-	}
-	return p.place.fault("is not valid JSON: %w", err)
 }
 
 func (d *decoded) json(data []byte, from piece) *Error {
@@ -227,9 +217,6 @@ func (d *decoded) object(data []byte, place Place, head metav1.TypeMeta) *Error 
 		return fault
 	}
 	if k == nil {
-		if !json.Valid(data) {
-			return place.fault("is not valid JSON")
-		}
 		d.remarks = append(d.remarks, remark{topic: skippedKinds, subject: head.Kind})
 		return nil
 	}

@@ -103,6 +103,7 @@ var forms = map[string]string{
 	"PowerShell's UTF-16":          utf16(unicode.LittleEndian, unicode.UseBOM, strings.ReplaceAll(both, "\n", "\r\n")),
 	"big-endian UTF-16":            utf16(unicode.BigEndian, unicode.UseBOM, jsonA+jsonB),
 	"a List with a trailing comma": `{"items": [` + jsonA + ",\n" + jsonB + `,], "kind": "List"}`,
+	"YAML that starts like JSON":   `{"kind": List, items: [` + jsonA + "]} # a\n---\n" + yamlB,
 	"gzip":                         gzipped(both),
 	"joined gzip files":            gzipped(yamlA) + gzipped("---\n"+yamlB),
 	"UTF-16 in gzip":               gzipped(utf16(unicode.LittleEndian, unicode.UseBOM, both)),

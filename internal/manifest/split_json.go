@@ -2,97 +2,160 @@ package manifest
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
 
 	"github.com/davit/davit/internal/document"
 )
 
-// jsonDocument reads one object or array. The elements of an array, or of an object's "items",
-// are emitted one by one.
+var (
+	newline        = []byte("\n")
+	unclosedString = regexp.MustCompile(`(?m)^([^"\n]|"([^"\\\n]|\\.)*")*"([^"\\\n]|\\.)*$`)
+)
+
+// jsonSplitter cuts one object or array into pieces. The elements of an array, or of an object's
+// "items", are emitted one by one.
+type jsonSplitter struct {
+	*splitter
+	decoder *json.Decoder
+	whole   piece
+	// text was read since the last piece, and size counts its indentation too.
+	text []byte
+	size int
+	// line is that of the last byte read.
+	line int
+	// items counts those emitted, and inItems is set while more may come.
+	items   int
+	inItems bool
+}
+
 func (s *splitter) jsonDocument() error {
-	document := piece{place: s.at, json: true}
-	if err := s.jsonValue(&document); err != nil {
+	j := &jsonSplitter{splitter: s, whole: piece{place: s.at, json: true}, line: s.at.Line}
+	j.decoder = json.NewDecoder(j)
+	j.decoder.UseNumber()
+	err := j.value(true)
+	if _, broken := errors.AsType[*json.SyntaxError](err); broken {
+		return j.nearlyJSON(err)
+	}
+	if err != nil {
 		return err
 	}
-	return s.emit(document)
+	j.whole.text = append(j.whole.text, j.text...)
+	return s.emit(j.whole)
 }
 
-// jsonValue reads up to the bracket that closes the first one. It drops indentation, which is
-// most of what kubectl prints, and leaves the grammar to the decoder.
-func (s *splitter) jsonValue(p *piece) error {
-	var quoted, escaped, indenting bool
-	for depth, size := 0, 0; size <= maxObjectBytes; size++ {
-		c, err := s.in.ReadByte()
-		if err != nil {
-			return p.place.fault("the JSON that starts here never ends; the file may be cut short")
-		}
-		if indenting = indenting && c == ' '; indenting {
-			continue
-		}
-		p.text = append(p.text, c)
+// Read stops at each line end and bracket, so that the decoder never takes more than it uses. It
+// drops indentation, which is most of what kubectl prints.
+func (j *jsonSplitter) Read(p []byte) (int, error) {
+	if j.size > maxObjectBytes {
+		return 0, j.place().tooLarge()
+	}
+	if _, err := j.in.Peek(1); errors.Is(err, io.EOF) {
+		return 0, j.place().fault("the JSON that starts here never ends; the file may be cut short")
+	}
+	ahead, _ := j.in.Peek(min(len(p), j.in.Buffered()))
+	part := ahead
+	if j.line < j.at.Line {
+		part = bytes.TrimLeft(ahead, " ")
+	}
+	indent := len(ahead) - len(part)
+	j.line = j.at.Line
+	if end := slices.IndexFunc(part, func(c byte) bool { return c == '\n' || c == '[' || c == ']' || c == '}' }); end >= 0 {
+		part = part[:end+1]
+	}
+	if bytes.HasSuffix(part, newline) {
+		j.at.Line++
+	}
+	j.text = append(j.text, part...)
+	j.size += indent + len(part)
+	_, err := j.in.Discard(indent + len(part))
+	return copy(p, part), err
+}
+
+// value reads the document, or the value of its "items".
+func (j *jsonSplitter) value(outermost bool) error {
+	token, err := j.decoder.Token()
+	if token == json.Delim('[') {
+		return j.array()
+	}
+	if token != json.Delim('{') {
+		return err
+	}
+	for {
+		key, err := j.decoder.Token()
 		switch {
-		case c == '\n' && quoted:
-			return s.at.fault("a JSON string is not closed on this line")
-		case c == '\n':
-			s.at.Line++
-			indenting = true
-		case escaped:
-			escaped = false
-		case quoted:
-			escaped, quoted = c == '\\', c != '"'
-		case c == '"':
-			quoted = true
-		case c == '[' && p.place.Item == 0 && (depth == 0 || depth == 1 && opensItems(p.text)):
-			p.envelope = true
-			depth++
-			if err := s.jsonItems(); err != nil {
-				return err
-			}
-		case c == '{' || c == '[':
-			if depth++; depth > document.MaxDepth {
-				return p.place.fault("%w", document.ErrTooDeep)
-			}
-		case c == '}' || c == ']':
-			if depth--; depth <= 0 {
-				return nil
-			}
+		case err != nil || key == json.Delim('}'):
+			return err
+		case key == "items" && outermost:
+			err = j.value(false)
+		default:
+			err = j.decoder.Decode(new(json.RawMessage))
 		}
-	}
-	return p.place.tooLarge()
-}
-
-func opensItems(text []byte) bool {
-	return bytes.HasSuffix(bytes.TrimRight(text[:len(text)-1], ": \t\r\n"), []byte(`"items"`))
-}
-
-// jsonItems emits the elements of an array, and stops before its closing bracket.
-func (s *splitter) jsonItems() error {
-	item, hint := 0, 0
-	for gap := 0; gap <= maxObjectBytes; gap++ {
-		ahead, _ := s.in.Peek(1)
-		if len(ahead) == 0 || ahead[0] == ']' {
-			return nil
-		}
-		switch ahead[0] {
-		case '\n':
-			s.at.Line++
-			fallthrough
-		case ' ', '\t', '\r', ',':
-			_, _ = s.in.Discard(1)
-			continue
-		}
-		item++
-		p := piece{place: s.at, json: true, text: make([]byte, 0, hint)}
-		p.place.Item = item
-		if ahead[0] != '{' {
-			return p.place.fault("%w", errNotAnObject)
-		}
-		if err := s.jsonValue(&p); err != nil {
+		if err != nil {
 			return err
 		}
-		if err := s.emit(p); err != nil {
+	}
+}
+
+func (j *jsonSplitter) array() error {
+	j.whole.envelope = true
+	j.whole.text = append(j.whole.text, j.text...)
+	j.text, j.items, j.inItems = j.text[:0], 0, true
+	for j.decoder.More() {
+		var text json.RawMessage
+		if err := j.decoder.Decode(&text); err != nil {
 			return err
 		}
-		gap, hint = 0, len(p.text)+len(p.text)/8
+		if text[0] != '{' {
+			return j.place().fault("%w", errNotAnObject)
+		}
+		if err := j.emit(piece{place: j.place(), text: text, json: true}); err != nil {
+			return err
+		}
+		j.text, j.size, j.items = j.text[:0], 0, j.items+1
 	}
-	return s.at.tooLarge()
+	j.inItems = false
+	_, err := j.decoder.Token()
+	return err
+}
+
+// place is where the item being read starts, or else the document.
+func (j *jsonSplitter) place() Place {
+	item := bytes.TrimLeft(j.text, ", \t\r\n")
+	if !j.inItems || len(item) == 0 {
+		return j.whole.place
+	}
+	return Place{File: j.at.File, Line: j.at.Line - bytes.Count(item, newline), Document: j.at.Document, Item: j.items + 1}
+}
+
+// nearlyJSON takes what is left of the document as YAML, like kubectl, if it is that. The items
+// already emitted become empty objects and lines, so that the others keep their places.
+func (j *jsonSplitter) nearlyJSON(cause error) error {
+	at := j.place()
+	if strings.Contains(cause.Error(), "exceeded max depth") {
+		return at.fault("%w", document.ErrTooDeep)
+	}
+	at.Line = j.line
+	rest := j.whole
+	rest.text = append(rest.text, strings.TrimPrefix(strings.Repeat(",{}", j.items), ",")...)
+	lost := j.at.Line - rest.place.Line - bytes.Count(rest.text, newline) - bytes.Count(j.text, newline)
+	rest.text = slices.Concat(rest.text, bytes.Repeat(newline, min(lost, maxObjectBytes)), j.text)
+	for !j.atDocumentEnd() && len(rest.text) <= maxObjectBytes {
+		rest.text = j.appendLine(rest.text)
+	}
+	// YAML would take a lone quote for a part of the text.
+	if open := unclosedString.FindIndex(rest.text); open != nil {
+		at.Line, at.Item = rest.place.Line+bytes.Count(rest.text[:open[0]], newline), 0
+		return at.fault("a JSON string is not closed on this line")
+	}
+	if _, fault := parseYAML(rest); fault != nil || len(rest.text) > maxObjectBytes {
+		return at.fault("is not valid JSON: %w", cmp.Or(json.Unmarshal(rest.text, new(json.RawMessage)), cause))
+	}
+	rest.json = false
+	return j.emit(rest)
 }
