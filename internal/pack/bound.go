@@ -15,12 +15,12 @@ func LowerBound(p *Problem, effort Effort) float64 {
 	}
 	s := newSolver(free, effort)
 	start := s.start()
-	if s.finishExactly(start) {
-		return s.solution(start).Cost
+	if optimal := s.exact(start); optimal != nil {
+		return s.solution(optimal).Cost
 	}
-	bound := s.farley(s.bySize(), 0)
+	bound := s.farley(s.fluidDuals(), 0)
 	if len(p.Items) <= maxExactItems {
-		return max(bound, s.farley(s.relax(start, s.lone(start.left), nil, 3000).values, 100000))
+		return max(bound, s.farley(s.relax(start, s.homogeneous(start.left), nil, 3000).values, 100000))
 	}
 	return bound
 }
@@ -29,7 +29,7 @@ func (s *solver) farley(values []float64, nodes int) float64 {
 	left := s.start().left
 	total, ratio := 0.0, 1e-300
 	for i, n := range left {
-		if s.alone[i] > 0 {
+		if s.unitCost[i] > 0 {
 			total += float64(n) * values[i]
 		}
 	}
@@ -37,27 +37,28 @@ func (s *solver) farley(values []float64, nodes int) float64 {
 		if s.Kinds[k].Price <= 0 {
 			return 0
 		}
-		_, ceiling := s.searchFill(k, values, left, ratio*s.Kinds[k].Price, nodes)
+		_, ceiling := s.branchAndBound(k, values, left, ratio*s.Kinds[k].Price, nodes)
 		ratio = max(ratio, ceiling/s.Kinds[k].Price)
 	}
 	return total / ratio
 }
 
-// bySize values pods at the prices per unit of each resource that would hold if pods were a
+// fluidDuals values pods at the prices per unit of each resource that would hold if pods were a
 // fluid, poured into whichever kinds make up the total most cheaply.
-func (s *solver) bySize() []float64 {
+func (s *solver) fluidDuals() []float64 {
 	dims := len(s.Items[0].Size)
 	total := make([]float64, dims)
 	for i, item := range s.Items {
 		for d, size := range item.Size {
-			if s.alone[i] > 0 {
+			if s.unitCost[i] > 0 {
 				total[d] += float64(size) * float64(item.Count)
 			}
 		}
 	}
 	lp := newSimplex(slices.Repeat([]float64{1}, dims), slices.Repeat([]float64{1e7}, dims))
 	for d := range dims {
-		if lp.columns = append(lp.columns, column{0, []entry{{d, -1}}}); total[d] == 0 {
+		lp.columns = append(lp.columns, column{0, []entry{{d, -1}}})
+		if total[d] == 0 {
 			lp.columns = append(lp.columns, column{0, []entry{{d, 1}}})
 		}
 	}

@@ -23,13 +23,13 @@ type Strategy struct {
 	MayDefer bool
 }
 
-// overAgain weighs a second purchase against the first: it is spread badly in its turn, and pods wait for it.
-const overAgain = 1.15
+// topUpWeight weighs a second purchase against the first: it is spread badly in its turn, and pods wait for it.
+const topUpWeight = 1.15
 
 // restriction narrows a problem, to draw another mix out of the solver.
 type restriction struct {
-	// shunned kinds are only used by pods that fit nothing else.
-	shunned, later []bool
+	// excluded kinds are only used by pods that fit nothing else.
+	excluded, later []bool
 }
 
 type candidate struct {
@@ -65,61 +65,54 @@ func Choose(p *Problem, strategy Strategy, effort Effort) Choice {
 	if len(c.tight.Bins) < 2 || len(p.Items) < 2 || len(p.Items) > maxExactItems || 4*rehearsing > effort {
 		return Choice{c.tight, none.later, c.tight.Cost}
 	}
-	c.judge(none, c.tight)
-	for _, shunned := range c.shortlists(s) {
+	c.tried[fmt.Sprint(none)] = true
+	c.evaluate(none, c.tight)
+	for _, excluded := range c.shortlists(s) {
 		c.deferStranded()
-		c.try(restriction{shunned, none.later})
+		c.try(restriction{excluded, none.later})
 	}
 	for was := (*candidate)(nil); was != c.best; {
 		was = c.best
 		c.deferStranded()
 		for _, k := range usedKinds(was.Bins) {
-			shunned := slices.Clone(c.best.shunned)
-			shunned[k] = true
-			c.try(restriction{shunned, c.best.later})
+			excluded := slices.Clone(c.best.excluded)
+			excluded[k] = true
+			c.try(restriction{excluded, c.best.later})
 		}
 	}
 	return c.best.Choice
 }
 
-// shortlists shun all but the larger kinds, and then all but one.
+// shortlists exclude all but the larger kinds, and then all but one.
 func (c *chooser) shortlists(s *solver) (lists [][]bool) {
-	without := func(shun func(k int) bool) {
-		shunned := make([]bool, len(c.Kinds))
-		for k := range shunned {
-			shunned[k] = shun(k)
-		}
-		lists = append(lists, shunned)
-	}
 	largest := slices.MaxFunc(s.kinds, func(a, b int) int { return cmp.Compare(c.Kinds[a].Room[CPU], c.Kinds[b].Room[CPU]) })
-	for _, part := range []int64{2, 5} {
-		without(func(k int) bool { return c.Kinds[k].Room[CPU]*part < c.Kinds[largest].Room[CPU]*11/10 })
+	lists = [][]bool{make([]bool, len(c.Kinds))}
+	for k, kind := range c.Kinds {
+		lists[0][k] = kind.Room[CPU]*5 < c.Kinds[largest].Room[CPU]*11/10
 	}
 	// The kinds that would hold everything most cheaply if pods were a fluid.
-	cost := make([]float64, len(c.Kinds))
-	for _, k := range s.kinds {
-		cost[k] = c.fluidCost(s, k)
-	}
 	cheapest := slices.DeleteFunc(slices.Clone(s.kinds), func(k int) bool { return c.Kinds[k].Owned })
-	slices.SortStableFunc(cheapest, func(a, b int) int { return cmp.Compare(cost[a], cost[b]) })
+	slices.SortStableFunc(cheapest, func(a, b int) int { return cmp.Compare(c.fluidCost(s, a), c.fluidCost(s, b)) })
 	for _, only := range cheapest[:min(3, len(cheapest))] {
-		without(func(k int) bool { return k != only })
+		excluded := slices.Repeat([]bool{true}, len(c.Kinds))
+		excluded[only] = false
+		lists = append(lists, excluded)
 	}
 	return lists
 }
 
-func (c *chooser) fluidCost(s *solver, k int) (elsewhere float64) {
+func (c *chooser) fluidCost(s *solver, k int) (others float64) {
 	bins := make([]float64, len(c.Kinds[k].Room))
 	for i, item := range c.Items {
 		if s.most[k][i] == 0 {
-			elsewhere += s.alone[i] * float64(item.Count)
+			others += s.unitCost[i] * float64(item.Count)
 			continue
 		}
 		for d, size := range item.Size {
 			bins[d] += float64(item.Count) * float64(size) / float64(max(1, c.Kinds[k].Room[d]))
 		}
 	}
-	return elsewhere + slices.Max(bins)*s.price[k]
+	return others + slices.Max(bins)*s.price[k]
 }
 
 func usedKinds(bins []Bin) (kinds []int) {
@@ -140,12 +133,12 @@ func (c *chooser) deferStranded() {
 		for i, stranded := range from.stranded {
 			later[i] = later[i] || stranded >= share && c.tight.Left[i] == 0
 		}
-		c.try(restriction{from.shunned, later})
+		c.try(restriction{from.excluded, later})
 	}
 }
 
 func (c *chooser) try(r restriction) {
-	key := fmt.Sprint(r.shunned, r.later)
+	key := fmt.Sprint(r)
 	if c.effort < 0 || c.tried[key] || !slices.Contains(r.later, false) {
 		return
 	}
@@ -161,7 +154,7 @@ func (c *chooser) try(r restriction) {
 		}
 	}
 	if len(solution.Bins) > 0 {
-		c.judge(r, solution)
+		c.evaluate(r, solution)
 	}
 }
 
@@ -176,7 +169,7 @@ func (c *chooser) restricted(r restriction) *Problem {
 		for k := range most {
 			switch kind := &c.Kinds[k]; {
 			case kind.Owned:
-			case r.shunned[k]:
+			case r.excluded[k]:
 				most[k] = 0
 			default:
 				possible = possible || Fitting(item.Size, kind.Room, most[k]) > 0
@@ -189,16 +182,16 @@ func (c *chooser) restricted(r restriction) *Problem {
 	return p
 }
 
-// judge rehearses a mix, and keeps it if it is the best so far.
-func (c *chooser) judge(r restriction, solution Solution) {
-	c.tried[fmt.Sprint(r.shunned, r.later)] = true
+// evaluate rehearses a mix, and keeps it if it is the best so far.
+func (c *chooser) evaluate(r restriction, solution Solution) {
 	next := &candidate{r, Choice{solution, r.later, solution.Cost}, make([]float64, len(c.Items))}
 	mix, topUp := make([]int, len(c.Kinds)), &Problem{Items: slices.Clone(c.Items), Kinds: slices.Clone(c.Kinds)}
 	for _, b := range solution.Bins {
 		mix[b.Kind]++
 	}
 	for k, kind := range c.Kinds {
-		if topUp.Kinds[k].Uses = nil; kind.Owned {
+		topUp.Kinds[k].Uses = nil
+		if kind.Owned {
 			mix[k], topUp.Kinds[k].Room = int(c.Limits[kind.Uses[0].Limit]), make([]int64, len(kind.Room))
 		}
 	}
@@ -209,7 +202,7 @@ func (c *chooser) judge(r restriction, solution Solution) {
 			next.stranded[i] += float64(n) / float64(max(1, c.Items[i].Count)*len(trials))
 		}
 		s := newSolver(topUp, c.each)
-		next.Expected += overAgain * s.solution(s.correctedGreedy(1)).Cost / float64(len(trials))
+		next.Expected += topUpWeight * s.solution(s.valueCorrection(1)).Cost / float64(len(trials))
 		c.effort -= spent + c.each - s.effort
 		if c.best != nil && next.Expected >= c.best.Expected {
 			return

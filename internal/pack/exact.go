@@ -2,33 +2,33 @@ package pack
 
 import "math"
 
-// maxStates bounds the subsets of pods that finishExactly goes through.
+// maxStates bounds the subsets of pods that exact goes through.
 const maxStates = 1024
 
-// finishExactly packs what is left in the best possible way, if that is little enough to try every
-// split. It reports false, and changes nothing, if it is not or if the best way breaks a limit.
-func (s *solver) finishExactly(p *packing) bool {
-	var items []int
-	states := 1
-	for i, n := range p.left {
-		if n > 0 && s.alone[i] > 0 {
-			if items, states = append(items, i), states*(n+1); states > maxStates {
-				return false
-			}
-		}
+// exact returns the best possible completion of a packing, by dynamic programming over the subsets
+// of what is left. It returns nil if they are too many, or if the best way breaks a limit.
+func (s *solver) exact(p *packing) *packing {
+	states := s.subsets(p)
+	if states > maxStates {
+		return nil
 	}
 	// A state is a number whose digits count the pods of each item.
 	loads, kind := make([][]Portion, states), make([]int, states)
 	best, last := make([]float64, states), make([]int, states)
 	for state := 1; state < states; state++ {
 		var digits []Portion // a count and, in Item, the value of its place
-		for place, j := 1, 0; j < len(items); place, j = place*(p.left[items[j]]+1), j+1 {
-			if n := state / place % (p.left[items[j]] + 1); n > 0 {
-				loads[state], digits = append(loads[state], Portion{items[j], n}), append(digits, Portion{place, n})
+		place := 1
+		for i, left := range p.left {
+			if left == 0 || s.unitCost[i] == 0 {
+				continue
 			}
+			if n := state / place % (left + 1); n > 0 {
+				loads[state], digits = append(loads[state], Portion{i, n}), append(digits, Portion{place, n})
+			}
+			place *= left + 1
 		}
-		kind[state], best[state] = s.cheapestFor(loads[state], p.limits), math.Inf(1)
-		s.effort -= eachPart(digits, func(part int) {
+		kind[state], best[state] = s.cheapestKind(loads[state], p.limits), math.Inf(1)
+		s.effort -= eachSubset(digits, func(part int) {
 			if kind[part] >= 0 && best[state-part]+s.price[kind[part]] < best[state] {
 				best[state], last[state] = best[state-part]+s.price[kind[part]], part
 			}
@@ -36,16 +36,28 @@ func (s *solver) finishExactly(p *packing) bool {
 	}
 	done := p.clone()
 	for state := states - 1; state > 0; state -= last[state] {
-		if last[state] == 0 || !s.add(done, Bin{kind[last[state]], loads[last[state]]}) {
-			return false
+		b := Bin{kind[last[state]], loads[last[state]]}
+		if last[state] == 0 || !s.usable(done, b) {
+			return nil
 		}
+		s.add(done, b)
 	}
-	*p = *done
-	return true
+	return done
 }
 
-// eachPart visits every state within the given one that has some of its first item.
-func eachPart(digits []Portion, visit func(part int)) (steps Effort) {
+// subsets counts the subsets of the pods that are left and that some kind holds, up to too many.
+func (s *solver) subsets(p *packing) int {
+	states := 1
+	for i := 0; i < len(p.left) && states <= maxStates; i++ {
+		if s.unitCost[i] > 0 {
+			states *= p.left[i] + 1
+		}
+	}
+	return states
+}
+
+// eachSubset visits every state within the given one that has some of its first item.
+func eachSubset(digits []Portion, visit func(part int)) (steps Effort) {
 	counts := make([]int, len(digits))
 	counts[0] = 1
 	for part := digits[0].Item; ; steps += 2 {

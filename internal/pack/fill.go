@@ -23,8 +23,8 @@ type offer struct {
 
 func (s *solver) offered(kind int, values []float64, left []int) []offer {
 	s.offers = s.offers[:0]
-	for i, most := range s.most[kind] {
-		if most = min(most, left[i]); most > 0 && values[i] > 1e-12 {
+	for i, fits := range s.most[kind] {
+		if most := min(fits, left[i]); most > 0 && values[i] > 1e-12 {
 			s.offers = append(s.offers, offer{item: i, most: most, value: values[i]})
 		}
 	}
@@ -32,9 +32,9 @@ func (s *solver) offered(kind int, values []float64, left []int) []offer {
 	return s.offers
 }
 
-// fill loads one bin greedily. Each step takes the item that is worth most for the share of the
+// greedyFill loads one bin greedily. Each step takes the item that is worth most for the share of the
 // remaining room that it needs, but only half of what would fit, so that the mix stays balanced.
-func (s *solver) fill(kind int, values []float64, left []int) (load []Portion, value float64) {
+func (s *solver) greedyFill(kind int, values []float64, left []int) (load []Portion, value float64) {
 	offers := s.offered(kind, values, left)
 	room, inverse := s.room, s.inverse
 	copy(room, s.Kinds[kind].Room)
@@ -45,7 +45,7 @@ func (s *solver) fill(kind int, values []float64, left []int) (load []Portion, v
 		best, bestScore, kept := -1, 0.0, 0
 		s.effort -= Effort(2*len(offers) + 8)
 		for _, o := range offers {
-			share := s.share(o.item, room, inverse)
+			share := s.dominantShare(o.item, room, inverse)
 			if share > 1 || o.most == 0 {
 				continue
 			}
@@ -54,7 +54,8 @@ func (s *solver) fill(kind int, values []float64, left []int) (load []Portion, v
 			}
 			offers[kept], kept = o, kept+1
 		}
-		if offers = offers[:kept]; best < 0 {
+		offers = offers[:kept]
+		if best < 0 {
 			return load, value
 		}
 		o := &offers[best]
@@ -72,8 +73,8 @@ func (s *solver) fill(kind int, values []float64, left []int) (load []Portion, v
 	}
 }
 
-// share is the largest part of any dimension of the room that one pod takes; above 1, it does not fit.
-func (s *solver) share(item int, room []int64, inverse []float64) float64 {
+// dominantShare is the largest part of any dimension of the room that one pod takes; above 1, it does not fit.
+func (s *solver) dominantShare(item int, room []int64, inverse []float64) float64 {
 	share := 1e-12
 	for d, size := range s.Items[item].Size {
 		if size > room[d] && size > 0 {
@@ -96,8 +97,8 @@ func addTo(load []Portion, item, n int) []Portion {
 	return append(load, Portion{item, n})
 }
 
-// search is a branch-and-bound knapsack.
-type search struct {
+// knapsack is the pricing problem of one kind of bin.
+type knapsack struct {
 	*solver
 	offers  []offer
 	weights []float64
@@ -109,14 +110,14 @@ type search struct {
 	value float64
 }
 
-// searchFill looks for a load worth more than floor, in at most so many steps. No load at all is
+// branchAndBound looks for a load worth more than floor, in at most so many steps. No load at all is
 // worth more than ceiling.
-func (s *solver) searchFill(kind int, values []float64, left []int, floor float64, nodes int) (load []Portion, ceiling float64) {
-	q := &search{solver: s, offers: s.offered(kind, values, left), room: slices.Clone(s.Kinds[kind].Room), nodes: nodes, value: floor}
+func (s *solver) branchAndBound(kind int, values []float64, left []int, floor float64, nodes int) (load []Portion, ceiling float64) {
+	q := &knapsack{solver: s, offers: s.offered(kind, values, left), room: slices.Clone(s.Kinds[kind].Room), nodes: nodes, value: floor}
 	q.counts = make([]int, len(q.offers))
-	ceiling = q.fold()
+	ceiling = q.surrogate()
 	if ceiling > floor {
-		q.descend(0, 0)
+		q.branch(0, 0)
 	}
 	if q.nodes > 0 {
 		ceiling = q.value
@@ -124,9 +125,9 @@ func (s *solver) searchFill(kind int, values []float64, left []int, floor float6
 	return q.best, ceiling
 }
 
-// fold weighs the dimensions into one, shifting weight to those that the relaxed answer overfills,
+// surrogate weighs the dimensions into one, shifting weight to those that the relaxed answer overfills,
 // and returns the lowest bound that it meets.
-func (q *search) fold() float64 {
+func (q *knapsack) surrogate() float64 {
 	weights, used := make([]float64, len(q.room)), make([]float64, len(q.room))
 	for d, r := range q.room {
 		weights[d] = 1 / float64(max(1, r))
@@ -135,7 +136,7 @@ func (q *search) fold() float64 {
 	for round := 0; round < 12 && lowest > q.value; round++ {
 		q.weigh(weights)
 		clear(used)
-		if bound := q.relaxed(0, used); bound < lowest {
+		if bound := q.fractionalBound(0, used); bound < lowest {
 			lowest, best = bound, slices.Clone(weights)
 		}
 		for d := range weights {
@@ -146,7 +147,7 @@ func (q *search) fold() float64 {
 	return lowest
 }
 
-func (q *search) weigh(weights []float64) {
+func (q *knapsack) weigh(weights []float64) {
 	q.weights = weights
 	for j := range q.offers {
 		o := &q.offers[j]
@@ -159,9 +160,9 @@ func (q *search) weigh(weights []float64) {
 	q.effort -= Effort(20 * len(q.offers))
 }
 
-// relaxed is the most that the offers from j on could add if pods could be cut and the
+// fractionalBound is the most that the offers from j on could add if pods could be cut and the
 // dimensions were one. It adds what that answer takes to used, unless nil.
-func (q *search) relaxed(j int, used []float64) (value float64) {
+func (q *knapsack) fractionalBound(j int, used []float64) (value float64) {
 	space := 1e-9
 	for d, r := range q.room {
 		space += q.weights[d] * float64(max(0, r))
@@ -179,7 +180,7 @@ func (q *search) relaxed(j int, used []float64) (value float64) {
 	return value
 }
 
-func (q *search) descend(j int, value float64) {
+func (q *knapsack) branch(j int, value float64) {
 	if value > q.value {
 		q.value, q.best = value, nil
 		for k, n := range q.counts[:j] {
@@ -190,11 +191,12 @@ func (q *search) descend(j int, value float64) {
 	}
 	most := 0
 	for ; j < len(q.offers); j++ {
-		if q.counts[j], most = 0, q.mostOf(j); most > 0 {
+		q.counts[j], most = 0, q.mostOf(j)
+		if most > 0 {
 			break
 		}
 	}
-	if most == 0 || value+q.relaxed(j, nil) <= q.value {
+	if most == 0 || value+q.fractionalBound(j, nil) <= q.value {
 		return
 	}
 	o := &q.offers[j]
@@ -202,12 +204,12 @@ func (q *search) descend(j int, value float64) {
 		q.nodes--
 		q.take(j, n)
 		q.counts[j] = n
-		q.descend(j+1, value+float64(n)*o.value)
+		q.branch(j+1, value+float64(n)*o.value)
 		q.take(j, -n)
 	}
 }
 
-func (q *search) mostOf(j int) int {
+func (q *knapsack) mostOf(j int) int {
 	item := &q.Items[q.offers[j].item]
 	q.effort -= 3
 	if len(item.Clashes) > 0 {
@@ -220,7 +222,7 @@ func (q *search) mostOf(j int) int {
 	return Fitting(item.Size, q.room, q.offers[j].most)
 }
 
-func (q *search) take(j, n int) {
+func (q *knapsack) take(j, n int) {
 	for d, size := range q.Items[q.offers[j].item].Size {
 		q.room[d] -= size * int64(n)
 	}

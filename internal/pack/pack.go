@@ -97,22 +97,22 @@ type solver struct {
 	price []float64
 	// most is Item.Most cut down to what fits, by kind and then item.
 	most [][]int
-	// kinds are those worth trying, and alone each item's price in bins of its own.
-	kinds []int
-	alone []float64
+	// kinds are those worth trying, and unitCost the price of a pod in bins of its item alone: zero if none holds it.
+	kinds    []int
+	unitCost []float64
 	scratch
 }
 
 func newSolver(p *Problem, effort Effort) *solver {
-	s := &solver{Problem: p, effort: effort, alone: make([]float64, len(p.Items))}
+	s := &solver{Problem: p, effort: effort, unitCost: make([]float64, len(p.Items))}
 	dims := len(p.Items[0].Size)
 	s.scratch = scratch{room: make([]int64, dims), total: make([]int64, dims), inverse: make([]float64, dims)}
-	dearest := 1e-9
+	maxPrice := 1e-9
 	for _, k := range p.Kinds {
-		dearest = max(dearest, k.Price)
+		maxPrice = max(maxPrice, k.Price)
 	}
 	for k, kind := range p.Kinds {
-		s.price = append(s.price, kind.Price/dearest+1e-6)
+		s.price = append(s.price, kind.Price/maxPrice+1e-6)
 		most := make([]int, len(p.Items))
 		for i := range p.Items {
 			if item := &p.Items[i]; item.Count > 0 && item.Most[k] > 0 {
@@ -126,7 +126,7 @@ func newSolver(p *Problem, effort Effort) *solver {
 	}
 	s.dropDominated()
 	for i := range p.Items {
-		s.alone[i] = s.priceAlone(i)
+		s.unitCost[i] = s.cheapestUnitCost(i)
 	}
 	s.effort -= Effort(4 * len(p.Kinds) * len(p.Items))
 	return s
@@ -135,10 +135,10 @@ func newSolver(p *Problem, effort Effort) *solver {
 // dropDominated leaves out the kinds for which there is another that is no dearer, holds whatever
 // they hold, and cannot run out. Clouds offer the same machine many times over, once in each zone.
 func (s *solver) dropDominated() {
-	var kept, plentiful []int
+	var kept, unlimited []int
 	byPrice := slices.SortedStableFunc(slices.Values(s.kinds), func(a, b int) int { return cmp.Compare(s.price[a], s.price[b]) })
 	for _, k := range byPrice {
-		if slices.ContainsFunc(plentiful, func(other int) bool {
+		if slices.ContainsFunc(unlimited, func(other int) bool {
 			return covers(s.Kinds[other].Room, s.Kinds[k].Room) && covers(s.most[other], s.most[k])
 		}) {
 			continue
@@ -149,8 +149,9 @@ func (s *solver) dropDominated() {
 				needed += (s.Items[i].Count + most - 1) / most
 			}
 		}
-		if kept = append(kept, k); affordable(&s.Kinds[k], s.Limits) >= needed {
-			plentiful = append(plentiful, k)
+		kept = append(kept, k)
+		if affordable(&s.Kinds[k], s.Limits) >= needed {
+			unlimited = append(unlimited, k)
 		}
 	}
 	slices.Sort(kept)
@@ -158,43 +159,31 @@ func (s *solver) dropDominated() {
 }
 
 func covers[T int | int64](a, b []T) bool {
-	for i := range a {
-		if a[i] < b[i] {
-			return false
-		}
-	}
-	return true
+	return slices.EqualFunc(a, b, func(x, y T) bool { return x >= y })
 }
 
-func (s *solver) priceAlone(i int) float64 {
-	best := math.Inf(1)
+func (s *solver) cheapestUnitCost(i int) (best float64) {
 	for _, k := range s.kinds {
-		if n := s.most[k][i]; n > 0 {
-			price := s.price[k]
-			if s.Kinds[k].Owned {
-				price = 1 // their room is scarce, however cheap
-			}
-			best = min(best, price/float64(n))
+		price, n := s.price[k], float64(s.most[k][i])
+		if s.Kinds[k].Owned {
+			price = 1 // their room is scarce, however cheap
 		}
-	}
-	if math.IsInf(best, 1) {
-		return 0
+		if n > 0 && (best == 0 || price/n < best) {
+			best = price / n
+		}
 	}
 	return best
 }
 
 func (s *solver) solve() Solution {
-	if small := s.start(); s.finishExactly(small) {
-		return s.solution(small)
+	if optimal := s.exact(s.start()); optimal != nil {
+		return s.solution(optimal)
 	}
 	if len(s.Items) > maxExactItems {
-		return s.solution(s.correctedGreedy(math.MaxInt))
+		return s.solution(s.valueCorrection(12))
 	}
-	best := s.correctedGreedy(3)
-	if dived := s.dive(); s.better(dived, best) {
-		best = dived
-	}
-	return s.solution(best)
+	greedy := s.valueCorrection(3)
+	return s.solution(s.better(greedy, s.dive()))
 }
 
 // Fitting is how many of a size fit the room, up to most.

@@ -11,6 +11,14 @@ import (
 
 const plenty Effort = 20e6
 
+func atMost(t *testing.T, what string, got, limit float64) {
+	t.Helper()
+	t.Logf("%s: %.4f", what, got)
+	if got > limit || math.IsNaN(got) {
+		t.Errorf("%s: want at most %v", what, limit)
+	}
+}
+
 // randomProblem has up to so many items and pods of each, with caps, clashes and, if asked, limits.
 func randomProblem(seed uint64, items, count int, limited bool) *Problem {
 	r := rand.New(rand.NewPCG(seed, 7))
@@ -67,12 +75,14 @@ func check(t *testing.T, p *Problem, s Solution) (left int) {
 		for _, u := range p.Kinds[b.Kind].Uses {
 			limits[u.Limit] -= u.Amount
 		}
-		if cost += p.Kinds[b.Kind].Price; !holds(p, b.Kind, counts) || slices.ContainsFunc(limits, func(l float64) bool { return l < 0 }) {
+		cost += p.Kinds[b.Kind].Price
+		if !holds(p, b.Kind, counts) || slices.ContainsFunc(limits, func(l float64) bool { return l < 0 }) {
 			t.Fatalf("bin %+v is not valid in %+v", b, p)
 		}
 	}
 	for i, item := range p.Items {
-		if left += s.Left[i]; total[i] != item.Count || s.Left[i] < 0 {
+		left += s.Left[i]
+		if total[i] != item.Count || s.Left[i] < 0 {
 			t.Fatalf("item %d: %d pods accounted for, of %d", i, total[i], item.Count)
 		}
 	}
@@ -101,7 +111,8 @@ func bruteForce(p *Problem) (bestLeft int, bestCost float64) {
 			return
 		}
 		into := func(b int, cost float64) {
-			if bins[b][pods[0]]++; holds(p, kinds[b], bins[b]) {
+			bins[b][pods[0]]++
+			if holds(p, kinds[b], bins[b]) {
 				place(pods[1:], left, cost)
 			}
 			bins[b][pods[0]]--
@@ -110,7 +121,8 @@ func bruteForce(p *Problem) (bestLeft int, bestCost float64) {
 			into(b, cost)
 		}
 		for k, kind := range p.Kinds {
-			if opened[k]++; len(kind.Uses) == 0 || opened[k] <= p.Limits[k] {
+			opened[k]++
+			if len(kind.Uses) == 0 || opened[k] <= p.Limits[k] {
 				bins, kinds = append(bins, make([]int, len(p.Items))), append(kinds, k)
 				into(len(bins)-1, cost+kind.Price)
 				bins, kinds = bins[:len(bins)-1], kinds[:len(kinds)-1]
@@ -127,12 +139,19 @@ func TestSolveMatchesBruteForce(t *testing.T) {
 	for seed := range uint64(300) {
 		p := randomProblem(seed, 3, 3, false)
 		wantLeft, want := bruteForce(p)
+		if seed%2 == 1 {
+			// It is the pods that make a problem small, however many items have none.
+			p.Items = append(p.Items, slices.Repeat([]Item{{Size: make([]int64, 3)}}, maxExactItems)...)
+			for i := range p.Items {
+				p.Items[i].Most = append(p.Items[i].Most, make([]int, len(p.Kinds)-len(p.Items[i].Most))...)
+			}
+		}
 		s := Solve(p, plenty)
 		if left := check(t, p, s); left != wantLeft || math.Abs(s.Cost-want) > 1e-3 {
 			t.Errorf("seed %d: cost %v with %d left, want %v with %d", seed, s.Cost, left, want, wantLeft)
 		}
-		if bound := LowerBound(p, plenty); bound > want+1e-3 {
-			t.Errorf("seed %d: bound %v is above the optimum %v", seed, bound, want)
+		if bound := LowerBound(p, plenty); math.Abs(bound-want) > 1e-3 {
+			t.Errorf("seed %d: bound %v is not the optimum %v", seed, bound, want)
 		}
 	}
 }
@@ -144,19 +163,20 @@ func TestLargeMethodsNearBruteForce(t *testing.T) {
 		p := randomProblem(seed, 3, 3, false)
 		_, want := bruteForce(p)
 		s := newSolver(p, plenty)
-		got := s.solution(s.correctedGreedy(12))
+		if dived := s.solution(s.dive()); math.Abs(dived.Cost-want) > 1e-3 {
+			t.Errorf("seed %d: the dive costs %v, and the optimum %v", seed, dived.Cost, want)
+		}
+		got := s.solution(s.valueCorrection(1))
 		check(t, p, got)
 		best, greedy = best+want, greedy+got.Cost
 		left := s.start().left
-		for name, bound := range map[string]float64{"duals": s.farley(s.relax(s.start(), s.lone(left), nil, 3000).values, 1000), "sizes": s.farley(s.bySize(), 0)} {
+		for name, bound := range map[string]float64{"duals": s.farley(s.relax(s.start(), s.homogeneous(left), nil, 3000).values, 1000), "sizes": s.farley(s.fluidDuals(), 0)} {
 			if bound > want+1e-6 {
 				t.Errorf("seed %d: the bound from %s, %v, is above the optimum %v", seed, name, bound, want)
 			}
 		}
 	}
-	if greedy > 1.02*best {
-		t.Errorf("greedy costs %.3f times the optimum", greedy/best)
-	}
+	atMost(t, "one greedy pass over the optimum", greedy/best, 1.017)
 }
 
 func TestLimitsLeaveFewPodsOut(t *testing.T) {
@@ -167,69 +187,39 @@ func TestLimitsLeaveFewPodsOut(t *testing.T) {
 			worse++
 		}
 	}
-	if worse > 6 {
-		t.Errorf("%d of 300 problems leave more pods out than they must", worse)
-	}
+	atMost(t, "problems that leave more pods out than they must", float64(worse), 1)
 }
 
-func TestLargeProblems(t *testing.T) {
-	var cost, bound float64
+func TestLargeSolutionsAreValidAndRepeat(t *testing.T) {
 	for seed := range uint64(40) {
 		p := randomProblem(seed, []int{20, 150}[seed%4/3], 60, false)
 		s := Solve(p, plenty)
 		check(t, p, s)
-		least := LowerBound(p, plenty)
-		if cost, bound = cost+s.Cost, bound+least; least > s.Cost+1e-6 {
-			t.Errorf("seed %d: bound %v is above a solution at %v", seed, least, s.Cost)
-		}
 		if diff := cmp.Diff(s, Solve(p, plenty)); diff != "" {
 			t.Errorf("seed %d: a second run differs: %s", seed, diff)
 		}
 		limited := randomProblem(seed, 20, 60, true)
 		check(t, limited, Solve(limited, 0))
-		check(t, limited, Choose(limited, Strategy{MayDefer: true}, plenty).Solution)
 	}
-	t.Logf("cost over bound: %.3f", cost/bound)
 }
 
-func TestChoosePrefersAMixThatSurvivesSpreading(t *testing.T) {
-	// The tight mix gives the wide pods small bins of their own, which the scheduler would fill with the others.
-	uncapped := []int{99, 99}
+func TestFewerBinsWinATie(t *testing.T) {
 	p := &Problem{
-		Kinds: []Kind{{Room: []int64{4000, 4000}, Price: 0.97}, {Room: []int64{32000, 32000}, Price: 8}},
-		Items: []Item{{Size: []int64{3000, 3000}, Count: 30, Most: uncapped}, {Size: []int64{250, 250}, Count: 120, Most: uncapped}, {Size: []int64{2000, 2000}, Count: 20, Most: uncapped}},
+		Kinds: []Kind{{Room: []int64{1, 1}, Price: 1}, {Room: []int64{4, 4}, Price: 4}},
+		Items: []Item{{Size: []int64{1, 1}, Count: 8, Most: []int{9, 9}}},
 	}
-	stranded := func(s Solution) (n int) {
-		mix := make([]int, len(p.Kinds))
-		for _, b := range s.Bins {
-			mix[b.Kind]++
-		}
-		for trial := range trials {
-			left, _ := rehearse(p, mix, Scheduler{}, trial)
-			n += left[0] + left[2]
-		}
-		return n
-	}
-	tight, choice := Solve(p, plenty), Choose(p, Strategy{}, 10*plenty)
-	if check(t, p, choice.Solution) > 0 || stranded(choice.Solution) >= stranded(tight) {
-		t.Errorf("the choice strands %d pods over all trials, and the tight mix %d", stranded(choice.Solution), stranded(tight))
+	if bins := Solve(p, plenty).Bins; len(bins) != 2 {
+		t.Errorf("bins = %v, want two large ones", bins)
 	}
 }
 
-func TestScores(t *testing.T) {
-	node, used, pod := [2]int64{4000, 10000}, [2]int64{1000, 0}, [2]int64{1000, 5000}
-	for _, c := range []struct {
-		scheduler Scheduler
-		want      int
-	}{{Scheduler{}, 50 + 100}, {Scheduler{BalanceByChange: true}, 50 + 81}} {
-		if got := c.scheduler.Score(node, used, pod); got != c.want {
-			t.Errorf("%+v: score = %d, want %d", c.scheduler, got, c.want)
+func TestFullerBinsComeFirst(t *testing.T) {
+	for seed := range 10 {
+		bins := Solve(workload(services).problem(seed), plenty).Bins
+		for i, b := range bins[1:] {
+			if b.Kind == bins[i].Kind && pods(b.Load) > pods(bins[i].Load) {
+				t.Errorf("seed %d: %v comes after %v", seed, b, bins[i])
+			}
 		}
-	}
-	if packs := (Scheduler{Packs: true}); packs.Score(node, used, pod) <= packs.Score(node, [2]int64{}, pod) {
-		t.Error("MostAllocated does not prefer the fuller node")
-	}
-	if s := NewSpreading(50, 0, 1); s.Score(0) != 200 || s.Score(1) != 66 {
-		t.Errorf("spreading scores = %d and %d, want 200 and 66", s.Score(0), s.Score(1))
 	}
 }

@@ -24,17 +24,19 @@ func (p *packing) clone() *packing {
 	return &packing{slices.Clone(p.bins), slices.Clone(p.left), slices.Clone(p.limits)}
 }
 
-// add opens a bin with as much of the load as is still wanted, and reports whether it did.
-func (s *solver) add(p *packing, b Bin) bool {
-	if b.Load = clip(b.Load, p.left); len(b.Load) == 0 || affordable(&s.Kinds[b.Kind], p.limits) == 0 {
-		return false
-	}
+// usable reports whether the limits allow a bin, and some of its load is still wanted.
+func (s *solver) usable(p *packing, b Bin) bool {
+	return len(clip(b.Load, p.left)) > 0 && affordable(&s.Kinds[b.Kind], p.limits) > 0
+}
+
+// add opens a usable bin with as much of the load as is still wanted.
+func (s *solver) add(p *packing, b Bin) {
+	b.Load = clip(b.Load, p.left)
 	for _, part := range b.Load {
 		p.left[part.Item] -= part.Count
 	}
 	s.draw(p, b.Kind, 1)
 	p.bins = append(p.bins, b)
-	return true
 }
 
 func (s *solver) draw(p *packing, kind int, bins float64) {
@@ -71,16 +73,12 @@ func (s *solver) objective(p *packing) (total float64) {
 	return total
 }
 
-func (s *solver) better(a, b *packing) bool { return s.objective(a) < s.objective(b)-1e-9 }
-
-// unfinished reports whether pods are left that some kind could hold.
-func (s *solver) unfinished(p *packing) bool {
-	for i, n := range p.left {
-		if n > 0 && s.alone[i] > 0 {
-			return true
-		}
+// better returns the incumbent, which may be nil, unless the other costs less.
+func (s *solver) better(incumbent, other *packing) *packing {
+	if incumbent == nil || s.objective(other) < s.objective(incumbent)-1e-9 {
+		return other
 	}
-	return false
+	return incumbent
 }
 
 func (s *solver) solution(p *packing) Solution {
@@ -100,8 +98,8 @@ func pods(load []Portion) (n int) {
 	return n
 }
 
-// cheapestFor returns the cheapest kind that holds the load within the limits, or -1.
-func (s *solver) cheapestFor(load []Portion, limits []float64) int {
+// cheapestKind returns the cheapest kind that holds the load within the limits, or -1.
+func (s *solver) cheapestKind(load []Portion, limits []float64) int {
 	total := s.total
 	clear(total)
 	for _, part := range load {
@@ -125,12 +123,12 @@ func (s *solver) cheapestFor(load []Portion, limits []float64) int {
 	return best
 }
 
-// trim moves each load to the cheapest kind that holds it.
-func (s *solver) trim(p *packing) {
+// downsize moves each load to the cheapest kind that holds it.
+func (s *solver) downsize(p *packing) {
 	for i := range p.bins {
 		b := &p.bins[i]
 		s.draw(p, b.Kind, -1)
-		if k := s.cheapestFor(b.Load, p.limits); k >= 0 && s.price[k] < s.price[b.Kind] {
+		if k := s.cheapestKind(b.Load, p.limits); k >= 0 && s.price[k] < s.price[b.Kind] {
 			b.Kind = k
 		}
 		s.draw(p, b.Kind, 1)

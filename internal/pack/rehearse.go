@@ -12,9 +12,9 @@ import (
 type trial struct {
 	// passes is how often the scheduler goes through its queue between the first machine and the last.
 	passes float64
-	// mingle is how many controllers' pods are interleaved in the queue.
-	mingle  int
-	byDelta bool
+	// interleave is how many controllers' pods are interleaved in the queue.
+	interleave      int
+	balanceByChange bool
 }
 
 var trials = []trial{{0, 3, false}, {20, 1, false}, {1, 3, true}, {20, 2, false}, {0, 1, true}, {20, 5, true}, {5, 2, false}, {0.3, 2, false}}
@@ -46,9 +46,10 @@ type queued struct {
 // rehearse returns how many pods of each item the scheduler would find no room for.
 func rehearse(p *Problem, mix []int, scheduler Scheduler, number int) (left []int, spent Effort) {
 	t := trials[number]
-	scheduler.BalanceByChange = t.byDelta
+	scheduler.BalanceByChange = t.balanceByChange
 	r := &rehearsal{Problem: p, scheduler: scheduler, random: rand.New(rand.NewPCG(1, uint64(number)))}
-	queue := r.queue(t.mingle, r.build(mix))
+	r.build(mix)
+	queue := r.queue(t.interleave, len(r.machines))
 	interval := t.passes * float64(len(queue)) / float64(len(r.machines))
 	// refused is how many machines there were when each item last found none.
 	refused := slices.Repeat([]int{-1}, len(p.Items))
@@ -57,11 +58,16 @@ func rehearse(p *Problem, mix []int, scheduler Scheduler, number int) (left []in
 		final = true
 		for _, pod := range queue {
 			arrived := len(r.machines)
-			if attempts++; interval > 0 {
+			attempts++
+			if interval > 0 {
 				arrived = min(arrived, 1+int(float64(attempts)/interval))
 			}
-			if refused[pod.item] != arrived && r.schedule(pod, arrived) {
-				continue
+			if refused[pod.item] != arrived {
+				r.filter(pod.item, arrived)
+				if len(r.feasible) > 0 {
+					r.bind(pod, r.selectHost(pod))
+					continue
+				}
 			}
 			refused[pod.item], waiting, final = arrived, append(waiting, pod), final && arrived == len(r.machines)
 		}
@@ -75,7 +81,7 @@ func rehearse(p *Problem, mix []int, scheduler Scheduler, number int) (left []in
 	return left, r.spent
 }
 
-func (r *rehearsal) build(mix []int) (machines int) {
+func (r *rehearsal) build(mix []int) {
 	for k, n := range mix {
 		kind := &r.Kinds[k]
 		for range n {
@@ -85,11 +91,10 @@ func (r *rehearsal) build(mix []int) (machines int) {
 	}
 	// A source of its own, so that every mix meets the same queue.
 	rand.New(rand.NewPCG(2, r.random.Uint64())).Shuffle(len(r.machines), func(i, j int) { r.machines[i], r.machines[j] = r.machines[j], r.machines[i] })
-	return len(r.machines)
 }
 
 // queue lines the pods up by priority. A controller makes its pods together, so they stand together.
-func (r *rehearsal) queue(mingle, machines int) (queue []queued) {
+func (r *rehearsal) queue(interleave, machines int) (queue []queued) {
 	owners := 0
 	for _, item := range r.Items {
 		owners += max(1, len(item.Owners))
@@ -103,7 +108,7 @@ func (r *rehearsal) queue(mingle, machines int) (queue []queued) {
 		for _, n := range counts {
 			start := r.random.Float64() * float64(owners)
 			for range n {
-				queue = append(queue, queued{i, len(r.siblings), start + r.random.Float64()*float64(mingle)})
+				queue = append(queue, queued{i, len(r.siblings), start + r.random.Float64()*float64(interleave)})
 			}
 			r.siblings = append(r.siblings, make([]int16, machines))
 		}
@@ -115,42 +120,46 @@ func (r *rehearsal) queue(mingle, machines int) (queue []queued) {
 	return queue
 }
 
-func (r *rehearsal) schedule(pod queued, arrived int) bool {
-	item, siblings := &r.Items[pod.item], r.siblings[pod.owner]
+// filter samples the feasible machines among those that have arrived.
+func (r *rehearsal) filter(item, arrived int) {
 	r.feasible = r.feasible[:0]
-	least, most := math.MaxInt, 0
 	for seen, sample := 0, Sample(len(r.machines)); seen < arrived && len(r.feasible) < sample; seen++ {
-		if r.next++; r.next >= arrived {
+		r.next++
+		if r.next >= arrived {
 			r.next = 0
 		}
-		if r.spent++; r.fits(pod.item, r.next) {
+		if r.fits(item, r.next) {
 			r.feasible = append(r.feasible, r.next)
-			least, most = min(least, int(siblings[r.next])), max(most, int(siblings[r.next]))
 		}
+		r.spent++
 	}
-	if len(r.feasible) == 0 {
-		return false
+}
+
+func (r *rehearsal) selectHost(pod queued) int {
+	item, siblings := &r.Items[pod.item], r.siblings[pod.owner]
+	least, most := math.MaxInt, 0
+	for _, at := range r.feasible {
+		least, most = min(least, int(siblings[at])), max(most, int(siblings[at]))
 	}
-	spreading, best, bestScore, ties := NewSpreading(len(r.feasible), least, most), 0, -1, 0
+	spreading, best, bestScore := NewSpreading(len(r.feasible), least, most), 0, -1
 	for _, at := range r.feasible {
 		m := &r.machines[at]
 		used := [2]int64{m.allocatable[CPU] - m.free[CPU], m.allocatable[Memory] - m.free[Memory]}
 		score := r.scheduler.Score(m.allocatable, used, [2]int64(item.Size)) + spreading.Score(int(siblings[at]))
 		if score > bestScore {
-			best, bestScore, ties = at, score, 1
-		} else if score == bestScore {
-			if ties++; r.random.IntN(ties) == 0 {
-				best = at
-			}
+			best, bestScore = at, score
 		}
 	}
 	r.spent += Effort(3 * len(r.feasible))
-	for d, size := range item.Size {
-		r.machines[best].free[d] -= size
+	return best
+}
+
+func (r *rehearsal) bind(pod queued, at int) {
+	for d, size := range r.Items[pod.item].Size {
+		r.machines[at].free[d] -= size
 	}
-	siblings[best]++
-	r.holds[pod.item][best]++
-	return true
+	r.siblings[pod.owner][at]++
+	r.holds[pod.item][at]++
 }
 
 func (r *rehearsal) fits(i, at int) bool {

@@ -35,20 +35,20 @@ type Spreading struct {
 // NewSpreading is for a pod that fits so many nodes, which hold between least and most of its siblings.
 func NewSpreading(nodes, least, most int) Spreading {
 	s := Spreading{weight: math.Log(float64(nodes + 2))}
-	s.least, s.most = s.crowding(least), s.crowding(most)
+	s.least, s.most = s.rawScore(least), s.rawScore(most)
 	return s
 }
 
 // defaultSkew is the maxSkew of the scheduler's built-in constraint over hosts.
 const defaultSkew = 3
 
-func (s Spreading) crowding(siblings int) int {
+func (s Spreading) rawScore(siblings int) int {
 	return int(float64(siblings)*s.weight + defaultSkew - 0.5)
 }
 
 // Score is for a node with so many siblings, with the plugin's weight applied.
 func (s Spreading) Score(siblings int) int {
-	return 2 * (100 * (s.most + s.least - s.crowding(siblings)) / s.most)
+	return 2 * (100 * (s.most + s.least - s.rawScore(siblings)) / s.most)
 }
 
 // Sample is how many feasible nodes the scheduler scores in a cluster of this size.

@@ -53,15 +53,21 @@ func (lp *simplex) optimise() (spent Effort) {
 			}
 		}
 		spent += Effort(2*len(lp.columns) + len(lp.x)*len(lp.x)/4)
-		if entering < 0 || !lp.pivot(entering, gain, direction) {
+		if entering < 0 {
 			break
 		}
+		leaving, step := lp.ratioTest(entering, direction)
+		if leaving < 0 {
+			break
+		}
+		lp.pivot(entering, leaving, gain, step, direction)
 	}
 	return spent
 }
 
-func (lp *simplex) pivot(entering int, gain float64, direction []float64) bool {
-	leaving, step := -1, math.Inf(1)
+// ratioTest fills in the direction of a column, and returns the row that leaves for it, or -1.
+func (lp *simplex) ratioTest(entering int, direction []float64) (leaving int, step float64) {
+	leaving, step = -1, math.Inf(1)
 	for r, row := range lp.inverse {
 		direction[r] = 0
 		for _, e := range lp.columns[entering].entries {
@@ -73,9 +79,10 @@ func (lp *simplex) pivot(entering int, gain float64, direction []float64) bool {
 			}
 		}
 	}
-	if leaving < 0 {
-		return false
-	}
+	return leaving, step
+}
+
+func (lp *simplex) pivot(entering, leaving int, gain, step float64, direction []float64) {
 	pivotRow := lp.inverse[leaving]
 	for c := range pivotRow {
 		pivotRow[c] /= direction[leaving]
@@ -90,5 +97,4 @@ func (lp *simplex) pivot(entering int, gain float64, direction []float64) bool {
 		}
 	}
 	lp.basis[leaving], lp.x[leaving] = entering, step
-	return true
 }
