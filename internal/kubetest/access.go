@@ -3,7 +3,6 @@ package kubetest
 import (
 	"crypto/rand"
 	"strings"
-	"testing"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -22,7 +21,7 @@ func Rule(group, resources, verbs string) rbacv1.PolicyRule {
 
 // StockKubeconfig returns a kubeconfig file with the extra rules and what Cluster Autoscaler's
 // Helm chart grants. That role may not patch nodes or pods, delete pods or read LimitRanges.
-func (c *Cluster) StockKubeconfig(t testing.TB, extra ...rbacv1.PolicyRule) string {
+func (c *Cluster) StockKubeconfig(t TB, extra ...rbacv1.PolicyRule) string {
 	t.Helper()
 	const read = "get list watch"
 	return c.RoleKubeconfig(t, append([]rbacv1.PolicyRule{
@@ -43,7 +42,7 @@ func (c *Cluster) StockKubeconfig(t testing.TB, extra ...rbacv1.PolicyRule) stri
 
 // RoleKubeconfig returns the kubeconfig file of a new account that has only the given rules, once
 // the API server honours them.
-func (c *Cluster) RoleKubeconfig(t testing.TB, rules ...rbacv1.PolicyRule) string {
+func (c *Cluster) RoleKubeconfig(t TB, rules ...rbacv1.PolicyRule) string {
 	t.Helper()
 	const namespace = metav1.NamespaceSystem
 	meta := metav1.ObjectMeta{Name: "kubetest-" + strings.ToLower(rand.Text()[:8])}
@@ -62,6 +61,7 @@ func (c *Cluster) RoleKubeconfig(t testing.TB, rules ...rbacv1.PolicyRule) strin
 		User: "system:serviceaccount:" + namespace + ":" + meta.Name, ResourceAttributes: &marker,
 	}}
 	Eventually(t, "the role to take effect", func() bool {
+		check(t, t.Context().Err())
 		answer, err := c.Client.AuthorizationV1().SubjectAccessReviews().Create(t.Context(), review, metav1.CreateOptions{})
 		return err == nil && answer.Status.Allowed
 	})
@@ -70,19 +70,21 @@ func (c *Cluster) RoleKubeconfig(t testing.TB, rules ...rbacv1.PolicyRule) strin
 
 // ServiceAccountKubeconfig returns a kubeconfig file for a service account, creating the account
 // if it is missing.
-func (c *Cluster) ServiceAccountKubeconfig(t testing.TB, namespace, name string) string {
+func (c *Cluster) ServiceAccountKubeconfig(t TB, namespace, name string) string {
 	t.Helper()
 	accounts := c.Client.CoreV1().ServiceAccounts(namespace)
 	_, err := accounts.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
 	if !apierrors.IsAlreadyExists(err) {
 		check(t, err)
 	}
-	token, err := accounts.CreateToken(t.Context(), name, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+	// The default of an hour is too short for a long measurement.
+	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(24 * 60 * 60))}}
+	token, err := accounts.CreateToken(t.Context(), name, request, metav1.CreateOptions{})
 	check(t, err)
 	return c.kubeconfig(t, token.Status.Token)
 }
 
-func (c *Cluster) kubeconfig(t testing.TB, token string) string {
+func (c *Cluster) kubeconfig(t TB, token string) string {
 	t.Helper()
 	const name = "kubetest"
 	data, err := clientcmd.Write(clientcmdapi.Config{

@@ -6,7 +6,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"testing"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,7 +17,7 @@ import (
 // Apply creates or updates each document of a YAML stream by server-side apply, and then its
 // status if it has one. The namespace defaults to "default". A custom resource may follow its
 // definition in the same stream.
-func (c *Cluster) Apply(t testing.TB, documents string) {
+func (c *Cluster) Apply(t TB, documents string) {
 	t.Helper()
 	client, err := dynamic.NewForConfig(c.Config)
 	check(t, err)
@@ -36,7 +35,7 @@ func (c *Cluster) Apply(t testing.TB, documents string) {
 	}
 }
 
-func (c *Cluster) apply(t testing.TB, client dynamic.Interface, object *unstructured.Unstructured) {
+func (c *Cluster) apply(t TB, client dynamic.Interface, object *unstructured.Unstructured) {
 	t.Helper()
 	served, hasStatus := c.discover(t, object)
 	var namespace string
@@ -56,7 +55,7 @@ func (c *Cluster) apply(t testing.TB, client dynamic.Interface, object *unstruct
 }
 
 // discover waits until the API server serves the object's kind.
-func (c *Cluster) discover(t testing.TB, object *unstructured.Unstructured) (served metav1.APIResource, hasStatus bool) {
+func (c *Cluster) discover(t TB, object *unstructured.Unstructured) (served metav1.APIResource, hasStatus bool) {
 	t.Helper()
 	if object.GetAPIVersion() == "" || object.GetKind() == "" {
 		t.Fatalf("the document %q lacks apiVersion or kind", object.GetName())

@@ -7,11 +7,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"sync"
-	"testing"
 )
 
 // Root returns the top folder of the repository.
-func Root(t testing.TB) string {
+func Root(t TB) string {
 	t.Helper()
 	root, err := findRoot()
 	check(t, err)
@@ -37,7 +36,7 @@ var builds sync.Map // package folder -> func() (string, error)
 // Build compiles the main package in a folder of the repository, such as "./cmd/davit", and returns
 // the program's path. The folder may be in any of the repository's modules. Programs of one parent
 // folder lie side by side, and stay there so that Go links again only after a change.
-func Build(t testing.TB, folder string) string {
+func Build(t TB, folder string) string {
 	t.Helper()
 	root := Root(t)
 	once, _ := builds.LoadOrStore(filepath.Clean(folder), sync.OnceValues(func() (string, error) {

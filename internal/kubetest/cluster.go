@@ -14,7 +14,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"testing"
 	"time"
 
 	"k8s.io/client-go/kubernetes"
@@ -31,7 +30,9 @@ type Options struct {
 	// Controllers, if any, are run by kube-controller-manager; see [WorkloadControllers].
 	Controllers []string
 	// These flags come after the usual ones, and so win over them.
-	APIServerFlags, SchedulerFlags, ControllerManagerFlags []string
+	EtcdFlags, APIServerFlags, SchedulerFlags, ControllerManagerFlags []string
+	// Preload, if set, may write to etcd before the API server starts.
+	Preload func(etcdURL string)
 }
 
 // WorkloadControllers turn workloads into pods, keep disruption budgets and bind volumes.
@@ -53,7 +54,7 @@ type Cluster struct {
 }
 
 // Start runs a control plane until the test ends. It returns once the API server is ready.
-func Start(t testing.TB, options Options) *Cluster {
+func Start(t TB, options Options) *Cluster {
 	t.Helper()
 	c := &Cluster{dir: t.TempDir(), address: FreeAddress(t), secret: rand.Text()}
 	t.Cleanup(func() {
@@ -61,11 +62,23 @@ func Start(t testing.TB, options Options) *Cluster {
 			p.Kill()
 			p.logOnFailure(t, 10)
 		}
+		_ = os.RemoveAll(c.etcdDir()) // It is large, and the rest of the folder may be kept for its logs.
 	})
-	c.apiServerFlags = slices.Concat(c.credentialFlags(t), c.servingFlags(t, c.startEtcd(t)), options.APIServerFlags)
+	etcdURL := c.startEtcd(t, options.EtcdFlags)
+	if options.Preload != nil {
+		options.Preload(etcdURL)
+	}
+	c.apiServerFlags = slices.Concat(c.credentialFlags(t), c.servingFlags(t, etcdURL), options.APIServerFlags)
 	c.connect(t)
 	c.StartAPIServer(t)
+	c.StartControllers(t, options)
+	return c
+}
 
+// StartControllers starts the scheduler and the controllers that the options name. [Start] does so
+// itself; call this on a cluster started without them to have objects in place first.
+func (c *Cluster) StartControllers(t TB, options Options) {
+	t.Helper()
 	usual := []string{"--kubeconfig=" + c.Kubeconfig, "--leader-elect=false", "--secure-port=0", "--kube-api-qps=1000", "--kube-api-burst=2000"}
 	if options.Scheduler || options.SchedulerPath != "" {
 		if options.SchedulerPath == "" {
@@ -77,22 +90,24 @@ func Start(t testing.TB, options Options) *Cluster {
 		own := []string{"--controllers=" + strings.Join(options.Controllers, ","), "--flex-volume-plugin-dir=" + filepath.Join(c.dir, "flex")}
 		c.launch(t, Tool(t, "kube-controller-manager"), slices.Concat(usual, own, options.ControllerManagerFlags)...)
 	}
-	return c
 }
 
-func (c *Cluster) launch(t testing.TB, program string, args ...string) *Process {
+func (c *Cluster) launch(t TB, program string, args ...string) *Process {
 	t.Helper()
 	p := launch(t, exec.Command(program, args...), c.dir)
 	c.processes = append(c.processes, p)
 	return p
 }
 
-func (c *Cluster) startEtcd(t testing.TB) (url string) {
+func (c *Cluster) etcdDir() string { return filepath.Join(c.dir, "etcd") }
+
+func (c *Cluster) startEtcd(t TB, flags []string) (url string) {
 	t.Helper()
 	url, peer := "http://"+FreeAddress(t), "http://"+FreeAddress(t)
-	etcd := c.launch(t, Tool(t, "etcd"), "--data-dir="+filepath.Join(c.dir, "etcd"), "--unsafe-no-fsync",
-		"--listen-client-urls="+url, "--advertise-client-urls="+url,
-		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer)
+	usual := []string{"--data-dir=" + c.etcdDir(), "--unsafe-no-fsync",
+		"--listen-client-urls=" + url, "--advertise-client-urls=" + url,
+		"--listen-peer-urls=" + peer, "--initial-advertise-peer-urls=" + peer, "--initial-cluster=default=" + peer}
+	etcd := c.launch(t, Tool(t, "etcd"), slices.Concat(usual, flags)...)
 	client := http.Client{Timeout: 10 * time.Second}
 	etcd.Eventually(t, "etcd to be healthy", func() bool {
 		response, err := client.Get(url + "/health")
@@ -101,7 +116,7 @@ func (c *Cluster) startEtcd(t testing.TB) (url string) {
 	return url
 }
 
-func (c *Cluster) servingFlags(t testing.TB, etcd string) []string {
+func (c *Cluster) servingFlags(t TB, etcd string) []string {
 	t.Helper()
 	host, port, err := net.SplitHostPort(c.address)
 	check(t, err)
@@ -116,7 +131,7 @@ func (c *Cluster) servingFlags(t testing.TB, etcd string) []string {
 	}
 }
 
-func (c *Cluster) credentialFlags(t testing.TB) []string {
+func (c *Cluster) credentialFlags(t TB) []string {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	check(t, err)
@@ -129,7 +144,7 @@ func (c *Cluster) credentialFlags(t testing.TB) []string {
 	}
 }
 
-func (c *Cluster) connect(t testing.TB) {
+func (c *Cluster) connect(t TB) {
 	t.Helper()
 	c.Kubeconfig = c.kubeconfig(t, c.secret)
 	c.Config = Config(t, c.Kubeconfig)
@@ -139,7 +154,7 @@ func (c *Cluster) connect(t testing.TB) {
 }
 
 // Config reads a kubeconfig file into a configuration with no rate limit.
-func Config(t testing.TB, kubeconfig string) *rest.Config {
+func Config(t TB, kubeconfig string) *rest.Config {
 	t.Helper()
 	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	check(t, err)
@@ -148,7 +163,7 @@ func Config(t testing.TB, kubeconfig string) *rest.Config {
 }
 
 // write puts data in a new file of the cluster's folder.
-func (c *Cluster) write(t testing.TB, name string, data []byte) (path string) {
+func (c *Cluster) write(t TB, name string, data []byte) (path string) {
 	t.Helper()
 	path = filepath.Join(c.dir, rand.Text()[:8]+"-"+name)
 	check(t, os.WriteFile(path, data, 0o600))
@@ -159,7 +174,7 @@ func (c *Cluster) write(t testing.TB, name string, data []byte) (path string) {
 func (c *Cluster) StopAPIServer() { c.apiServer.Kill() }
 
 // StartAPIServer brings a stopped API server back at the same address, and waits until it is ready.
-func (c *Cluster) StartAPIServer(t testing.TB) {
+func (c *Cluster) StartAPIServer(t TB) {
 	t.Helper()
 	c.apiServer = c.launch(t, Tool(t, "kube-apiserver"), c.apiServerFlags...)
 	c.apiServer.Eventually(t, "the API server to be ready", func() bool {

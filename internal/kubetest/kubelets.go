@@ -4,17 +4,16 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"testing"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/rest"
 )
 
 // Manual is an annotation that makes [Kubelets] leave a node or pod as it is: the node does not
@@ -23,17 +22,21 @@ const Manual = "kubetest.davit.dev/manual"
 
 // KubeletOptions adjust [Kubelets].
 type KubeletOptions struct {
-	// JoinTime is how long a new node takes to turn ready.
+	// JoinTime is how long a new node takes to turn ready. Those already there do not wait.
 	JoinTime time.Duration
 }
 
 // Kubelets stand in for the kubelet of every node: each node turns ready once, bound pods run,
 // deleted pods stop, and the pods of a deleted node go with it.
 type Kubelets struct {
-	ctx     context.Context
-	client  kubernetes.Interface
-	options KubeletOptions
-	work    sync.WaitGroup
+	// Pods and Nodes are what the kubelets see of the cluster.
+	Pods  Watch[*corev1.Pod]
+	Nodes Watch[*corev1.Node]
+
+	ctx      context.Context
+	client   kubernetes.Interface
+	joinTime atomic.Int64
+	work     sync.WaitGroup
 
 	mu        sync.Mutex
 	begun     map[step]bool
@@ -55,37 +58,24 @@ type Eviction struct {
 }
 
 // StartKubelets runs stand-in kubelets until the test ends.
-func (c *Cluster) StartKubelets(t testing.TB, options KubeletOptions) *Kubelets {
+func (c *Cluster) StartKubelets(t TB, options KubeletOptions) *Kubelets {
 	t.Helper()
+	config := rest.CopyConfig(c.Config)
+	config.ContentType = runtime.ContentTypeProtobuf // JSON would take much of the processor with many pods.
+	client, err := kubernetes.NewForConfig(config)
+	check(t, err)
 	ctx, cancel := context.WithCancel(context.Background())
-	k := &Kubelets{ctx: ctx, client: c.Client, options: options, begun: map[step]bool{}}
+	k := &Kubelets{ctx: ctx, client: client, begun: map[step]bool{}}
 	t.Cleanup(func() {
 		cancel()
 		k.work.Wait()
 	})
-	watch(t, k, "pods", &corev1.Pod{}, k.onPod, k.recordEviction)
-	watch(t, k, "nodes", &corev1.Node{}, k.onNode, k.onNodeGone)
+	k.Pods = startWatch(k, "pods", &corev1.Pod{})
+	k.Nodes = startWatch(k, "nodes", &corev1.Node{})
+	k.Pods.Handle(t, k.onPod, k.recordEviction)
+	k.Nodes.Handle(t, k.onNode, k.onNodeGone)
+	k.joinTime.Store(int64(options.JoinTime))
 	return k
-}
-
-func watch[T runtime.Object](t testing.TB, k *Kubelets, resource string, example T, changed, gone func(T)) {
-	t.Helper()
-	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(k.client.CoreV1().RESTClient(), resource, metav1.NamespaceAll, fields.Everything()),
-		ObjectType:    example,
-		Handler: cache.ResourceEventHandlerFuncs{
-			AddFunc:    func(object any) { changed(object.(T)) },
-			UpdateFunc: func(_, object any) { changed(object.(T)) },
-			DeleteFunc: func(object any) {
-				if missed, ok := object.(cache.DeletedFinalStateUnknown); ok {
-					object = missed.Obj
-				}
-				gone(object.(T))
-			},
-		},
-	})
-	k.work.Go(func() { informer.RunWithContext(k.ctx) })
-	Eventually(t, "the kubelets to list "+resource, informer.HasSynced)
 }
 
 // Evictions lists the evictions so far, oldest first.
@@ -145,13 +135,10 @@ func (k *Kubelets) onPod(pod *corev1.Pod) {
 }
 
 func (k *Kubelets) recordEviction(pod *corev1.Pod) {
-	evicted := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.DisruptionTarget && c.Reason == "EvictionByEvictionAPI"
-	})
-	if evicted && k.first(pod, "evict") {
+	if WasEvicted(pod) && k.first(pod, "evict") {
 		k.mu.Lock()
 		defer k.mu.Unlock()
-		k.evictions = append(k.evictions, Eviction{Pod: pod.Namespace + "/" + pod.Name, Node: pod.Spec.NodeName, DaemonSet: isDaemon(pod)})
+		k.evictions = append(k.evictions, Eviction{Pod: pod.Namespace + "/" + pod.Name, Node: pod.Spec.NodeName, DaemonSet: IsDaemon(pod)})
 	}
 }
 
@@ -171,7 +158,7 @@ func (k *Kubelets) stopPod(pod *corev1.Pod) {
 
 func (k *Kubelets) onNode(node *corev1.Node) {
 	if !metav1.HasAnnotation(node.ObjectMeta, Manual) && k.first(node, "join") {
-		k.persist(k.options.JoinTime, func() error { return k.makeReady(node.Name) })
+		k.persist(time.Duration(k.joinTime.Load()), func() error { return k.makeReady(node.Name) })
 	}
 }
 
@@ -199,7 +186,7 @@ func (k *Kubelets) onNodeGone(node *corev1.Node) {
 		for i := range pods.Items {
 			pod := &pods.Items[i]
 			finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-			if pod.DeletionTimestamp == nil && !finished && !isDaemon(pod) {
+			if pod.DeletionTimestamp == nil && !finished && !IsDaemon(pod) {
 				k.mu.Lock()
 				k.orphans = append(k.orphans, pod.Namespace+"/"+pod.Name)
 				k.mu.Unlock()
@@ -210,7 +197,15 @@ func (k *Kubelets) onNodeGone(node *corev1.Node) {
 	})
 }
 
-func isDaemon(pod *corev1.Pod) bool {
+// IsDaemon reports whether a DaemonSet controls the pod.
+func IsDaemon(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOf(pod)
 	return owner != nil && owner.Kind == "DaemonSet"
+}
+
+// WasEvicted reports whether the Eviction API has been called on the pod.
+func WasEvicted(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.DisruptionTarget && c.Reason == "EvictionByEvictionAPI"
+	})
 }

@@ -6,19 +6,32 @@
 package kubetest
 
 import (
+	"context"
 	"errors"
 	"math/rand/v2"
 	"net"
 	"strconv"
-	"testing"
 	"time"
 )
+
+// TB is the part of [testing.TB] that this package uses, so that a program can play the test.
+type TB interface {
+	Cleanup(func())
+	Context() context.Context
+	Failed() bool
+	Fatal(args ...any)
+	Fatalf(format string, args ...any)
+	Helper()
+	Logf(format string, args ...any)
+	Skipf(format string, args ...any)
+	TempDir() string
+}
 
 // Patience is how long a wait lasts before it fails. It allows for a heavily loaded machine.
 const Patience = 3 * time.Minute
 
 // Eventually polls until done is true, and fails the test after [Patience].
-func Eventually(t testing.TB, what string, done func() bool) {
+func Eventually(t TB, what string, done func() bool) {
 	t.Helper()
 	Retry(t, what, func() error {
 		if done() {
@@ -29,7 +42,7 @@ func Eventually(t testing.TB, what string, done func() bool) {
 }
 
 // Retry polls until try succeeds, and fails the test with the last error after [Patience].
-func Retry(t testing.TB, what string, try func() error) {
+func Retry(t TB, what string, try func() error) {
 	t.Helper()
 	deadline := time.Now().Add(Patience)
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
@@ -47,7 +60,7 @@ func Retry(t testing.TB, what string, try func() error) {
 // FreeAddress returns a loopback host:port that stays free for this test, even while its server
 // restarts. The port is below the range that the kernel hands out, and holding its UDP twin keeps
 // other test processes from choosing it.
-func FreeAddress(t testing.TB) string {
+func FreeAddress(t TB) string {
 	t.Helper()
 	const first, count = 20000, 12000
 	var address string
@@ -67,7 +80,7 @@ func FreeAddress(t testing.TB) string {
 	return address
 }
 
-func check(t testing.TB, err error) {
+func check(t TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

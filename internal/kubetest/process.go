@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
-	"testing"
 )
 
 // Process is a program running in the background.
@@ -18,13 +17,13 @@ type Process struct {
 
 // Run starts a program. It is killed when the test ends, and the end of its output is logged if
 // the test failed.
-func Run(t testing.TB, program string, args ...string) *Process {
+func Run(t TB, program string, args ...string) *Process {
 	t.Helper()
 	return RunCommand(t, exec.Command(program, args...))
 }
 
 // RunCommand is [Run] for a command with its own environment, folder or input.
-func RunCommand(t testing.TB, cmd *exec.Cmd) *Process {
+func RunCommand(t TB, cmd *exec.Cmd) *Process {
 	t.Helper()
 	p := launch(t, cmd, t.TempDir())
 	t.Cleanup(func() {
@@ -35,7 +34,7 @@ func RunCommand(t testing.TB, cmd *exec.Cmd) *Process {
 }
 
 // launch starts a command that the caller must kill, with its output in a new file in dir.
-func launch(t testing.TB, cmd *exec.Cmd, dir string) *Process {
+func launch(t TB, cmd *exec.Cmd, dir string) *Process {
 	t.Helper()
 	out, err := os.CreateTemp(dir, filepath.Base(cmd.Path)+"-*.log")
 	check(t, err)
@@ -50,7 +49,7 @@ func launch(t testing.TB, cmd *exec.Cmd, dir string) *Process {
 	return p
 }
 
-func (p *Process) logOnFailure(t testing.TB, count int) {
+func (p *Process) logOnFailure(t TB, count int) {
 	if t.Failed() {
 		lines := strings.Split(strings.TrimSpace(p.Output()), "\n")
 		t.Logf("the output of %s ends:\n%s", filepath.Base(p.cmd.Path), strings.Join(lines[max(0, len(lines)-count):], "\n"))
@@ -89,21 +88,21 @@ func (p *Process) Exited() bool {
 }
 
 // Wait waits for the process to end and returns its exit code, which is -1 after a fatal signal.
-func (p *Process) Wait(t testing.TB) int {
+func (p *Process) Wait(t TB) int {
 	t.Helper()
 	Eventually(t, filepath.Base(p.cmd.Path)+" to exit", p.Exited)
 	return p.cmd.ProcessState.ExitCode()
 }
 
 // Stop sends SIGTERM and returns the exit code.
-func (p *Process) Stop(t testing.TB) int {
+func (p *Process) Stop(t TB) int {
 	t.Helper()
 	p.Signal(syscall.SIGTERM)
 	return p.Wait(t)
 }
 
 // Eventually is the package's [Eventually], but fails at once if the process exits first.
-func (p *Process) Eventually(t testing.TB, what string, done func() bool) {
+func (p *Process) Eventually(t TB, what string, done func() bool) {
 	t.Helper()
 	Eventually(t, what, func() bool {
 		exited := p.Exited()
@@ -118,7 +117,7 @@ func (p *Process) Eventually(t testing.TB, what string, done func() bool) {
 }
 
 // WaitForOutput waits until the process has written text.
-func (p *Process) WaitForOutput(t testing.TB, text string) {
+func (p *Process) WaitForOutput(t TB, text string) {
 	t.Helper()
 	p.Eventually(t, "the output "+text, func() bool { return strings.Contains(p.Output(), text) })
 }

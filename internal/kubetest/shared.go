@@ -26,7 +26,7 @@ func Main(m *testing.M) {
 
 // Shared returns one cluster for all of a package's tests, started with the options of the first
 // call. The package's TestMain must call [Main].
-func Shared(t testing.TB, options Options) *Cluster {
+func Shared(t TB, options Options) *Cluster {
 	t.Helper()
 	shared.Lock()
 	defer shared.Unlock()
@@ -40,7 +40,7 @@ func Shared(t testing.TB, options Options) *Cluster {
 }
 
 // packageScope is a test whose resources last until [Main] ends.
-type packageScope struct{ testing.TB }
+type packageScope struct{ TB }
 
 func (packageScope) Cleanup(cleanup func()) { shared.cleanups = append(shared.cleanups, cleanup) }
 

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
-	"testing"
 )
 
 // source says where a program comes from when it is not on PATH.
@@ -23,18 +22,19 @@ type source struct {
 }
 
 func controlPlane(tool string) source {
-	return source{environment: "kubernetes", packages: []string{"kubernetes-server", "kubernetes-client", "etcd"}, tool: tool}
+	return source{environment: "kubernetes", packages: []string{"kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd=3.4.16"}, tool: tool}
 }
 
+// sources has the versions that .ci/run installs.
 var sources = map[string]source{
 	"etcd":                    controlPlane("go.etcd.io/etcd/server/v3"),
 	"kube-apiserver":          controlPlane("k8s.io/kubernetes/cmd/kube-apiserver"),
 	"kube-scheduler":          controlPlane("k8s.io/kubernetes/cmd/kube-scheduler"),
 	"kube-controller-manager": controlPlane("k8s.io/kubernetes/cmd/kube-controller-manager"),
 	"kubectl":                 controlPlane("k8s.io/kubernetes/cmd/kubectl"),
-	"helm":                    {environment: "helm", packages: []string{"kubernetes-helm"}, module: "helm.sh/helm/v4/cmd/helm@v4.2.0"},
-	"buf":                     {environment: "buf", packages: []string{"buf"}, module: "github.com/bufbuild/buf/cmd/buf@v1.66.0"},
-	"moto_server":             {environment: "moto", packages: []string{"moto", "flask", "flask-cors"}},
+	"helm":                    {environment: "helm", packages: []string{"kubernetes-helm=4.2"}, module: "helm.sh/helm/v4/cmd/helm@v4.2.0"},
+	"buf":                     {environment: "buf", packages: []string{"buf=1.66"}, module: "github.com/bufbuild/buf/cmd/buf@v1.66.0"},
+	"moto_server":             {environment: "moto", packages: []string{"moto=5.1", "flask=3.1", "flask-cors=6.0"}},
 	"chromium":                {aliases: []string{"chromium-browser", "google-chrome"}},
 }
 
@@ -43,7 +43,7 @@ var errUnavailable = errors.New("is not on PATH and cannot be built with Go")
 // Tool returns the path of a program. It looks on PATH, then installs the program from conda-forge
 // if micromamba is there, then builds it with Go. Where none of these can work it skips the test,
 // unless CI is "true".
-func Tool(t testing.TB, name string) string {
+func Tool(t TB, name string) string {
 	t.Helper()
 	path, err := findTool(name)
 	if errors.Is(err, errUnavailable) && os.Getenv("CI") != "true" {
@@ -82,8 +82,8 @@ func findTool(name string) (string, error) {
 // obtain returns the program from the cache folder dir, putting it there first if need be.
 func (s source) obtain(name, dir string) (string, error) {
 	installed, built := filepath.Join(dir, "conda", "bin", name), filepath.Join(dir, "go", name)
-	// An interrupted install leaves some of its files behind, but not this one.
-	complete := filepath.Join(dir, "conda", ".complete")
+	// Neither an interrupted install nor one of other versions leaves this file.
+	complete := filepath.Join(dir, "conda", ".complete-"+strings.Join(s.packages, ","))
 	switch {
 	case exists(complete) && exists(installed):
 		return installed, nil

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 )
 
@@ -51,6 +53,19 @@ func TestOnlyWhatGoCannotBuildIsUnavailable(t *testing.T) {
 	for name, want := range map[string]bool{"moto_server": true, "chromium": true, "buf": false, "misspelt": false} {
 		if _, err := findTool(name); err == nil || errors.Is(err, errUnavailable) != want {
 			t.Errorf("%s: got %v, want an error that allows a skip: %v", name, err, want)
+		}
+	}
+}
+
+func TestPackagesArePinnedAsInCI(t *testing.T) {
+	script, err := os.ReadFile(filepath.Join(Root(t), ".ci", "run"))
+	check(t, err)
+	words := strings.Fields(string(script))
+	for name, from := range sources {
+		for _, spec := range from.packages {
+			if !strings.Contains(spec, "=") || !slices.Contains(words, spec) {
+				t.Errorf("%s comes from %s, which is not a version that .ci/run pins", name, spec)
+			}
 		}
 	}
 }
