@@ -37,7 +37,19 @@ bench:
 oracle:
 	cd test && go test -count=1 -timeout=60m -v -run Agrees ./oracle -pairs 1000000
 
-.PHONY: newest-scheduler release
+.PHONY: newest-scheduler release rig
+
+# docs/rig.md describes these.
+BIN = bin/davit
+FLAGS =
+SCALE =
+SCENARIOS = $(if $(SCALE),,test/rig/scenarios/cost-*.yaml)
+RIGFLAGS =
+
+rig:
+	go build -o bin/ ./cmd/davit
+	go build -C test -o $(CURDIR)/.tools/rig ./rig
+	.tools/rig -bin '$(BIN)' -flags '$(FLAGS)' $(if $(SCALE),-scale $(SCALE)) $(RIGFLAGS) $(SCENARIOS)
 
 # The tests of placement hints, on the scheduler of the test module's Kubernetes, which needs an API server as new.
 newest-scheduler:
