@@ -30,7 +30,8 @@ var layers = [][]string{
 }
 
 // pure packages give the same answer for the same input: no I/O, no clock, no shared randomness.
-var pure = []string{"internal/plan", "internal/pack", "internal/fit", "internal/cluster", "internal/reason"}
+var pure = []string{"internal/plan", "internal/pack", "internal/fit", "internal/cluster", "internal/reason",
+	"internal/fleet", "internal/drainability", "internal/score"}
 
 var (
 	impureImports = []string{"os", "net", "syscall", "io/fs", "log", "crypto/rand", "k8s.io/client-go", "google.golang.org/grpc"}

@@ -11,7 +11,7 @@ import (
 	"github.com/davit/davit/internal/controller"
 	"github.com/davit/davit/internal/flags"
 	"github.com/davit/davit/internal/grpcexpander"
-	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/scaleup"
 	"github.com/davit/davit/internal/telemetry"
 )
 
@@ -66,13 +66,13 @@ func (p *program) controllerConfig(s *flags.Settings) (config controller.Config,
 	if err != nil {
 		return config, nil, badInput(err)
 	}
-	config.Advisor = func(ctx context.Context, options []plan.Option) ([]string, error) {
+	config.Advisor = func(ctx context.Context, options []scaleup.Option) ([]string, error) {
 		return expander.Best(ctx, expanderOptions(options))
 	}
 	return config, func() { _ = expander.Close() }, nil
 }
 
-func expanderOptions(options []plan.Option) []grpcexpander.Option {
+func expanderOptions(options []scaleup.Option) []grpcexpander.Option {
 	objects := map[*cluster.Pod]*corev1.Pod{} // options share most of their pods
 	converted := make([]grpcexpander.Option, len(options))
 	for i, o := range options {

@@ -16,7 +16,7 @@ import (
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/flags"
 	"github.com/davit/davit/internal/grpcexpander/expanderpb"
-	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/scaleup"
 	"github.com/davit/davit/provider"
 )
 
@@ -93,7 +93,7 @@ func TestGRPCExpanderFlagsMakeAnAdvisor(t *testing.T) {
 	}
 	defer done()
 	pods := []*cluster.Pod{cluster.NewPod(&corev1.Pod{})}
-	picked, err := config.Advisor(t.Context(), []plan.Option{{Group: "a", Pods: pods}, {Group: "b", Pods: pods, Template: &corev1.Node{}}})
+	picked, err := config.Advisor(t.Context(), []scaleup.Option{{Group: "a", Pods: pods}, {Group: "b", Pods: pods, Template: &corev1.Node{}}})
 	if diff := cmp.Diff([]string{"b"}, picked); err != nil || diff != "" {
 		t.Error(err, diff)
 	}

@@ -15,8 +15,10 @@ import (
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/explain"
 	"github.com/davit/davit/internal/flags"
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/manifest"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/scaleup"
 	"github.com/davit/davit/internal/report"
 )
 
@@ -65,7 +67,7 @@ func lookAtFiles(cmd *cobra.Command, s *flags.Settings, files []string) (plan.In
 		return plan.Input{}, err
 	}
 	priorities, _, err := prioritiesIn(in)
-	return plan.Input{Now: timeOf(c.Objects), Cluster: cluster.NewStore(c.Objects...).Snapshot(), Cloud: plan.Cloud{Groups: c.Groups}, Priorities: priorities}, err
+	return plan.Input{Now: timeOf(c.Objects), Cluster: cluster.NewStore(c.Objects...).Snapshot(), Cloud: fleet.Cloud{Groups: c.Groups}, Priorities: priorities}, err
 }
 
 // readCluster reads files that stand for a whole cluster.
@@ -89,12 +91,12 @@ func readCluster(cmd *cobra.Command, s *flags.Settings, files []string) (*manife
 }
 
 // prioritiesIn returns the priority expander's settings if the files hold its ConfigMap.
-func prioritiesIn(in *manifest.Input) (priorities plan.Priorities, found bool, err error) {
+func prioritiesIn(in *manifest.Input) (priorities scaleup.Priorities, found bool, err error) {
 	for _, m := range manifest.All[*corev1.ConfigMap](in) {
-		if m.Name != plan.PriorityConfigMap {
+		if m.Name != scaleup.PriorityConfigMap {
 			continue
 		}
-		if priorities, err = plan.ParsePriorities(m.Data["priorities"]); err != nil {
+		if priorities, err = scaleup.ParsePriorities(m.Data["priorities"]); err != nil {
 			err = badInput(fmt.Errorf("ConfigMap %s/%s: data.priorities: %s", m.Namespace, m.Name, report.Printable(err.Error())))
 		}
 		return priorities, true, err

@@ -18,6 +18,7 @@ import (
 	"github.com/davit/davit/internal/flags"
 	"github.com/davit/davit/internal/manifest"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/scaleup"
 	"github.com/davit/davit/internal/telemetry"
 	"github.com/davit/davit/provider"
 )
@@ -27,7 +28,7 @@ type overlay struct {
 	objects []runtime.Object
 	// groups are nil unless the files hold NodeGroup documents.
 	groups     []provider.Group
-	priorities *plan.Priorities
+	priorities *scaleup.Priorities
 }
 
 // lookAtCluster reads the live cluster once, with any files laid over it. It writes nothing.
@@ -52,7 +53,7 @@ func (p *program) lookAtCluster(cmd *cobra.Command, s *flags.Settings, files []s
 		in.Priorities = *over.priorities
 	}
 	saved := telemetry.Config{Settings: s.Telemetry, Plan: s.Plan, Client: config.Client, Namespace: s.Namespace, Log: p.log}
-	in.Memory = &plan.Memory{Backoffs: telemetry.SavedBackoffs(cmd.Context(), saved)}
+	in.Memory = plan.NewMemory(telemetry.SavedBackoffs(cmd.Context(), saved))
 	switch {
 	case config.Provider != nil:
 		in.Cloud.Groups = withTrialGroups(in.Cloud.Groups, over.groups, cmd.ErrOrStderr())

@@ -79,6 +79,14 @@ func (p *Pod) Key() Name { return Name{Namespace: p.Namespace, Name: p.Name} }
 
 func (p *Pod) String() string { return p.Namespace + "/" + p.Name }
 
+// Workload names the pod's controller. It is zero if there is none.
+func (p *Pod) Workload() WorkloadKey {
+	if p.Owner == nil {
+		return WorkloadKey{}
+	}
+	return WorkloadKey{Kind: p.Owner.Kind, Name: Name{Namespace: p.Namespace, Name: p.Owner.Name}}
+}
+
 // Terminating reports whether the pod has been asked to stop.
 func (p *Pod) Terminating() bool { return !p.Deadline.IsZero() }
 

@@ -12,7 +12,10 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/engine"
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/disrupt"
+	"github.com/davit/davit/internal/plan/scaleup"
 	"github.com/davit/davit/provider"
 )
 
@@ -30,7 +33,7 @@ func (c *controller) act(ctx context.Context, p *plan.Plan) {
 	for i := range p.Releases {
 		c.callOff(ctx, &p.Releases[i])
 	}
-	together := map[string][]*plan.Removal{}
+	together := map[string][]*disrupt.Removal{}
 	for i := range p.Removals {
 		if r := &p.Removals[i]; r.Together {
 			together[r.Group] = append(together[r.Group], r)
@@ -46,8 +49,8 @@ func (c *controller) act(ctx context.Context, p *plan.Plan) {
 	}
 }
 
-func groupOf(p *plan.Plan, id string) *plan.Group {
-	return p.Groups[slices.IndexFunc(p.Groups, func(g *plan.Group) bool { return g.ID == id })]
+func groupOf(p *plan.Plan, id string) *fleet.Group {
+	return p.Groups[slices.IndexFunc(p.Groups, func(g *fleet.Group) bool { return g.ID == id })]
 }
 
 // preview reports each action once, for as long as it stays in the plan.
@@ -80,7 +83,7 @@ func (c *controller) preview(p *plan.Plan) {
 // maxConflicts is how many writes in a row may find the group changed before that counts as a failure.
 const maxConflicts = 3
 
-func (c *controller) grow(ctx context.Context, g *plan.Group, up *plan.ScaleUp) {
+func (c *controller) grow(ctx context.Context, g *fleet.Group, up *scaleup.ScaleUp) {
 	w := c.cloud.begin(g.ID, up.To-up.From)
 	c.tasks.Go(func() {
 		err := w.do(ctx, c.grace, change{
@@ -94,7 +97,7 @@ func (c *controller) grow(ctx context.Context, g *plan.Group, up *plan.ScaleUp) 
 			if errors.Is(err, provider.ErrOutOfCapacity) {
 				code = "OutOfCapacity"
 			}
-			c.fail(plan.Failure{Group: g.ID, Code: code, Message: err.Error(), Transient: conflict || transient(err)})
+			c.fail(fleet.Failure{Group: g.ID, Code: code, Message: err.Error(), Transient: conflict || transient(err)})
 		}
 		w.end()
 		if !errors.Is(err, provider.ErrConflict) || w.conflicts > maxConflicts {
@@ -109,7 +112,7 @@ func (c *controller) grow(ctx context.Context, g *plan.Group, up *plan.ScaleUp) 
 // repairPause is the wait after a repair that failed, which the next plan would only call for again.
 const repairPause = 10 * time.Second
 
-func (c *controller) repair(ctx context.Context, g *plan.Group, r *plan.Cleanup) {
+func (c *controller) repair(ctx context.Context, g *fleet.Group, r *fleet.Cleanup) {
 	w := c.cloud.begin(g.ID, 0)
 	c.tasks.Go(func() {
 		defer w.end()
@@ -155,11 +158,11 @@ func (c *controller) checkUnregistered(ctx context.Context, machines []provider.
 }
 
 // advisor lets every option pass if the gRPC expander fails or names none of them.
-func (c *controller) advisor(ctx context.Context) func([]plan.Option) []string {
+func (c *controller) advisor(ctx context.Context) func([]scaleup.Option) []string {
 	if c.Advisor == nil {
 		return nil
 	}
-	return func(options []plan.Option) []string {
+	return func(options []scaleup.Option) []string {
 		var all []string
 		for _, o := range options {
 			all = append(all, o.Group)

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/davit/davit/internal/cluster"
-	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/provider"
 )
 
@@ -224,10 +224,10 @@ func (c *cloud) lastRead() (time.Duration, error) {
 }
 
 // state is the planner's input.
-func (c *cloud) state() plan.Cloud {
+func (c *cloud) state() fleet.Cloud {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	state := plan.Cloud{Busy: map[string]bool{}, Claimed: map[string]string{}}
+	state := fleet.Cloud{Busy: map[string]bool{}, Claimed: map[string]string{}}
 	for _, id := range slices.Sorted(maps.Keys(c.groups)) {
 		r := c.groups[id]
 		g := r.Group

@@ -9,7 +9,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit/davit/internal/engine"
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/scaleup"
 	"github.com/davit/davit/provider"
 )
 
@@ -24,9 +26,9 @@ type Config struct {
 	// Namespace holds the priority expander's ConfigMap.
 	Namespace string
 	// Advisor is the gRPC expander. It may be nil.
-	Advisor func(context.Context, []plan.Option) (groups []string, err error)
+	Advisor func(context.Context, []scaleup.Option) (groups []string, err error)
 	// Backoffs are those that an earlier run left behind.
-	Backoffs map[string]plan.Backoff
+	Backoffs map[string]fleet.Backoff
 	// Extra objects are laid over the live ones by Look.
 	Extra []runtime.Object
 	// DryRun plans and reports, and writes nothing.

@@ -9,14 +9,15 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/engine"
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/disrupt"
 )
 
 // stopTimeout is how long a stop may take to undo taints and see writes to the provider through.
@@ -39,9 +40,9 @@ type controller struct {
 	grace context.Context
 
 	mu       sync.Mutex
-	failures []plan.Failure
+	failures []fleet.Failure
 	removals map[string]*removal
-	proposal *plan.Proposal
+	proposal *disrupt.Proposal
 
 	drains chan struct{} // one token for each drain under way
 	// These take the latest plan to their workers.
@@ -90,7 +91,7 @@ func newController(config Config) *controller {
 		config.Log = slog.Default()
 	}
 	c := &controller{Config: config, view: newView(), wake: make(chan struct{}, 1), removals: map[string]*removal{},
-		drains:  make(chan struct{}, max(1, config.Plan.Shrink.MaxDrains)),
+		drains:  make(chan struct{}, max(1, config.Plan.ScaleDown.MaxDrains)),
 		toHints: make(chan *plan.Plan, 1), toShun: make(chan *plan.Plan, 1), toSearch: make(chan plan.Input, 1)}
 	c.waits.since = map[cluster.Name]time.Time{}
 	c.cloud = newCloud(config.Provider, c.store, config.Log, func() { c.wakeUp(false) })
@@ -105,7 +106,7 @@ func (c *controller) wakeUp(full bool) {
 }
 
 func (c *controller) loop(ctx context.Context) {
-	memory := &plan.Memory{Backoffs: maps.Clone(c.Backoffs)}
+	memory := plan.NewMemory(c.Backoffs)
 	// A pass is followed by a rest in proportion to its length, so that no cluster keeps a core busy.
 	var rested, restedFull, alarm, alarmFull time.Time
 	scan, idleSince := time.Now().Add(c.ScanInterval), time.Now()
@@ -180,7 +181,7 @@ func (c *controller) pass(ctx context.Context, memory *plan.Memory, full bool, w
 	} else {
 		c.act(ctx, made)
 	}
-	if full && c.Plan.Consolidation.Enabled && made.Step == nil && len(made.Removals) == 0 {
+	if full && c.Plan.ScaleDown.Consolidation.Enabled && made.Step == nil && len(made.Removals) == 0 {
 		in.Memory, in.Failures = made.Memory, nil
 		offer(c.toSearch, in)
 	}
@@ -202,14 +203,16 @@ func (c *controller) unready() error {
 }
 
 func (c *controller) runSearch(ctx context.Context) {
+	cursor := 0
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case in := <-c.toSearch:
-			proposal := plan.Propose(in, c.Plan)
+			found := plan.Search(in, c.Plan, cursor)
+			cursor = found.Cursor
 			c.mu.Lock()
-			c.proposal = proposal
+			c.proposal = found.Proposal
 			c.mu.Unlock()
 			// The next scan checks it, which also paces a proposal that keeps being turned down.
 			sleep(ctx, min(time.Since(in.Now), c.ScanInterval))
@@ -217,7 +220,7 @@ func (c *controller) runSearch(ctx context.Context) {
 	}
 }
 
-func (c *controller) fail(f plan.Failure) {
+func (c *controller) fail(f fleet.Failure) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.failures = append(c.failures, f)

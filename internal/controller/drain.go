@@ -17,16 +17,19 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/drainability"
 	"github.com/davit/davit/internal/engine"
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/provider"
 )
 
 // drain empties one node. Its stages run in the order of this file.
 type drain struct {
 	*controller
-	*plan.Removal
-	group *plan.Group
+	*disrupt.Removal
+	group *fleet.Group
 
 	begun, tainted bool
 	// reluctant are the pods whose eviction would be put off at present.
@@ -75,10 +78,8 @@ func (d *drain) stillOurs(node *corev1.Node) error {
 	if node.UID != d.Node.Object.UID {
 		return errors.New("another node has taken its name")
 	}
-	for _, key := range []string{cluster.ScaleDownDisabledAnnotation, cluster.DoNotDisruptAnnotation} {
-		if cluster.OptsOut(node.Annotations[key]) {
-			return errors.New("it is annotated " + key)
-		}
+	if why := drainability.OptOut(node.Annotations); why.Code != "" {
+		return errors.New(why.Text)
 	}
 	return nil
 }
@@ -119,12 +120,12 @@ func (d *drain) recheck(ctx context.Context) (err error) {
 		return err
 	}
 	in := plan.Input{Now: time.Now(), Cluster: d.store.Snapshot()}
-	for _, pod := range plan.Occupants(d.found, in.Now) {
+	for _, pod := range drainability.Occupants(d.found, in.Now) {
 		if !hasUID(d.Pods, pod.UID) {
 			return fmt.Errorf("pod %s has come to it since the plan", pod)
 		}
 	}
-	if why := plan.Obstruction(in, d.Plan, d.found); why.Code != "" {
+	if why := drainability.New(in.Cluster, d.Plan.Drainability, in.Now).Blocker(d.found); why.Code != "" {
 		return errors.New(why.Text)
 	}
 	return nil
@@ -132,7 +133,7 @@ func (d *drain) recheck(ctx context.Context) (err error) {
 
 // evictAll evicts band by band, and waits for each to be gone.
 func (d *drain) evictAll(ctx context.Context) error {
-	occupants := plan.Occupants(d.found, time.Now())
+	occupants := drainability.Occupants(d.found, time.Now())
 	evictDaemons := d.Drain.EvictDaemonsIfDrained
 	if len(occupants) == 0 {
 		evictDaemons = d.Drain.EvictDaemonsIfEmpty
@@ -228,7 +229,7 @@ func (d *drain) awaitGone(ctx context.Context, pods []*cluster.Pod, grace time.D
 	for _, pod := range pods {
 		for {
 			now := d.store.Pod(pod.Key())
-			if now == nil || now.UID != pod.UID || plan.Lingers(now, time.Now()) {
+			if now == nil || now.UID != pod.UID || drainability.Lingers(now, time.Now()) {
 				break
 			}
 			if time.Now().After(deadline) {
@@ -247,7 +248,7 @@ func (d *drain) confirmEmpty(ctx context.Context) error {
 		return err
 	}
 	pods, err := d.freshPods(ctx)
-	if left := plan.Occupants(pods, time.Now()); len(left) > 0 {
+	if left := drainability.Occupants(pods, time.Now()); len(left) > 0 {
 		return fmt.Errorf("pod %s is on it after the drain", left[0])
 	}
 	return err

@@ -18,7 +18,9 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/placement"
 )
 
 const (
@@ -55,7 +57,7 @@ func (c *controller) runHints(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
-			if c.Plan.Grow.Hints {
+			if c.Plan.Placement.Hints {
 				if _, err := SweepHints(c.grace, c.Client); err != nil {
 					c.Log.Warn("Could not release the held nodes; run davit hints sweep", "error", err)
 				}
@@ -74,7 +76,7 @@ func (c *controller) runHints(ctx context.Context) {
 // step reports whether a ready node is still held.
 func (h *hinter) step(ctx context.Context, p *plan.Plan) (waiting bool) {
 	held, coming := h.holdNew(ctx, p)
-	var cohort []plan.Hint
+	var cohort []placement.Hint
 	growing, overdue := false, false
 	for _, n := range held {
 		ready := time.Since(n.readySince)
@@ -92,18 +94,18 @@ func (h *hinter) step(ctx context.Context, p *plan.Plan) (waiting bool) {
 }
 
 type heldNode struct {
-	plan.Hint
+	placement.Hint
 	readySince time.Time
 }
 
 // holdNew holds the starting nodes that pods are meant for. It returns the held nodes that have
 // nothing else to wait for, and whether more are to come.
 func (h *hinter) holdNew(ctx context.Context, p *plan.Plan) (held []heldNode, coming bool) {
-	hints := make(map[string]plan.Hint, len(p.Hints))
+	hints := make(map[string]placement.Hint, len(p.Hints))
 	for _, hint := range p.Hints {
 		hints[hint.Node] = hint
 	}
-	coming = slices.ContainsFunc(p.Groups, func(g *plan.Group) bool { return g.Upcoming > 0 })
+	coming = slices.ContainsFunc(p.Groups, func(g *fleet.Group) bool { return g.Upcoming > 0 })
 	var toHold []string
 	seen := map[types.UID]*hold{}
 	for _, n := range p.Nodes {
@@ -144,7 +146,7 @@ type nomination struct {
 	node string
 }
 
-func (h *hinter) nominate(ctx context.Context, cohort []plan.Hint) {
+func (h *hinter) nominate(ctx context.Context, cohort []placement.Hint) {
 	ctx, cancel := context.WithTimeout(ctx, hintDeadline)
 	defer cancel()
 	for round := range hintRounds {
@@ -171,9 +173,9 @@ func (h *hinter) nominate(ctx context.Context, cohort []plan.Hint) {
 
 // free releases the dearest nodes first. The first release sets the scheduler going, and a pod
 // that it tries before its own node is free loses its nomination.
-func (h *hinter) free(ctx context.Context, p *plan.Plan, cohort []plan.Hint) (all bool) {
-	slices.SortStableFunc(cohort, func(a, b plan.Hint) int { return cmp.Compare(b.Price, a.Price) })
-	err := inParallel(cohort, func(hint plan.Hint) error { return liftHold(ctx, h.Client, hint.Node) })
+func (h *hinter) free(ctx context.Context, p *plan.Plan, cohort []placement.Hint) (all bool) {
+	slices.SortStableFunc(cohort, func(a, b placement.Hint) int { return cmp.Compare(b.Price, a.Price) })
+	err := inParallel(cohort, func(hint placement.Hint) error { return liftHold(ctx, h.Client, hint.Node) })
 	if err != nil {
 		if ctx.Err() == nil {
 			h.Log.Warn("Could not release a held node yet", "error", err)
@@ -182,7 +184,7 @@ func (h *hinter) free(ctx context.Context, p *plan.Plan, cohort []plan.Hint) (al
 		return false
 	}
 	for _, n := range p.Nodes {
-		if state := h.seen[n.Object.UID]; state != nil && slices.ContainsFunc(cohort, func(hint plan.Hint) bool { return hint.Node == n.Name }) {
+		if state := h.seen[n.Object.UID]; state != nil && slices.ContainsFunc(cohort, func(hint placement.Hint) bool { return hint.Node == n.Name }) {
 			state.released = true
 		}
 	}

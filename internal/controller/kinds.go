@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/scaleup"
 )
 
 type object interface {
@@ -54,9 +54,9 @@ func kinds(config *Config) []kind {
 		{group: storagev1.GroupName, resource: "volumeattachments", example: &storagev1.VolumeAttachment{},
 			without: "volumes that are still detaching do not count against attach limits"},
 	}
-	for _, e := range config.Plan.Grow.Expanders {
-		if e == plan.PriorityExpander {
-			all = append(all, kind{resource: "configmaps", example: &corev1.ConfigMap{}, namespace: config.Namespace, fields: "metadata.name=" + plan.PriorityConfigMap})
+	for _, e := range config.Plan.ScaleUp.Expanders {
+		if e == scaleup.PriorityExpander {
+			all = append(all, kind{resource: "configmaps", example: &corev1.ConfigMap{}, namespace: config.Namespace, fields: "metadata.name=" + scaleup.PriorityConfigMap})
 		}
 	}
 	return all

@@ -33,7 +33,7 @@ func Permissions(config Config) []Permission {
 	}
 	all = append(all, Permission{Resource: "nodes", Verb: "get"}, Permission{Resource: "nodes", Verb: "update"},
 		Permission{Resource: "pods", Subresource: "eviction", Verb: "create"})
-	if config.Plan.Grow.Hints {
+	if config.Plan.Placement.Hints {
 		all = append(all, Permission{Resource: "pods", Verb: "get"}, Permission{Resource: "pods", Subresource: "status", Verb: "update"})
 	}
 	return all

@@ -13,14 +13,15 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/engine"
-	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
 
 // removal is the draining and deletion of one node, or of all of a group that only goes as a whole.
 type removal struct {
-	group  *plan.Group
+	group  *fleet.Group
 	nodes  []*drain
 	cancel context.CancelCauseFunc
 	// committed is set, under the controller's lock, once a plan can no longer call it off.
@@ -30,7 +31,7 @@ type removal struct {
 // errCalledOff is a removal that a later plan thought better of.
 var errCalledOff = errors.New("called off")
 
-func (c *controller) startRemoval(ctx context.Context, g *plan.Group, nodes ...*plan.Removal) {
+func (c *controller) startRemoval(ctx context.Context, g *fleet.Group, nodes ...*disrupt.Removal) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	r := &removal{group: g, cancel: cancel}
 	c.mu.Lock()
@@ -102,7 +103,7 @@ func (c *controller) finishRemoval(ctx context.Context, r *removal, err error) {
 	if err != nil && !errors.Is(err, errInDoubt) {
 		_ = r.each(c.grace, func(d *drain, ctx context.Context) error {
 			if d.tainted {
-				c.release(ctx, &plan.Release{Node: d.Node.Name, Reason: reason.Reason{Code: reason.RecentlyFailed, Text: err.Error()}})
+				c.release(ctx, &disrupt.Release{Node: d.Node.Name, Reason: reason.Reason{Code: reason.RecentlyFailed, Text: err.Error()}})
 			}
 			return nil
 		})
@@ -110,7 +111,7 @@ func (c *controller) finishRemoval(ctx context.Context, r *removal, err error) {
 	c.mu.Lock()
 	for _, d := range r.nodes {
 		if delete(c.removals, d.Node.Name); err != nil && !errors.Is(err, errCalledOff) && !errors.Is(err, errInDoubt) {
-			c.failures = append(c.failures, plan.Failure{Group: r.group.ID, Node: d.Node.Name, Message: err.Error(), Harmless: !r.committed, Transient: transient(err)})
+			c.failures = append(c.failures, fleet.Failure{Group: r.group.ID, Node: d.Node.Name, Message: err.Error(), Harmless: !r.committed, Transient: transient(err)})
 		}
 	}
 	c.mu.Unlock()
@@ -125,7 +126,7 @@ func (c *controller) finishRemoval(ctx context.Context, r *removal, err error) {
 }
 
 // callOff stops a removal that has evicted nothing, or cleans up after one that nobody is running.
-func (c *controller) callOff(ctx context.Context, release *plan.Release) {
+func (c *controller) callOff(ctx context.Context, release *disrupt.Release) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if r := c.removals[release.Node]; r != nil {
@@ -205,7 +206,7 @@ func (c *controller) joinBatch(ctx context.Context, r *removal) error {
 	return b.results[r]
 }
 
-func (c *controller) sendBatch(ctx context.Context, g *plan.Group, record *groupRecord, b *batch) {
+func (c *controller) sendBatch(ctx context.Context, g *fleet.Group, record *groupRecord, b *batch) {
 	defer close(b.done)
 	w := c.cloud.begin(g.ID, 0)
 	defer w.end()

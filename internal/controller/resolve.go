@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/provider"
 )
@@ -83,8 +84,8 @@ func (c *cloud) unanswered() (nodes []*cluster.Node) {
 // are on their way: it is probably one of them, and is being counted twice.
 func (c *cloud) chaseStrangers(p *plan.Plan, now time.Time) {
 	const gap = 2 * time.Second
-	if now.Sub(c.chased) > gap && slices.ContainsFunc(p.Groups, func(g *plan.Group) bool { return g.Upcoming > 0 }) &&
-		slices.ContainsFunc(p.Nodes, func(n *plan.Node) bool { return n.Group == nil && now.Sub(n.Created()) < 5*gap }) {
+	if now.Sub(c.chased) > gap && slices.ContainsFunc(p.Groups, func(g *fleet.Group) bool { return g.Upcoming > 0 }) &&
+		slices.ContainsFunc(p.Nodes, func(n *fleet.Node) bool { return n.Group == nil && now.Sub(n.Created()) < 5*gap }) {
 		c.chased = now
 		nudge(c.again)
 	}

@@ -15,7 +15,9 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/engine"
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/disrupt"
 )
 
 var onConflict = wait.Backoff{Steps: 10, Duration: 10 * time.Millisecond, Factor: 1.5, Jitter: 0.5}
@@ -79,7 +81,7 @@ func unmark(node *corev1.Node, cordons bool) bool {
 }
 
 // release gives a node back to the scheduler, and reports whether that worked.
-func (c *controller) release(ctx context.Context, r *plan.Release) bool {
+func (c *controller) release(ctx context.Context, r *disrupt.Release) bool {
 	changed := false
 	err := updateNode(ctx, c.Client, r.Node, func(node *corev1.Node) (bool, error) {
 		changed = unmark(node, c.Drain.Cordon)
@@ -118,7 +120,7 @@ func (c *controller) shun(ctx context.Context, p *plan.Plan) {
 		for _, n := range p.Nodes {
 			since, wanted := p.SoftTainted[n.Name]
 			wanted = wanted && !off
-			if n.Group == nil || n.State == plan.StateDraining || n.State == plan.StateDeleted || wanted == lifting || wanted == (n.Taint(cluster.CandidateTaint) != nil) {
+			if n.Group == nil || n.State == fleet.StateDraining || n.State == fleet.StateDeleted || wanted == lifting || wanted == (n.Taint(cluster.CandidateTaint) != nil) {
 				continue
 			}
 			if writes++; writes > c.Drain.MaxSoftTaints && !off {

@@ -10,26 +10,26 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/engine"
-	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/scaleup"
 )
 
 // view is what the feeds have delivered.
 type view struct {
 	store      *cluster.Store
-	priorities atomic.Pointer[plan.Priorities]
+	priorities atomic.Pointer[scaleup.Priorities]
 }
 
 func newView() *view {
 	v := &view{store: cluster.NewStore()}
-	v.priorities.Store(&plan.Priorities{})
+	v.priorities.Store(&scaleup.Priorities{})
 	return v
 }
 
 func (v *view) apply(o object, present bool) cluster.Change {
 	if config, ok := o.(*corev1.ConfigMap); ok {
-		var priorities plan.Priorities
+		var priorities scaleup.Priorities
 		if present {
-			priorities, _ = plan.ParsePriorities(config.Data["priorities"]) // plans warn of the error
+			priorities, _ = scaleup.ParsePriorities(config.Data["priorities"]) // plans warn of the error
 		}
 		v.priorities.Store(&priorities)
 		return cluster.Routine
@@ -50,7 +50,7 @@ func (c *controller) receive(o object, present bool) {
 		c.wakeUp(false)
 		return
 	}
-	pod, now, demand := o.(*corev1.Pod), time.Now(), &c.Plan.Demand
+	pod, now, demand := o.(*corev1.Pod), time.Now(), &c.Plan.Placement.Demand
 	name := cluster.Name{Namespace: pod.Namespace, Name: pod.Name}
 	switch change {
 	case cluster.PodAppeared:

@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/scaleup"
 	"github.com/davit/davit/internal/reason"
 )
 
@@ -58,12 +60,12 @@ func checkIDs(p *plan.Plan) (findings []Finding) {
 	return orOK(findings, "every machine matches a node (in a group: %d, unmanaged: %d)", managed, len(p.Nodes)-managed)
 }
 
-func checkPrices(p *plan.Plan, file plan.Prices) (findings []Finding) {
+func checkPrices(p *plan.Plan, file fleet.Prices) (findings []Finding) {
 	var guessed []string
 	unused := maps.Clone(file.Groups)
 	for _, g := range p.Groups {
 		delete(unused, g.ID)
-		if g.Err == nil && g.PriceSource == plan.EstimatedPrice {
+		if g.Err == nil && g.PriceSource == fleet.EstimatedPrice {
 			guessed = append(guessed, g.ID)
 		}
 	}
@@ -84,7 +86,7 @@ func checkCluster(in plan.Input, p *plan.Plan, settings plan.Settings) (findings
 			"Repair those nodes, or raise --max-total-unready-percentage or --ok-total-unready-count."})
 	}
 	if err := in.Priorities.Err; err != nil {
-		findings = append(findings, Finding{Warning, fmt.Sprintf("ConfigMap %s is invalid: %v", plan.PriorityConfigMap, err),
+		findings = append(findings, Finding{Warning, fmt.Sprintf("ConfigMap %s is invalid: %v", scaleup.PriorityConfigMap, err),
 			`Its key "priorities" maps whole numbers to lists of regular expressions.`})
 	}
 	var held []string
@@ -93,7 +95,7 @@ func checkCluster(in plan.Input, p *plan.Plan, settings plan.Settings) (findings
 			held = append(held, n.Name)
 		}
 	}
-	if len(held) > 0 && !settings.Grow.Hints {
+	if len(held) > 0 && !settings.Placement.Hints {
 		findings = append(findings, Finding{Warning, fmt.Sprintf("nodes have the taint %s, but --placement-hints is off: %s", cluster.HoldTaint, some(held)),
 			"Run davit hints sweep, and take the taint out of the groups' launch configuration."})
 	}

@@ -84,7 +84,7 @@ func Examine(ctx context.Context, patient Patient) []Section {
 	}
 	p := plan.Make(in, config.Plan)
 	return append(sections, Section{"Templates", checkTemplates(p)}, Section{"Instance ids", checkIDs(afterWaiting(in, p, config.Plan))},
-		Section{"Prices", checkPrices(p, config.Plan.Prices)}, Section{"Cluster", checkCluster(in, p, config.Plan)})
+		Section{"Prices", checkPrices(p, config.Plan.Fleet.Prices)}, Section{"Cluster", checkCluster(in, p, config.Plan)})
 }
 
 func checkFlags(notices reason.Warnings) (findings []Finding) {

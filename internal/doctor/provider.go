@@ -50,13 +50,13 @@ func checkGroup(g provider.Group, settings plan.Settings, accessFix string) (fin
 		warn("Raise its maximum, or leave the group out.", "has a maximum of 0, so it can never grow")
 	case g.Target > g.Max:
 		warn("Raise its maximum; davit removes only nodes that are not needed.", "has a target of %d, above its maximum of %d", g.Target, g.Max)
-	case g.Target < g.Min && !settings.Grow.EnforceMinSize:
+	case g.Target < g.Min && !settings.ScaleUp.EnforceMinSize:
 		warn("Add --enforce-node-group-min-size, or resize it by hand.", "has a target of %d, below its minimum of %d", g.Target, g.Min)
 	}
 	if g.NoRemoval != "" {
 		warn("Change the group's set-up in the cloud; until then it only grows.", "cannot shrink: %s", g.NoRemoval)
 	}
-	if _, err := g.Options.Over(settings.Group); err != nil {
+	if _, err := g.Options.Over(settings.Fleet.Group); err != nil {
 		warn("Correct the group's tags or annotations.", "has a bad option: %v", err)
 	}
 	failure := g.Failure

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/reason"
 )
@@ -36,8 +37,8 @@ func checkTemplates(p *plan.Plan) (findings []Finding) {
 
 // compareTemplate holds a provider's template against one of the group's ready nodes. A template
 // that promises more than a node has buys nodes that the pods then cannot use.
-func compareTemplate(g *plan.Group) (findings []Finding) {
-	i := slices.IndexFunc(g.Members, func(n *plan.Node) bool { return n.State == plan.StateReady })
+func compareTemplate(g *fleet.Group) (findings []Finding) {
+	i := slices.IndexFunc(g.Members, func(n *fleet.Node) bool { return n.State == fleet.StateReady })
 	if i < 0 {
 		return nil
 	}
@@ -55,12 +56,12 @@ func compareTemplate(g *plan.Group) (findings []Finding) {
 		differs("lacks the %s that node %s has", gpu, live.Name)
 	}
 	for _, key := range slices.Sorted(maps.Keys(g.Group.Template.Labels)) {
-		if value := g.Group.Template.Labels[key]; key != corev1.LabelHostname && !anyMember(g, func(n *plan.Node) bool { return n.Object.Labels[key] == value }) {
+		if value := g.Group.Template.Labels[key]; key != corev1.LabelHostname && !anyMember(g, func(n *fleet.Node) bool { return n.Object.Labels[key] == value }) {
 			differs("has the label %s=%s, which none of its nodes has", key, value)
 		}
 	}
 	for _, taint := range g.Group.Template.Spec.Taints {
-		if !anyMember(g, func(n *plan.Node) bool { return n.Taint(taint.Key) != nil }) && g.Template.Node.Taint(taint.Key) != nil {
+		if !anyMember(g, func(n *fleet.Node) bool { return n.Taint(taint.Key) != nil }) && g.Template.Node.Taint(taint.Key) != nil {
 			differs("has the taint %s, which none of its nodes has", taint.ToString())
 		}
 	}
@@ -72,6 +73,6 @@ func compareTemplate(g *plan.Group) (findings []Finding) {
 	return findings
 }
 
-func anyMember(g *plan.Group, test func(*plan.Node) bool) bool {
+func anyMember(g *fleet.Group, test func(*fleet.Node) bool) bool {
 	return slices.ContainsFunc(g.Members, test)
 }

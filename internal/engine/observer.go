@@ -4,7 +4,10 @@ import (
 	"time"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/disrupt"
+	"github.com/davit/davit/internal/plan/scaleup"
 )
 
 // Observer is told what the controller decides and does. Its methods are called from several
@@ -58,11 +61,11 @@ type Action struct {
 	DryRun bool
 
 	// Group is the group concerned, as the plan saw it. It is nil for Released and Scheduled.
-	Group   *plan.Group
-	ScaleUp *plan.ScaleUp
-	Cleanup *plan.Cleanup
-	Removal *plan.Removal
-	Release *plan.Release
+	Group   *fleet.Group
+	ScaleUp *scaleup.ScaleUp
+	Cleanup *fleet.Cleanup
+	Removal *disrupt.Removal
+	Release *disrupt.Release
 	Pod     *cluster.Pod
 	Waited  time.Duration
 }

@@ -9,13 +9,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/davit/davit/internal/plan"
-	"github.com/davit/davit/internal/reason"
+	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/plan/scaleup"
 )
 
 // Group explains whether a group can grow, and what its next node would be like.
 func (v View) Group(id string) (*Explanation, error) {
-	i := slices.IndexFunc(v.Plan.Groups, func(g *plan.Group) bool { return g.ID == id })
+	i := slices.IndexFunc(v.Plan.Groups, func(g *fleet.Group) bool { return g.ID == id })
 	if i < 0 {
 		var ids []string
 		for _, g := range v.Plan.Groups {
@@ -35,24 +35,16 @@ func (v View) Group(id string) (*Explanation, error) {
 	if g.Template != nil {
 		v.template(e, g.Template)
 	}
-	if g.PriceSource == plan.EstimatedPrice {
+	if g.PriceSource == fleet.EstimatedPrice {
 		e.advise("give its real price with --price-file, or with hourlyPrice in its NodeGroup")
 	}
 	e.orElse("nothing: no limit or fault holds the group back")
 	return e, nil
 }
 
-// Closure says why a group cannot grow, its own maximum included. The code is empty if it can.
-func Closure(g *plan.Group) reason.Reason {
-	if g.Closed.Code == "" && g.Target >= g.Max {
-		return reason.Reason{Code: reason.MaxSize, Group: g.ID, Text: fmt.Sprintf("at its maximum of %d nodes", g.Max), Advice: "raise the group's maximum size"}
-	}
-	return g.Closed
-}
-
-func (v View) concludeGroup(e *Explanation, g *plan.Group) {
-	i := slices.IndexFunc(v.Plan.ScaleUps, func(up plan.ScaleUp) bool { return up.Group == g.ID })
-	switch why := Closure(g); {
+func (v View) concludeGroup(e *Explanation, g *fleet.Group) {
+	i := slices.IndexFunc(v.Plan.ScaleUps, func(up scaleup.ScaleUp) bool { return up.Group == g.ID })
+	switch why := g.GrowthBlocker(); {
 	case i >= 0:
 		up := v.Plan.ScaleUps[i]
 		e.conclude("open", "Group %s grows from %d to %d: %s", g.ID, up.From, up.To+up.Later, up.Reason.Text)
@@ -64,7 +56,7 @@ func (v View) concludeGroup(e *Explanation, g *plan.Group) {
 	}
 }
 
-func counts(g *plan.Group) string {
+func counts(g *fleet.Group) string {
 	c := g.Counts
 	text := fmt.Sprintf("%d ready", c.Ready)
 	add := func(n int, state string) {
@@ -81,14 +73,14 @@ func counts(g *plan.Group) string {
 	return text
 }
 
-func price(g *plan.Group) string {
+func price(g *fleet.Group) string {
 	if g.PriceSource == "" {
 		return ""
 	}
 	return fmt.Sprintf("%.6g an hour (%s)", g.Hourly, g.PriceSource)
 }
 
-func (v View) backoff(g *plan.Group) string {
+func (v View) backoff(g *fleet.Group) string {
 	if b := g.Backoff; b != nil {
 		return fmt.Sprintf("until %s, after %s: %s", moment(b.Until, v.Input.Now), b.Code, b.Message)
 	}
@@ -98,17 +90,15 @@ func (v View) backoff(g *plan.Group) string {
 	return "none"
 }
 
-func (v View) template(e *Explanation, b *plan.Template) {
-	node := b.Node
-	free := node.Allocatable
-	free.Add(&node.Requested, -1)
+func (v View) template(e *Explanation, t *fleet.Template) {
+	node := t.Node
 	shared := maps.Clone(node.Object.Labels)
 	delete(shared, corev1.LabelHostname)
 
-	e.fact("Template", b.Source)
-	e.fact("Adjusted", b.Adjusted)
+	e.fact("Template", t.Source)
+	e.fact("Adjusted", t.Adjusted)
 	e.fact("Allocatable", amounts(node.Allocatable))
-	e.fact("Left for pods", amounts(free))
+	e.fact("Left for pods", amounts(t.Room))
 	e.fact("Labels", strings.ReplaceAll(labels.Set(shared).String(), ",", ", "))
 	e.fact("Taints", taints(node))
 	e.DaemonSets = daemonSets(v.Input.Cluster, node)

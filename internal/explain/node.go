@@ -3,14 +3,13 @@ package explain
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/davit/davit/internal/cluster"
-	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/internal/reason"
 )
 
@@ -18,7 +17,7 @@ const howToKeep = "to keep it, annotate it with " + cluster.ScaleDownDisabledAnn
 
 // Node explains what keeps a node, or when it will go.
 func (v View) Node(name string) (*Explanation, error) {
-	i := slices.IndexFunc(v.Plan.Nodes, func(n *plan.Node) bool { return n.Name == name })
+	i := slices.IndexFunc(v.Plan.Nodes, func(n *fleet.Node) bool { return n.Name == name })
 	if i < 0 {
 		var names []string
 		for _, n := range v.Plan.Nodes {
@@ -35,9 +34,9 @@ func (v View) Node(name string) (*Explanation, error) {
 	e.fact("Requested", usage(n.Node))
 	e.fact("Taints", taints(n.Node))
 	e.conclude("stays", "Node %s stays", name)
-	if i := slices.IndexFunc(v.Plan.Removals, func(r plan.Removal) bool { return r.Node.Name == name }); i >= 0 {
+	if i := slices.IndexFunc(v.Plan.Removals, func(r disrupt.Removal) bool { return r.Node.Name == name }); i >= 0 {
 		v.goes(e, n, v.Plan.Removals[i])
-	} else if i := slices.IndexFunc(v.Plan.Kept, func(k plan.Kept) bool { return k.Node == name }); i >= 0 {
+	} else if i := slices.IndexFunc(v.Plan.Kept, func(k disrupt.Kept) bool { return k.Node == name }); i >= 0 {
 		v.stays(e, v.Plan.Kept[i])
 	}
 	e.DaemonSets = daemonSets(v.Input.Cluster, n.Node)
@@ -45,7 +44,7 @@ func (v View) Node(name string) (*Explanation, error) {
 	return e, nil
 }
 
-func (v View) goes(e *Explanation, n *plan.Node, r plan.Removal) {
+func (v View) goes(e *Explanation, n *fleet.Node, r disrupt.Removal) {
 	e.conclude("goes", "Node %s will be removed: %s", n.Name, r.Reason.Text)
 	var pods []string
 	for _, pod := range r.Pods {
@@ -56,31 +55,25 @@ func (v View) goes(e *Explanation, n *plan.Node, r plan.Removal) {
 	e.advise(howToKeep)
 }
 
-// when sets e.Due if it can. A preview has run every timer out, so the soft taint is the only
-// record of when the controller started the real one.
-func (v View) when(e *Explanation, n *plan.Node, r plan.Removal) string {
-	wait := n.Group.Settings.ScaleDownUnneededTime
-	if r.Reason.Code == reason.Unready {
-		wait = n.Group.Settings.ScaleDownUnreadyTime
-	}
-	since, marked := taintTime(n.Node, cluster.CandidateTaint)
+// when sets e.Due if it can.
+func (v View) when(e *Explanation, n *fleet.Node, r disrupt.Removal) string {
 	switch {
-	case !v.Input.Preview || n.State == plan.StateDraining:
+	case !v.Input.Preview || n.State == fleet.StateDraining:
 		return "now"
 	case r.Reason.Code == reason.Consolidated:
 		return "in the next consolidation step, once any new nodes for it are ready"
-	case !marked || !v.Live:
-		return fmt.Sprintf("once it has not been needed for %s", wait)
+	case r.SoftTainted.IsZero() || !v.Live:
+		return fmt.Sprintf("once it has not been needed for %s", r.Wait)
 	}
-	e.Due = since.Add(wait).UTC()
-	e.fact("Not needed since", moment(since, v.Input.Now))
+	e.Due = r.SoftTainted.Add(r.Wait).UTC()
+	e.fact("Not needed since", moment(r.SoftTainted, v.Input.Now))
 	if !e.Due.After(v.Input.Now) {
-		return fmt.Sprintf("its %s are up, so as soon as any pause after a scale-up, and the cap on parallel removals, allow", wait)
+		return fmt.Sprintf("its %s are up, so as soon as any pause after a scale-up, and the cap on parallel removals, allow", r.Wait)
 	}
 	return moment(e.Due, v.Input.Now) + " at the earliest"
 }
 
-func (v View) stays(e *Explanation, k plan.Kept) {
+func (v View) stays(e *Explanation, k disrupt.Kept) {
 	e.advise(k.Reason.Advice)
 	switch {
 	case k.Reason.Code == reason.BeingRemoved:
@@ -95,15 +88,6 @@ func (v View) stays(e *Explanation, k plan.Kept) {
 	default:
 		e.conclude("stays", "Node %s stays: %s", k.Node, k.Reason.Text)
 	}
-}
-
-func taintTime(n *cluster.Node, key string) (time.Time, bool) {
-	t := n.Taint(key)
-	if t == nil {
-		return time.Time{}, false
-	}
-	seconds, err := strconv.ParseInt(t.Value, 10, 33)
-	return time.Unix(seconds, 0), err == nil
 }
 
 func taints(n *cluster.Node) string {

@@ -8,6 +8,7 @@ import (
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/fit"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/internal/reason"
 )
 
@@ -40,7 +41,7 @@ func (v View) boundPod(e *Explanation, pod *cluster.Pod) {
 	e.conclude("bound", "Pod %s is on node %s", pod, pod.Node)
 	if node, err := v.Node(pod.Node); err == nil {
 		e.fact("Its node", node.Summary)
-		if strings.Contains(node.Summary, "pod "+pod.String()+" ") {
+		if slices.ContainsFunc(v.Plan.Kept, func(k disrupt.Kept) bool { return k.Node == pod.Node && k.Reason.Pod == pod.String() }) {
 			e.Advice = node.Advice
 		}
 	}

@@ -13,30 +13,30 @@ import (
 	"time"
 
 	"github.com/davit/davit/internal/engine"
-	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/placement"
 )
 
 const gibibyte = 1 << 30
 
 // limits reads "min:max", in multiples of unit.
-func limits(setting *plan.Range, unit int64) value {
+func limits(setting *placement.Range, unit int64) value {
 	initial := fmt.Sprintf("%d:%d", setting.Min/unit, setting.Max/unit)
-	return single(setting, "min:max", initial, func(text string) (plan.Range, error) { return parseRange(text, unit) })
+	return single(setting, "min:max", initial, func(text string) (placement.Range, error) { return parseRange(text, unit) })
 }
 
-func parseRange(text string, unit int64) (plan.Range, error) {
+func parseRange(text string, unit int64) (placement.Range, error) {
 	first, second, _ := strings.Cut(text, ":")
 	low, errLow := strconv.ParseInt(first, 10, 64)
 	high, errHigh := strconv.ParseInt(second, 10, 64)
 	if errLow != nil || errHigh != nil || low < 0 || high < low {
-		return plan.Range{}, errors.New("want min:max, whole numbers with 0 <= min <= max")
+		return placement.Range{}, errors.New("want min:max, whole numbers with 0 <= min <= max")
 	}
 	// A huge maximum means no limit. It is cut down so that it survives being turned into millicores or bytes.
 	ceiling := math.MaxInt64 / 1024 / unit
-	return plan.Range{Min: min(low, ceiling) * unit, Max: min(high, ceiling) * unit}, nil
+	return placement.Range{Min: min(low, ceiling) * unit, Max: min(high, ceiling) * unit}, nil
 }
 
-func gpuLimits(setting *map[string]plan.Range) value {
+func gpuLimits(setting *map[string]placement.Range) value {
 	return value{kind: "repeatable", set: func(text string) error {
 		kind, rest, _ := strings.Cut(text, ":")
 		r, err := parseRange(rest, 1)
@@ -44,7 +44,7 @@ func gpuLimits(setting *map[string]plan.Range) value {
 			return errors.New("want type:min:max, with whole numbers and 0 <= min <= max")
 		}
 		if *setting == nil {
-			*setting = map[string]plan.Range{}
+			*setting = map[string]placement.Range{}
 		}
 		(*setting)[kind] = r
 		return nil

@@ -8,7 +8,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/davit/davit/internal/fit"
-	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/plan/placement"
 )
 
 const (
@@ -17,14 +18,14 @@ const (
 )
 
 func TestPriceFileInAnyEncoding(t *testing.T) {
-	want := plan.Prices{Groups: map[string]float64{"spot": 0.031, "123": 2}, InstanceTypes: map[string]float64{"m5.large": 0.031}}
+	want := fleet.Prices{Groups: map[string]float64{"spot": 0.031, "123": 2}, InstanceTypes: map[string]float64{"m5.large": 0.031}}
 	for name, text := range map[string]string{
 		"YAML":         priceList,
 		"JSON":         `{"groups": {"spot": 0.031, "123": 2}, "instanceTypes": {"m5.large": 3.1e-2}}`,
 		"BOM and CRLF": "\ufeff" + strings.ReplaceAll(priceList, "\n", "\r\n"),
 		"UTF-16":       must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(priceList)),
 	} {
-		if diff := cmp.Diff(want, mustParse(t, "--price-file="+writeFile(t, text)).Plan.Prices); diff != "" {
+		if diff := cmp.Diff(want, mustParse(t, "--price-file="+writeFile(t, text)).Plan.Fleet.Prices); diff != "" {
 			t.Errorf("%s: %s", name, diff)
 		}
 	}
@@ -77,9 +78,9 @@ profiles:
 
 func TestSchedulerConfiguration(t *testing.T) {
 	s := mustParse(t, "--scheduler-config-file="+writeFile(t, honourableScheduler))
-	want := plan.SchedulerSettings{Packs: true,
+	want := placement.SchedulerSettings{Packs: true,
 		Fit: fit.Options{IgnoredResources: []string{"example.com/b", "example.com/a"}, IgnoredResourceGroups: []string{"example.org"}}}
-	if diff := cmp.Diff(want, s.Plan.Scheduler); diff != "" {
+	if diff := cmp.Diff(want, s.Plan.Placement.Scheduler); diff != "" {
 		t.Error(diff)
 	}
 	if len(s.Notices) != 2 || !strings.Contains(s.Notices[0].Text, "extender") || !strings.Contains(s.Notices[1].Text, "default spread") {

@@ -85,8 +85,8 @@ func TestNotices(t *testing.T) {
 }
 
 func TestHugeLimitsDoNotOverflow(t *testing.T) {
-	limits := mustParse(t, "--memory-total=0:9223372036854775807", "--cores-total=0:9223372036854775807").Plan.Limits
-	if limits.Memory.Max < plan.Defaults().Limits.Memory.Max || limits.Cores.Max*1000 < 1<<50 {
+	limits := mustParse(t, "--memory-total=0:9223372036854775807", "--cores-total=0:9223372036854775807").Plan.Placement.Limits
+	if limits.Memory.Max < plan.Defaults().Placement.Limits.Memory.Max || limits.Cores.Max*1000 < 1<<50 {
 		t.Errorf("got %+v", limits)
 	}
 }
@@ -127,7 +127,7 @@ func FuzzParse(f *testing.F) {
 		if strings.Contains(arg, "file") {
 			return // names a file to read
 		}
-		if s, err := Parse([]string{arg}); err == nil && (len(s.Drain.Bands) == 0 || s.ScanInterval <= 0 || s.Plan.Limits.Memory.Max < 0) {
+		if s, err := Parse([]string{arg}); err == nil && (len(s.Drain.Bands) == 0 || s.ScanInterval <= 0 || s.Plan.Placement.Limits.Memory.Max < 0) {
 			t.Errorf("%q gives unusable settings: %+v", arg, s)
 		}
 	})

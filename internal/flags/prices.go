@@ -8,13 +8,13 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/fleet"
 )
 
 // maxPrice is far above any machine in any currency, yet safe to add up.
 const maxPrice = 1e12
 
-func parsePrices(data []byte) (prices plan.Prices, err error) {
+func parsePrices(data []byte) (prices fleet.Prices, err error) {
 	document, err := oneDocument(data)
 	if err != nil {
 		return prices, err

@@ -19,7 +19,7 @@ import (
 	kubejson "sigs.k8s.io/json"
 
 	"github.com/davit/davit/internal/document"
-	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/placement"
 )
 
 // schedulerFilters are the default plugins that fit models. None of them may be turned off.
@@ -48,7 +48,7 @@ var mayBeUnknown = regexp.MustCompile(`^(healthz|metrics)BindAddress$|^(leaderEl
 
 // scheduler is what a KubeSchedulerConfiguration comes to.
 type scheduler struct {
-	settings plan.SchedulerSettings
+	settings placement.SchedulerSettings
 	// unmodelled names scoring that davit does not follow. That may cost money, but strands no pod.
 	unmodelled []string
 	// root is the file, for the lines of errors.

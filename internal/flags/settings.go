@@ -11,6 +11,7 @@ import (
 
 	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/scaleup"
 	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/internal/telemetry"
 	"github.com/davit/davit/provider"
@@ -93,14 +94,14 @@ func (s *Settings) judge(r row, text string) error {
 
 // finish settles what depends on more than one flag, or on a file.
 func (s *Settings) finish(given func(name string) bool) error {
-	s.Provider.Defaults = s.Plan.Group
+	s.Provider.Defaults = s.Plan.Fleet.Group
 	s.Telemetry.MaxStartup = max(s.Telemetry.MaxStartup, s.Telemetry.MaxInactivity, s.Telemetry.MaxFailing)
 	if given("kube-client-qps") && !given("kube-client-burst") {
 		s.Kube.Burst = 10
 	}
 	s.noteIdleFlags(given)
 	return errors.Join(s.settleBands(given), s.settleExpander(), s.checkPairs(), s.readSchedulerConfig(),
-		readFile("price-file", s.priceFile, &s.Plan.Prices, parsePrices))
+		readFile("price-file", s.priceFile, &s.Plan.Fleet.Prices, parsePrices))
 }
 
 // noteIdleFlags finds flags whose feature is off.
@@ -110,13 +111,13 @@ func (s *Settings) noteIdleFlags(given func(name string) bool) {
 		needs string
 		flags []string
 	}{
-		{s.Plan.Consolidation.Enabled, "--consolidation", []string{"consolidation-min-saving", "consolidation-max-share", "consolidation-window"}},
-		{s.Plan.Balance.Enabled, "--balance-similar-node-groups", []string{"balancing-ignore-label", "balancing-label"}},
-		{s.Plan.Demand.Proactive, "--enable-proactive-scaleup", []string{"pod-injection-limit"}},
-		{slices.Contains(s.Plan.Grow.Expanders, plan.GRPCExpander), "--expander=grpc", []string{"grpc-expander-url", "grpc-expander-cert"}},
+		{s.Plan.ScaleDown.Consolidation.Enabled, "--consolidation", []string{"consolidation-min-saving", "consolidation-max-share", "consolidation-window"}},
+		{s.Plan.ScaleUp.Balance.Enabled, "--balance-similar-node-groups", []string{"balancing-ignore-label", "balancing-label"}},
+		{s.Plan.Placement.Demand.Proactive, "--enable-proactive-scaleup", []string{"pod-injection-limit"}},
+		{slices.Contains(s.Plan.ScaleUp.Expanders, scaleup.GRPCExpander), "--expander=grpc", []string{"grpc-expander-url", "grpc-expander-cert"}},
 		{!s.Logging.ToStderr, "--logtostderr=false", []string{"log-file"}},
 		{s.Logging.ToStderr || s.Logging.File != "", "--log-file", []string{"logtostderr"}},
-		{s.Plan.Shrink.Enabled || !s.Plan.Consolidation.Enabled, "--scale-down-enabled", []string{"consolidation"}},
+		{s.Plan.ScaleDown.Enabled || !s.Plan.ScaleDown.Consolidation.Enabled, "--scale-down-enabled", []string{"consolidation"}},
 	} {
 		for _, name := range feature.flags {
 			if !feature.on && given(name) {
@@ -138,7 +139,7 @@ func (s *Settings) settleBands(given func(name string) bool) error {
 }
 
 func (s *Settings) settleExpander() error {
-	if !slices.Contains(s.Plan.Grow.Expanders, plan.GRPCExpander) {
+	if !slices.Contains(s.Plan.ScaleUp.Expanders, scaleup.GRPCExpander) {
 		s.Expander = GRPCExpander{}
 	} else if s.Expander.URL == "" || s.Expander.Cert == "" {
 		return errors.New("--expander=grpc needs --grpc-expander-url and --grpc-expander-cert")
@@ -148,7 +149,7 @@ func (s *Settings) settleExpander() error {
 
 func (s *Settings) checkPairs() error {
 	var errs []error
-	demand, balance, e := s.Plan.Demand, s.Plan.Balance, s.Election
+	demand, balance, e := s.Plan.Placement.Demand, s.Plan.ScaleUp.Balance, s.Election
 	for _, name := range demand.BypassedSchedulers {
 		if len(demand.AllowedSchedulers) > 0 && !slices.Contains(demand.AllowedSchedulers, name) {
 			errs = append(errs, fmt.Errorf("--allowed-scheduler-names must include %q, which is in --bypassed-scheduler-names", name))
@@ -170,7 +171,7 @@ func (s *Settings) checkPairs() error {
 func (s *Settings) readSchedulerConfig() error {
 	var config scheduler
 	err := readFile("scheduler-config-file", s.schedulerConfig, &config, parseScheduler)
-	s.Plan.Scheduler = config.settings
+	s.Plan.Placement.Scheduler = config.settings
 	for _, what := range config.unmodelled {
 		s.Notices.Add(reason.UnmodelledScoring, "scheduler-config-file", "--scheduler-config-file: davit's model of the scheduler's scoring leaves out %s", what)
 	}

@@ -6,7 +6,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/disrupt"
+	"github.com/davit/davit/internal/plan/placement"
+	"github.com/davit/davit/internal/plan/scaleup"
 	"github.com/davit/davit/provider"
 )
 
@@ -105,7 +107,7 @@ func (s *Settings) providerRows() []row {
 }
 
 func (s *Settings) limitRows() []row {
-	l, h, g := &s.Plan.Limits, &s.Plan.Health, &s.Plan.Group
+	l, h, g := &s.Plan.Placement.Limits, &s.Plan.Fleet.Health, &s.Plan.Fleet.Group
 	return []row{
 		{honoured, "scan-interval", period(&s.ScanInterval), "Longest pause between full passes. Waiting pods start a pass at once."},
 		{honoured, "max-nodes-total", atLeast(0, &l.MaxNodes), "Most nodes in the cluster; 0 is no limit."},
@@ -126,23 +128,23 @@ func (s *Settings) limitRows() []row {
 }
 
 func (s *Settings) growRows() []row {
-	g, d, t, b := &s.Plan.Grow, &s.Plan.Demand, &s.Plan.Templates, &s.Plan.Balance
+	g, d, t, b := &s.Plan.ScaleUp, &s.Plan.Placement.Demand, &s.Plan.Fleet.Templates, &s.Plan.ScaleUp.Balance
 	const packing, together = "davit has one packing method, bounded by work and not by time", "davit plans and grows all groups at once"
 	return []row{
-		{honoured, "expander", single(&g.Expanders, "list", "", plan.ParseExpanders),
+		{honoured, "expander", single(&g.Expanders, "list", "", scaleup.ParseExpanders),
 			"Chain of random, most-pods, least-nodes, least-waste, price, priority and grpc that picks among groups. Without it, the cheapest mix wins."},
 		{honoured, "grpc-expander-url", str(&s.Expander.URL), "Address of the grpc expander's server."},
 		{honoured, "grpc-expander-cert", str(&s.Expander.Cert), "PEM file of the certificates to trust for that server."},
 		{honoured, "enforce-node-group-min-size", boolean(&g.EnforceMinSize), "Grow groups that are below their minimum."},
-		{honoured, "scale-up-from-zero", boolean(&g.FromZero), "Add nodes even when no node is ready."},
+		{honoured, "scale-up-from-zero", boolean(&s.Plan.Fleet.Health.GrowFromZero), "Add nodes even when no node is ready."},
 		{honoured, "new-pod-scale-up-delay", wait(&d.MinAge), "How old a pod must be before a node is added for it."},
-		{honoured, "expendable-pods-priority-cutoff", atLeast(math.MinInt32, &d.PriorityCutoff), "Pods of lower priority neither add nor keep nodes."},
+		{honoured, "expendable-pods-priority-cutoff", atLeast(math.MinInt32, &s.Plan.Drainability.PriorityCutoff), "Pods of lower priority neither add nor keep nodes."},
 		{honoured, "bypassed-scheduler-names", list(&d.BypassedSchedulers), "Schedulers whose verdict is not awaited."},
 		{honoured, "allowed-scheduler-names", list(&d.AllowedSchedulers), "Add nodes only for these schedulers' pods."},
 		{honoured, "scheduler-config-file", str(&s.schedulerConfig), "Path of the cluster's KubeSchedulerConfiguration, with one profile."},
 		{honoured, "enable-proactive-scaleup", boolean(&d.Proactive), "Count replicas that are not yet created."},
 		{honoured, "pod-injection-limit", atLeast(0, &d.ProactiveLimit), "Count those only while all pods number fewer than this."},
-		{honoured, "max-nodes-per-scaleup", atLeast(0, &g.MaxNodes), "Most nodes added by one decision; 0 is no limit."},
+		{honoured, "max-nodes-per-scaleup", atLeast(0, &s.Plan.Placement.Limits.MaxNodesAtOnce), "Most nodes added by one decision; 0 is no limit."},
 		{honoured, "startup-taint", keys(&t.StartupTaints), "Key of a taint that a node has only until it is ready."},
 		{honoured, "ignore-taint", keys(&t.StartupTaints), "Old name of --startup-taint."},
 		{honoured, "startup-taint-prefix", keys(&t.StartupTaintPrefixes), "Prefix of such keys."},
@@ -174,20 +176,20 @@ func (s *Settings) growRows() []row {
 const noScheduler = "davit does not embed kube-scheduler"
 
 func (s *Settings) costRows() []row {
-	c := &s.Plan.Consolidation
+	c := &s.Plan.ScaleDown.Consolidation
 	return []row{
 		{added, "price-file", str(&s.priceFile), "Path of a YAML file of hourly prices that override the provider's."},
-		{added, "placement-hints", boolean(&s.Plan.Grow.Hints), "Steer waiting pods to the nodes that were bought for them."},
+		{added, "placement-hints", boolean(&s.Plan.Placement.Hints), "Steer waiting pods to the nodes that were bought for them."},
 		{added, "consolidation", boolean(&c.Enabled), "Replace nodes with fewer or cheaper ones."},
 		{added, "consolidation-min-saving", share(&c.MinSaving), "Least share of the replaced nodes' price that a step must save, such as 0.05 or 5%."},
 		{added, "consolidation-max-share", share(&c.MaxShare), "Largest share of all nodes that one step may disturb."},
-		{added, "consolidation-window", repeated(&c.Windows, plan.ParseWindow), `When a step may begin, such as "Mon-Fri 22:00-06:00 Europe/Berlin".`},
-		{added, "headroom", repeated(&s.Plan.Headroom, plan.ParseHeadroom), "Spare room to keep, such as pods=3,cpu=2,memory=4Gi or group=general,percent=20."},
+		{added, "consolidation-window", repeated(&c.Windows, disrupt.ParseWindow), `When a step may begin, such as "Mon-Fri 22:00-06:00 Europe/Berlin".`},
+		{added, "headroom", repeated(&s.Plan.Placement.Headroom, placement.ParseHeadroom), "Spare room to keep, such as pods=3,cpu=2,memory=4Gi or group=general,percent=20."},
 	}
 }
 
 func (s *Settings) shrinkRows() []row {
-	d, g := &s.Plan.Shrink, &s.Plan.Group
+	d, g, p := &s.Plan.ScaleDown, &s.Plan.Fleet.Group, &s.Plan.Drainability
 	const everyNode = "davit looks at every node in every full pass"
 	return []row{
 		{honoured, "scale-down-enabled", boolean(&d.Enabled), "Remove nodes that are not needed."},
@@ -202,11 +204,11 @@ func (s *Settings) shrinkRows() []row {
 		{honoured, "scale-down-delay-type-local", boolean(&d.DelayPerGroup), "Confine those pauses to the group concerned."},
 		{honoured, "ignore-daemonsets-utilization", boolean(&g.IgnoreDaemonSetsUtilization), "Leave DaemonSet pods out of utilisation." + perGroup},
 		{honoured, "ignore-mirror-pods-utilization", boolean(&d.IgnoreMirrorPods), "Leave mirror pods out of utilisation."},
-		{honoured, "skip-nodes-with-system-pods", boolean(&d.SkipSystemPods), "A kube-system pod with no disruption budget keeps its node."},
-		{honoured, "blocking-system-pod-distruption-timeout", wait(&d.SystemPodTimeout), "Age at which such a pod stops keeping it."},
-		{honoured, "skip-nodes-with-local-storage", boolean(&d.SkipLocalStorage), "A pod with a hostPath or a disk-backed emptyDir keeps its node."},
-		{honoured, "skip-nodes-with-custom-controller-pods", boolean(&d.SkipCustomControllers), "A pod of a controller that is not built in keeps its node."},
-		{honoured, "min-replica-count", atLeast(0, &d.MinReplicas), "A pod of a ReplicaSet or ReplicationController with fewer replicas keeps its node."},
+		{honoured, "skip-nodes-with-system-pods", boolean(&p.SkipSystemPods), "A kube-system pod with no disruption budget keeps its node."},
+		{honoured, "blocking-system-pod-distruption-timeout", wait(&p.SystemPodTimeout), "Age at which such a pod stops keeping it."},
+		{honoured, "skip-nodes-with-local-storage", boolean(&p.SkipLocalStorage), "A pod with a hostPath or a disk-backed emptyDir keeps its node."},
+		{honoured, "skip-nodes-with-custom-controller-pods", boolean(&p.SkipCustomControllers), "A pod of a controller that is not built in keeps its node."},
+		{honoured, "min-replica-count", atLeast(0, &p.MinReplicas), "A pod of a ReplicaSet or ReplicationController with fewer replicas keeps its node."},
 		{honoured, "max-scale-down-parallelism", atLeast(0, &d.MaxRemovals), "Most nodes being removed at once."},
 		{honoured, "max-empty-bulk-delete", atLeast(0, &d.MaxRemovals), "Old name of --max-scale-down-parallelism."},
 		{honoured, "max-drain-parallelism", atLeast(0, &d.MaxDrains), "Most of those that have pods to evict."},

@@ -14,7 +14,9 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/davit/davit/internal/engine"
-	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/disrupt"
+	"github.com/davit/davit/internal/plan/placement"
+	"github.com/davit/davit/internal/plan/scaleup"
 	"github.com/davit/davit/provider"
 )
 
@@ -22,7 +24,7 @@ var update = flag.Bool("update", false, "rewrite docs/flags.md")
 
 var compare = cmp.Options{
 	cmpopts.IgnoreUnexported(Settings{}), cmpopts.IgnoreFields(Settings{}, "Notices"), cmpopts.EquateEmpty(),
-	cmp.Transformer("text", plan.Window.String),
+	cmp.Transformer("text", disrupt.Window.String),
 }
 
 func mustParse(t *testing.T, args ...string) *Settings {
@@ -66,7 +68,7 @@ func effects(t *testing.T) map[string]func(*Settings) {
 	prices := writeFile(t, "groups: {a: 0.5}")
 	scheduler := writeFile(t, schedulerHead+"profiles: [{pluginConfig: [{name: NodeResourcesFit, args: {scoringStrategy: {type: MostAllocated}}}]}]")
 	grpc := func(s *Settings) {
-		s.Plan.Grow.Expanders, s.Expander = []plan.Expander{plan.GRPCExpander}, GRPCExpander{URL: "u", Cert: "c"}
+		s.Plan.ScaleUp.Expanders, s.Expander = []scaleup.Expander{scaleup.GRPCExpander}, GRPCExpander{URL: "u", Cert: "c"}
 	}
 	return map[string]func(*Settings){
 		"--kubeconfig=k":       func(s *Settings) { s.Kube.Kubeconfig = "k" },
@@ -90,75 +92,79 @@ func effects(t *testing.T) map[string]func(*Settings) {
 		"--aws-use-static-instance-list":          func(s *Settings) { s.Provider.StaticInstanceList = true },
 
 		"--scan-interval=77s":                       func(s *Settings) { s.ScanInterval = d },
-		"--max_nodes_total=7":                       func(s *Settings) { s.Plan.Limits.MaxNodes = 7 },
-		"--cores-total=4:64":                        func(s *Settings) { s.Plan.Limits.Cores = plan.Range{Min: 4, Max: 64} },
-		"--memory-total=4:64":                       func(s *Settings) { s.Plan.Limits.Memory = plan.Range{Min: 4 << 30, Max: 64 << 30} },
-		"--gpu-total=t4:1:8":                        func(s *Settings) { s.Plan.Limits.GPUs = map[string]plan.Range{"t4": {Min: 1, Max: 8}} },
-		"--max-total-unready-percentage=7.5":        func(s *Settings) { s.Plan.Health.MaxUnreadyPercent = 7.5 },
-		"--ok-total-unready-count=7":                func(s *Settings) { s.Plan.Health.OKUnready = 7 },
-		"--max-node-provision-time=77s":             func(s *Settings) { s.Plan.Group.MaxNodeProvisionTime = d },
-		"--max-node-startup-time=77s":               func(s *Settings) { s.Plan.Group.MaxNodeStartupTime = d },
-		"--initial-node-group-backoff-duration=77s": func(s *Settings) { s.Plan.Health.InitialBackoff = d },
-		"--max-node-group-backoff-duration=77s":     func(s *Settings) { s.Plan.Health.MaxBackoff = d },
-		"--node-group-backoff-reset-timeout=77s":    func(s *Settings) { s.Plan.Health.BackoffReset = d },
-		"--force-delete-unregistered-nodes":         func(s *Settings) { s.Plan.Health.ForceDeleteUnregistered = true },
-		"--force-delete-failed-nodes":               func(s *Settings) { s.Plan.Health.ForceDeleteFailed = true },
+		"--max_nodes_total=7":                       func(s *Settings) { s.Plan.Placement.Limits.MaxNodes = 7 },
+		"--cores-total=4:64":                        func(s *Settings) { s.Plan.Placement.Limits.Cores = placement.Range{Min: 4, Max: 64} },
+		"--memory-total=4:64":                       func(s *Settings) { s.Plan.Placement.Limits.Memory = placement.Range{Min: 4 << 30, Max: 64 << 30} },
+		"--gpu-total=t4:1:8":                        func(s *Settings) { s.Plan.Placement.Limits.GPUs = map[string]placement.Range{"t4": {Min: 1, Max: 8}} },
+		"--max-total-unready-percentage=7.5":        func(s *Settings) { s.Plan.Fleet.Health.MaxUnreadyPercent = 7.5 },
+		"--ok-total-unready-count=7":                func(s *Settings) { s.Plan.Fleet.Health.OKUnready = 7 },
+		"--max-node-provision-time=77s":             func(s *Settings) { s.Plan.Fleet.Group.MaxNodeProvisionTime = d },
+		"--max-node-startup-time=77s":               func(s *Settings) { s.Plan.Fleet.Group.MaxNodeStartupTime = d },
+		"--initial-node-group-backoff-duration=77s": func(s *Settings) { s.Plan.Fleet.Health.InitialBackoff = d },
+		"--max-node-group-backoff-duration=77s":     func(s *Settings) { s.Plan.Fleet.Health.MaxBackoff = d },
+		"--node-group-backoff-reset-timeout=77s":    func(s *Settings) { s.Plan.Fleet.Health.BackoffReset = d },
+		"--force-delete-unregistered-nodes":         func(s *Settings) { s.Plan.Fleet.Health.ForceDeleteUnregistered = true },
+		"--force-delete-failed-nodes":               func(s *Settings) { s.Plan.Fleet.Health.ForceDeleteFailed = true },
 
-		"--expander=priority,least-waste":                              func(s *Settings) { s.Plan.Grow.Expanders = []plan.Expander{plan.PriorityExpander, plan.LeastWaste} },
+		"--expander=priority,least-waste": func(s *Settings) {
+			s.Plan.ScaleUp.Expanders = []scaleup.Expander{scaleup.PriorityExpander, scaleup.LeastWaste}
+		},
 		"--grpc-expander-url=u --grpc-expander-cert=c --expander=grpc": grpc,
 		"--grpc-expander-cert=c --grpc-expander-url=u --expander=grpc": grpc,
-		"--enforce-node-group-min-size":                                func(s *Settings) { s.Plan.Grow.EnforceMinSize = true },
-		"--scale-up-from-zero=false":                                   func(s *Settings) { s.Plan.Grow.FromZero = false },
-		"--new-pod-scale-up-delay=77s":                                 func(s *Settings) { s.Plan.Demand.MinAge = d },
-		"--expendable-pods-priority-cutoff -7":                         func(s *Settings) { s.Plan.Demand.PriorityCutoff = -7 },
-		"--bypassed-scheduler-names=a,b":                               func(s *Settings) { s.Plan.Demand.BypassedSchedulers = []string{"a", "b"} },
-		"--allowed-scheduler-names=a,b":                                func(s *Settings) { s.Plan.Demand.AllowedSchedulers = []string{"a", "b"} },
-		"--scheduler-config-file=" + scheduler:                         func(s *Settings) { s.Plan.Scheduler.Packs = true },
-		"--enable-proactive-scaleup":                                   func(s *Settings) { s.Plan.Demand.Proactive = true },
-		"--pod-injection-limit=7":                                      func(s *Settings) { s.Plan.Demand.ProactiveLimit = 7 },
-		"--max-nodes-per-scaleup=7":                                    func(s *Settings) { s.Plan.Grow.MaxNodes = 7 },
-		"--startup-taint=a":                                            func(s *Settings) { s.Plan.Templates.StartupTaints = []string{"a"} },
-		"--ignore-taint=a --startup-taint=b":                           func(s *Settings) { s.Plan.Templates.StartupTaints = []string{"a", "b"} },
-		"--startup-taint-prefix=a/":                                    func(s *Settings) { s.Plan.Templates.StartupTaintPrefixes = []string{"a/"} },
-		"--status-taint=a":                                             func(s *Settings) { s.Plan.Templates.StatusTaints = []string{"a"} },
-		"--scale-from-unschedulable":                                   func(s *Settings) { s.Plan.Templates.Uncordon = true },
-		"--node-info-cache-expire-time=77s":                            func(s *Settings) { s.Plan.Templates.Remember = d },
-		"--balance-similar-node-groups":                                func(s *Settings) { s.Plan.Balance.Enabled = true },
-		"--balancing-ignore-label=a":                                   func(s *Settings) { s.Plan.Balance.IgnoredLabels = []string{"a"} },
-		"--balancing-label=a":                                          func(s *Settings) { s.Plan.Balance.OnlyLabels = []string{"a"} },
-		"--memory-difference-ratio=0.7":                                func(s *Settings) { s.Plan.Balance.MemoryRatio = 0.7 },
-		"--max-allocatable-difference-ratio=0.7":                       func(s *Settings) { s.Plan.Balance.AllocatableRatio = 0.7 },
-		"--max-free-difference-ratio=0.7":                              func(s *Settings) { s.Plan.Balance.FreeRatio = 0.7 },
+		"--enforce-node-group-min-size":                                func(s *Settings) { s.Plan.ScaleUp.EnforceMinSize = true },
+		"--scale-up-from-zero=false":                                   func(s *Settings) { s.Plan.Fleet.Health.GrowFromZero = false },
+		"--new-pod-scale-up-delay=77s":                                 func(s *Settings) { s.Plan.Placement.Demand.MinAge = d },
+		"--expendable-pods-priority-cutoff -7":                         func(s *Settings) { s.Plan.Drainability.PriorityCutoff = -7 },
+		"--bypassed-scheduler-names=a,b":                               func(s *Settings) { s.Plan.Placement.Demand.BypassedSchedulers = []string{"a", "b"} },
+		"--allowed-scheduler-names=a,b":                                func(s *Settings) { s.Plan.Placement.Demand.AllowedSchedulers = []string{"a", "b"} },
+		"--scheduler-config-file=" + scheduler:                         func(s *Settings) { s.Plan.Placement.Scheduler.Packs = true },
+		"--enable-proactive-scaleup":                                   func(s *Settings) { s.Plan.Placement.Demand.Proactive = true },
+		"--pod-injection-limit=7":                                      func(s *Settings) { s.Plan.Placement.Demand.ProactiveLimit = 7 },
+		"--max-nodes-per-scaleup=7":                                    func(s *Settings) { s.Plan.Placement.Limits.MaxNodesAtOnce = 7 },
+		"--startup-taint=a":                                            func(s *Settings) { s.Plan.Fleet.Templates.StartupTaints = []string{"a"} },
+		"--ignore-taint=a --startup-taint=b":                           func(s *Settings) { s.Plan.Fleet.Templates.StartupTaints = []string{"a", "b"} },
+		"--startup-taint-prefix=a/":                                    func(s *Settings) { s.Plan.Fleet.Templates.StartupTaintPrefixes = []string{"a/"} },
+		"--status-taint=a":                                             func(s *Settings) { s.Plan.Fleet.Templates.StatusTaints = []string{"a"} },
+		"--scale-from-unschedulable":                                   func(s *Settings) { s.Plan.Fleet.Templates.Uncordon = true },
+		"--node-info-cache-expire-time=77s":                            func(s *Settings) { s.Plan.Fleet.Templates.Remember = d },
+		"--balance-similar-node-groups":                                func(s *Settings) { s.Plan.ScaleUp.Balance.Enabled = true },
+		"--balancing-ignore-label=a":                                   func(s *Settings) { s.Plan.ScaleUp.Balance.IgnoredLabels = []string{"a"} },
+		"--balancing-label=a":                                          func(s *Settings) { s.Plan.ScaleUp.Balance.OnlyLabels = []string{"a"} },
+		"--memory-difference-ratio=0.7":                                func(s *Settings) { s.Plan.ScaleUp.Balance.MemoryRatio = 0.7 },
+		"--max-allocatable-difference-ratio=0.7":                       func(s *Settings) { s.Plan.ScaleUp.Balance.AllocatableRatio = 0.7 },
+		"--max-free-difference-ratio=0.7":                              func(s *Settings) { s.Plan.ScaleUp.Balance.FreeRatio = 0.7 },
 
-		"--price-file=" + prices:             func(s *Settings) { s.Plan.Prices.Groups = map[string]float64{"a": 0.5} },
-		"--placement-hints":                  func(s *Settings) { s.Plan.Grow.Hints = true },
-		"--consolidation":                    func(s *Settings) { s.Plan.Consolidation.Enabled = true },
-		"--consolidation-min-saving=25%":     func(s *Settings) { s.Plan.Consolidation.MinSaving = 0.25 },
-		"--consolidation-max-share=0.25":     func(s *Settings) { s.Plan.Consolidation.MaxShare = 0.25 },
-		"--consolidation-window=22:00-06:00": func(s *Settings) { s.Plan.Consolidation.Windows = []plan.Window{must(plan.ParseWindow("22:00-06:00"))} },
-		"--headroom=group=a,percent=20":      func(s *Settings) { s.Plan.Headroom = []plan.Headroom{{Group: "a", Percent: 20}} },
+		"--price-file=" + prices:         func(s *Settings) { s.Plan.Fleet.Prices.Groups = map[string]float64{"a": 0.5} },
+		"--placement-hints":              func(s *Settings) { s.Plan.Placement.Hints = true },
+		"--consolidation":                func(s *Settings) { s.Plan.ScaleDown.Consolidation.Enabled = true },
+		"--consolidation-min-saving=25%": func(s *Settings) { s.Plan.ScaleDown.Consolidation.MinSaving = 0.25 },
+		"--consolidation-max-share=0.25": func(s *Settings) { s.Plan.ScaleDown.Consolidation.MaxShare = 0.25 },
+		"--consolidation-window=22:00-06:00": func(s *Settings) {
+			s.Plan.ScaleDown.Consolidation.Windows = []disrupt.Window{must(disrupt.ParseWindow("22:00-06:00"))}
+		},
+		"--headroom=group=a,percent=20": func(s *Settings) { s.Plan.Placement.Headroom = []placement.Headroom{{Group: "a", Percent: 20}} },
 
-		"--scale-down-enabled=false":                     func(s *Settings) { s.Plan.Shrink.Enabled = false },
-		"--scale-down-unready-enabled=false":             func(s *Settings) { s.Plan.Shrink.UnreadyEnabled = false },
-		"--scale-down-utilization-threshold=0.7":         func(s *Settings) { s.Plan.Group.ScaleDownUtilizationThreshold = 0.7 },
-		"--scale-down-gpu-utilization-threshold=0.7":     func(s *Settings) { s.Plan.Group.ScaleDownGPUUtilizationThreshold = 0.7 },
-		"--scale-down-unneeded-time=77s":                 func(s *Settings) { s.Plan.Group.ScaleDownUnneededTime = d },
-		"--scale-down-unready-time=77s":                  func(s *Settings) { s.Plan.Group.ScaleDownUnreadyTime = d },
-		"--scale-down-delay-after-add=77s":               func(s *Settings) { s.Plan.Shrink.DelayAfterAdd = d },
-		"--scale-down-delay-after-delete=77s":            func(s *Settings) { s.Plan.Shrink.DelayAfterDelete = d },
-		"--scale-down-delay-after-failure=77s":           func(s *Settings) { s.Plan.Shrink.DelayAfterError = d },
-		"--scale-down-delay-type-local":                  func(s *Settings) { s.Plan.Shrink.DelayPerGroup = true },
-		"--ignore-daemonsets-utilization":                func(s *Settings) { s.Plan.Group.IgnoreDaemonSetsUtilization = true },
-		"--ignore-mirror-pods-utilization":               func(s *Settings) { s.Plan.Shrink.IgnoreMirrorPods = true },
-		"--skip-nodes-with-system-pods=false":            func(s *Settings) { s.Plan.Shrink.SkipSystemPods = false },
-		"--blocking-system-pod-distruption-timeout=77s":  func(s *Settings) { s.Plan.Shrink.SystemPodTimeout = d },
-		"--skip-nodes-with-local-storage=false":          func(s *Settings) { s.Plan.Shrink.SkipLocalStorage = false },
-		"--skip-nodes-with-custom-controller-pods=false": func(s *Settings) { s.Plan.Shrink.SkipCustomControllers = false },
-		"--min-replica-count=7":                          func(s *Settings) { s.Plan.Shrink.MinReplicas = 7 },
-		"--max-scale-down-parallelism=7":                 func(s *Settings) { s.Plan.Shrink.MaxRemovals = 7 },
-		"--max-empty-bulk-delete=7":                      func(s *Settings) { s.Plan.Shrink.MaxRemovals = 7 },
-		"--max-drain-parallelism=7":                      func(s *Settings) { s.Plan.Shrink.MaxDrains = 7 },
-		"--node-deletion-candidate-ttl=77s":              func(s *Settings) { s.Plan.Shrink.CandidateTTL = d },
+		"--scale-down-enabled=false":                     func(s *Settings) { s.Plan.ScaleDown.Enabled = false },
+		"--scale-down-unready-enabled=false":             func(s *Settings) { s.Plan.ScaleDown.UnreadyEnabled = false },
+		"--scale-down-utilization-threshold=0.7":         func(s *Settings) { s.Plan.Fleet.Group.ScaleDownUtilizationThreshold = 0.7 },
+		"--scale-down-gpu-utilization-threshold=0.7":     func(s *Settings) { s.Plan.Fleet.Group.ScaleDownGPUUtilizationThreshold = 0.7 },
+		"--scale-down-unneeded-time=77s":                 func(s *Settings) { s.Plan.Fleet.Group.ScaleDownUnneededTime = d },
+		"--scale-down-unready-time=77s":                  func(s *Settings) { s.Plan.Fleet.Group.ScaleDownUnreadyTime = d },
+		"--scale-down-delay-after-add=77s":               func(s *Settings) { s.Plan.ScaleDown.DelayAfterAdd = d },
+		"--scale-down-delay-after-delete=77s":            func(s *Settings) { s.Plan.ScaleDown.DelayAfterDelete = d },
+		"--scale-down-delay-after-failure=77s":           func(s *Settings) { s.Plan.ScaleDown.DelayAfterError = d },
+		"--scale-down-delay-type-local":                  func(s *Settings) { s.Plan.ScaleDown.DelayPerGroup = true },
+		"--ignore-daemonsets-utilization":                func(s *Settings) { s.Plan.Fleet.Group.IgnoreDaemonSetsUtilization = true },
+		"--ignore-mirror-pods-utilization":               func(s *Settings) { s.Plan.ScaleDown.IgnoreMirrorPods = true },
+		"--skip-nodes-with-system-pods=false":            func(s *Settings) { s.Plan.Drainability.SkipSystemPods = false },
+		"--blocking-system-pod-distruption-timeout=77s":  func(s *Settings) { s.Plan.Drainability.SystemPodTimeout = d },
+		"--skip-nodes-with-local-storage=false":          func(s *Settings) { s.Plan.Drainability.SkipLocalStorage = false },
+		"--skip-nodes-with-custom-controller-pods=false": func(s *Settings) { s.Plan.Drainability.SkipCustomControllers = false },
+		"--min-replica-count=7":                          func(s *Settings) { s.Plan.Drainability.MinReplicas = 7 },
+		"--max-scale-down-parallelism=7":                 func(s *Settings) { s.Plan.ScaleDown.MaxRemovals = 7 },
+		"--max-empty-bulk-delete=7":                      func(s *Settings) { s.Plan.ScaleDown.MaxRemovals = 7 },
+		"--max-drain-parallelism=7":                      func(s *Settings) { s.Plan.ScaleDown.MaxDrains = 7 },
+		"--node-deletion-candidate-ttl=77s":              func(s *Settings) { s.Plan.ScaleDown.CandidateTTL = d },
 
 		"--max-graceful-termination-sec=77": func(s *Settings) { s.Drain.Bands = []engine.Band{{Grace: d}} },
 		"--drain-priority-config=1000:77,-5:0": func(s *Settings) {
@@ -211,7 +217,7 @@ func TestEachFlagChangesItsOwnSetting(t *testing.T) {
 		shown[string(normalize(nil, name))] = true
 		got, want := mustParse(t, args...), mustParse(t)
 		change(want)
-		want.Provider.Defaults = want.Plan.Group
+		want.Provider.Defaults = want.Plan.Fleet.Group
 		if diff := cmp.Diff(want, got, compare); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", line, diff)
 		}

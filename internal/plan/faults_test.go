@@ -11,6 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/disrupt"
+	"github.com/davit/davit/internal/plan/placement"
+	"github.com/davit/davit/internal/plan/scaleup"
 	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
@@ -183,8 +186,8 @@ func TestKnownFaults(t *testing.T) {
 			s.decide(0).decide(time.Minute).want().wantKept("g-0", reason.TooFull, "threshold of 50%").wantWarning("out of range")
 		}},
 		{"fallback reaches on-demand before it circles", func(s *scene) {
-			s.settings.Grow.Expanders, s.settings.Group.MaxNodeProvisionTime = []plan.Expander{plan.PriorityExpander}, 5*time.Minute
-			s.input.Priorities, _ = plan.ParsePriorities(`{50: ["spot"], 40: ["demand"]}`)
+			s.settings.ScaleUp.Expanders, s.settings.Fleet.Group.MaxNodeProvisionTime = []scaleup.Expander{scaleup.PriorityExpander}, 5*time.Minute
+			s.input.Priorities, _ = scaleup.ParsePriorities(`{50: ["spot"], 40: ["demand"]}`)
 			for i := range 3 {
 				s.group(fmt.Sprint("spot", i), "4", 1)
 			}
@@ -212,19 +215,19 @@ func TestKnownFaults(t *testing.T) {
 		}},
 		{"minimum totals count removals in flight", func(s *scene) {
 			nodes := s.eager().nodes(s.group("g", "4", 1), 5)
-			s.settings.Limits.Cores = plan.Range{Min: 16, Max: 1000}
+			s.settings.Placement.Limits.Cores = placement.Range{Min: 16, Max: 1000}
 			s.decide(0).want("-g-0").wantKept("g-1", reason.CoresLimit, "16 cores")
 			s.input.Removing = map[string]bool{nodes[0].Name: false}
 			s.decide(time.Second).want()
 		}},
 		{"a swap must save", func(s *scene) {
-			s.eager().settings.Consolidation = plan.ConsolidationSettings{Enabled: true, MaxShare: 1}
+			s.eager().settings.ScaleDown.Consolidation = disrupt.ConsolidationSettings{Enabled: true, MaxShare: 1}
 			s.pod("web", "3", on(s.node(s.group("a", "4", 1))))
 			s.group("b", "4", 1)
 			s.decide(0).want()
 		}},
 		{"removals keep similar groups even", func(s *scene) {
-			s.eager().settings.Balance.Enabled = true
+			s.eager().settings.ScaleUp.Balance.Enabled = true
 			for _, zone := range []string{"a", "b", "c"} {
 				for _, n := range s.nodes(s.group(zone, "4", 1, zoneKey, zone), 3) {
 					s.pod("web", "1200m", on(n))

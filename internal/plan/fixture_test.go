@@ -19,6 +19,7 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
@@ -33,6 +34,7 @@ type scene struct {
 	groups   []*provider.Group
 	objects  []runtime.Object
 	plan     *plan.Plan
+	search   disrupt.SearchResult
 	serial   map[string]int
 }
 
@@ -42,7 +44,7 @@ func newScene(t testing.TB) *scene {
 
 // eager sets every scale-down wait to zero.
 func (s *scene) eager() *scene {
-	s.settings.Group.ScaleDownUnneededTime, s.settings.Shrink.DelayAfterAdd, s.settings.Shrink.MaxDrains = 0, 0, 10
+	s.settings.Fleet.Group.ScaleDownUnneededTime, s.settings.ScaleDown.DelayAfterAdd, s.settings.ScaleDown.MaxDrains = 0, 0, 10
 	return s
 }
 
@@ -240,7 +242,8 @@ func (s *scene) look() plan.Input {
 func (s *scene) decide(after time.Duration) *scene {
 	s.input.Now = s.input.Now.Add(after)
 	in := s.look()
-	in.Proposal = plan.Propose(in, s.settings)
+	s.search = plan.Search(in, s.settings, s.search.Cursor)
+	in.Proposal = s.search.Proposal
 	s.plan = plan.Make(in, s.settings)
 	s.input.Memory, s.input.Failures = s.plan.Memory, nil
 	for _, up := range s.plan.ScaleUps {
@@ -283,7 +286,7 @@ func (s *scene) want(actions ...string) *scene {
 
 func (s *scene) wantKept(node string, cause reason.Cause, words string) *scene {
 	s.t.Helper()
-	i := slices.IndexFunc(s.plan.Kept, func(k plan.Kept) bool { return k.Node == node })
+	i := slices.IndexFunc(s.plan.Kept, func(k disrupt.Kept) bool { return k.Node == node })
 	if i < 0 || s.plan.Kept[i].Reason.Code != cause || !strings.Contains(s.plan.Kept[i].Reason.Text, words) {
 		s.t.Fatalf("want %s kept for %s with %q, got %+v", node, cause, words, s.plan.Kept)
 	}
@@ -303,6 +306,22 @@ func (s *scene) wantWarning(words string) *scene {
 	s.t.Helper()
 	if n := len(slices.DeleteFunc(s.plan.Warnings.Texts(), func(w string) bool { return !strings.Contains(w, words) })); n != 1 {
 		s.t.Fatalf("want one warning with %q, got %q", words, s.plan.Warnings.Texts())
+	}
+	return s
+}
+
+func (s *scene) wantWake(in time.Duration) *scene {
+	s.t.Helper()
+	if got := s.plan.Wake.Sub(s.input.Now); got.Round(time.Millisecond) != in {
+		s.t.Fatalf("the plan wakes in %v, want %v", got, in)
+	}
+	return s
+}
+
+func (s *scene) wantSearchWake(in time.Duration) *scene {
+	s.t.Helper()
+	if got := s.search.Wake.Sub(s.input.Now); got != in {
+		s.t.Fatalf("the search wakes in %v, want %v", got, in)
 	}
 	return s
 }

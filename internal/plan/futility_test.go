@@ -10,27 +10,30 @@ import (
 	"github.com/davit/davit/internal/reason"
 )
 
-// undoRemovals has the scheduler strand the pod of each node that is drained, so that one is bought
-// back, and returns how many removals it takes until davit stops.
+// keeperAndNode has a node that stays, and one whose pod would fit there.
+func (s *scene) keeperAndNode(cpu string) (keeper, n *corev1.Node, pod *corev1.Pod) {
+	nodes := s.nodes(s.group("g", "10", 1), 2)
+	s.pod("anchor", "1", on(nodes[0]), annotated("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"))
+	return nodes[0], nodes[1], s.pod("web", cpu, on(nodes[1]))
+}
+
+// buyBack drains a node and has the scheduler strand its pod, so that another is bought.
+func (s *scene) buyBack(keeper, n *corev1.Node, evicted *corev1.Pod) (*corev1.Node, *corev1.Pod) {
+	s.terminate(s.groups[0], n)
+	s.drop(evicted)
+	pod := s.pod("web", evicted.Spec.Containers[0].Resources.Requests.Cpu().String())
+	keeper.Spec.Unschedulable = true
+	s.decide(time.Second).want("g+1")
+	n, keeper.Spec.Unschedulable = s.boot(s.groups[0]), false
+	on(n)(pod)
+	return n, pod
+}
+
+// undoRemovals buys back each node that is drained, and returns how many it takes until davit stops.
 func (s *scene) undoRemovals(cpu string) (removals int) {
-	g := s.group("g", "10", 1)
-	keeper := s.node(g)
-	s.pod("anchor", "1", on(keeper), annotated("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"))
-	n := s.node(g)
-	for pod := s.pod("web", cpu, on(n)); removals < 20; removals++ {
-		if len(s.decide(7*time.Hour).plan.Removals) == 0 {
-			s.decide(7 * time.Hour) // the first look may only have started a timer
-		}
-		if len(s.plan.Removals) == 0 {
-			break
-		}
-		s.terminate(g, n)
-		s.drop(pod)
-		pod = s.pod("web", cpu)
-		keeper.Spec.Unschedulable = true
-		s.decide(time.Second).want("g+1")
-		n, keeper.Spec.Unschedulable = s.boot(g), false
-		on(n)(pod)
+	keeper, n, pod := s.keeperAndNode(cpu)
+	for ; removals < 20 && len(s.decide(7*time.Hour).plan.Removals) > 0; removals++ {
+		n, pod = s.buyBack(keeper, n, pod)
 	}
 	return removals
 }
@@ -38,17 +41,39 @@ func (s *scene) undoRemovals(cpu string) (removals int) {
 func TestNothingIsTriedForEver(t *testing.T) {
 	tell(t, []story{
 		{"drains that end in a purchase stop until demand changes", func(s *scene) {
-			if n := s.eager().undoRemovals("2"); n < 2 || n > 6 {
-				s.t.Fatalf("%d removals", n)
+			if n := s.eager().undoRemovals("2"); n != 4 {
+				s.t.Fatalf("%d removals, want 4", n)
 			}
 			last := s.plan.Nodes[1]
 			s.wantKept(last.Name, reason.RecentlyFailed, "ended in a purchase").pod("new", "100m", on(last.Object))
 			s.decide(time.Second).want("-" + last.Name)
 		}},
 		{"so do consolidation steps", func(s *scene) {
-			if n := s.consolidating().undoRemovals("6"); n < 2 || n > 6 {
-				s.t.Fatalf("%d removals", n)
+			if n := s.consolidating().undoRemovals("6"); n != 4 {
+				s.t.Fatalf("%d removals, want 4", n)
 			}
+		}},
+		{"under a load that only wobbles, each step that is undone makes the next wait longer", func(s *scene) {
+			keeper, n, pod := s.consolidating().keeperAndNode("6")
+			s.decide(0)
+			for _, wait := range []time.Duration{0, 2, 6, 14, 30} {
+				n, pod = s.want("-"+n.Name).buyBack(keeper, n, pod)
+				s.pod("wobble", "10m", on(keeper))
+				if wait > 0 {
+					s.decide(wait*time.Minute - time.Second).want().wantSearchWake(time.Second)
+				}
+				s.decide(time.Second)
+			}
+			s.want("-"+n.Name).buyBack(keeper, n, pod)
+			s.decide(time.Second).want().pod("surge", "1", on(keeper))
+			if len(s.decide(time.Second).plan.Removals) != 1 {
+				s.t.Error("the wait outlasts a real change of load")
+			}
+		}},
+		{"empty nodes still go", func(s *scene) {
+			s.eager().undoRemovals("2")
+			n := s.node(s.groups[0])
+			s.decide(time.Second).want("-" + n.Name)
 		}},
 		{"expendable pods that exceed their budget keep the node", func(s *scene) {
 			s.pods("filler", 2, "1", on(s.eager().node(s.group("g", "10", 1))), priority(-100))

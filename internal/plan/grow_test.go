@@ -12,6 +12,8 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/placement"
+	"github.com/davit/davit/internal/plan/scaleup"
 	"github.com/davit/davit/provider"
 )
 
@@ -36,7 +38,7 @@ func TestPurchases(t *testing.T) {
 		{"the price file beats the provider", func(s *scene) {
 			s.group("a", "4", 1)
 			s.group("b", "4", 2, corev1.LabelInstanceTypeStable, "discounted")
-			s.settings.Prices.InstanceTypes = map[string]float64{"discounted": 0.5}
+			s.settings.Fleet.Prices.InstanceTypes = map[string]float64{"discounted": 0.5}
 			s.pod("web", "3")
 			s.decide(0).want("b+1")
 		}},
@@ -53,7 +55,7 @@ func TestPurchases(t *testing.T) {
 			s.decide(time.Second).want()
 		}},
 		{"a restart buys nothing twice", func(s *scene) {
-			s.settings.Grow.Hints = true
+			s.settings.Placement.Hints = true
 			s.group("a", "16", 1)
 			s.group("b", "7", 0.45)
 			for i := range 12 {
@@ -153,17 +155,17 @@ func TestDemand(t *testing.T) {
 	for _, c := range []struct {
 		name  string
 		pod   podEdit
-		set   func(*plan.DemandSettings)
+		set   func(*plan.Settings)
 		fate  plan.Fate
 		words string
 	}{
 		{"expendable", priority(-11), nil, plan.Ignored, "below the cutoff"},
-		{"above a lowered cutoff", priority(-11), func(d *plan.DemandSettings) { d.PriorityCutoff = -20 }, plan.GetsNode, ""},
+		{"above a lowered cutoff", priority(-11), func(s *plan.Settings) { s.Drainability.PriorityCutoff = -20 }, plan.GetsNode, ""},
 		{"untried", untried, nil, plan.Ignored, "has not tried"},
-		{"untried by a bypassed scheduler", untried, func(d *plan.DemandSettings) { d.BypassedSchedulers = []string{"batch"} }, plan.GetsNode, ""},
-		{"of a scheduler that is not allowed", priority(0), func(d *plan.DemandSettings) { d.AllowedSchedulers = []string{"batch"} }, plan.Ignored, "not among"},
+		{"untried by a bypassed scheduler", untried, func(s *plan.Settings) { s.Placement.Demand.BypassedSchedulers = []string{"batch"} }, plan.GetsNode, ""},
+		{"of a scheduler that is not allowed", priority(0), func(s *plan.Settings) { s.Placement.Demand.AllowedSchedulers = []string{"batch"} }, plan.Ignored, "not among"},
 		{"gated", func(p *corev1.Pod) { p.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "quota"}} }, nil, plan.Ignored, "gate"},
-		{"younger than the flag", priority(0), func(d *plan.DemandSettings) { d.MinAge = time.Minute }, plan.Postponed, "12:00:59"},
+		{"younger than the flag", priority(0), func(s *plan.Settings) { s.Placement.Demand.MinAge = time.Minute }, plan.Postponed, "12:00:59"},
 		{"younger than its own delay", annotated(cluster.ScaleUpDelayAnnotation, "2m"), nil, plan.Postponed, "12:01:59"},
 		{"with a DRA claim", func(p *corev1.Pod) { p.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu"}} }, nil, plan.Unplaced, "unknown"},
 		{"with a TPU request", requesting("cloud-tpus.google.com/v3", "8"), nil, plan.GetsNode, ""},
@@ -174,7 +176,7 @@ func TestDemand(t *testing.T) {
 			s := newScene(t)
 			s.pod("full", "4", on(s.node(s.group("g", "4", 1))))
 			if s.pod("web", "1", c.pod); c.set != nil {
-				c.set(&s.settings.Demand)
+				c.set(&s.settings)
 			}
 			s.decide(0).wantPod("web-0", c.fate, c.words)
 		})
@@ -191,13 +193,13 @@ func TestDemand(t *testing.T) {
 			s.group("g", "4", 1)
 			s.pod("web", "3")
 			s.objects[1].(*appsv1.ReplicaSet).Spec.Replicas = new(int32(10))
-			s.settings.Demand.Proactive, s.settings.Demand.ProactiveLimit = true, 4
+			s.settings.Placement.Demand.Proactive, s.settings.Placement.Demand.ProactiveLimit = true, 4
 			s.decide(0).want("g+4")
 		}},
 		{"the scheduler's ignored resources are ignored", func(s *scene) {
 			s.group("g", "4", 1)
 			s.pod("web", "1", requesting("example.com/licence", "1"))
-			s.decide(0).want().settings.Scheduler.Fit.IgnoredResourceGroups = []string{"example.com"}
+			s.decide(0).want().settings.Placement.Scheduler.Fit.IgnoredResourceGroups = []string{"example.com"}
 			s.decide(0).want("g+1")
 		}},
 	})
@@ -209,10 +211,10 @@ func TestLimits(t *testing.T) {
 		set         func(*scene)
 	}{
 		{"group", "maximum of 3", func(s *scene) { s.groups[0].Max = 3 }},
-		{"nodes", "3 nodes", func(s *scene) { s.settings.Limits.MaxNodes = 3 }},
-		{"cores", "15 cores", func(s *scene) { s.settings.Limits.Cores.Max = 15 }},
-		{"memory", "200 GiB", func(s *scene) { s.settings.Limits.Memory.Max = 200 << 30 }},
-		{"GPUs", "6 t4 GPUs", func(s *scene) { s.settings.Limits.GPUs = map[string]plan.Range{"t4": {Max: 6}} }},
+		{"nodes", "3 nodes", func(s *scene) { s.settings.Placement.Limits.MaxNodes = 3 }},
+		{"cores", "15 cores", func(s *scene) { s.settings.Placement.Limits.Cores.Max = 15 }},
+		{"memory", "200 GiB", func(s *scene) { s.settings.Placement.Limits.Memory.Max = 200 << 30 }},
+		{"GPUs", "6 t4 GPUs", func(s *scene) { s.settings.Placement.Limits.GPUs = map[string]placement.Range{"t4": {Max: 6}} }},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			s := newScene(t)
@@ -229,26 +231,26 @@ func TestLimits(t *testing.T) {
 		{"a cap on nodes buys large ones", func(s *scene) {
 			s.group("small", "2", 1)
 			s.group("big", "8", 5)
-			s.settings.Limits.MaxNodes = 2
+			s.settings.Placement.Limits.MaxNodes = 2
 			s.pods("web", 8, "2")
 			s.decide(0).want("big+2")
 		}},
 		{"one decision is capped", func(s *scene) {
 			s.group("g", "4", 1)
-			s.settings.Grow.MaxNodes = 2
+			s.settings.Placement.Limits.MaxNodesAtOnce = 2
 			s.pods("web", 3, "3")
 			s.decide(0).want("g+2").decide(time.Second).want("g+1")
 		}},
 		{"the minimum is enforced on request, and its nodes are used", func(s *scene) {
 			s.group("cheap", "4", 1)
 			s.group("g", "4", 2).Min = 2
-			s.decide(0).want().settings.Grow.EnforceMinSize = true
+			s.decide(0).want().settings.ScaleUp.EnforceMinSize = true
 			s.pod("web", "3")
 			s.decide(0).want("g+2")
 		}},
 		{"growth from no ready node can be turned off", func(s *scene) {
 			s.group("g", "4", 1)
-			s.settings.Grow.FromZero = false
+			s.settings.Fleet.Health.GrowFromZero = false
 			s.pod("web", "1")
 			s.decide(0).want().wantPod("web-0", plan.Unplaced, "no ready node")
 		}},
@@ -273,15 +275,15 @@ func TestExpanders(t *testing.T) {
 			s.group("snug", "6", 3)
 			s.group("huge", "32", 20)
 			s.pods("web", 4, "3")
-			s.input.Priorities, _ = plan.ParsePriorities("50: [capped]\n10: [snug, '^h.*e']")
-			s.input.Advisor = func([]plan.Option) []string { return []string{"huge"} }
-			s.settings.Grow.Expanders, _ = plan.ParseExpanders(chain)
+			s.input.Priorities, _ = scaleup.ParsePriorities("50: [capped]\n10: [snug, '^h.*e']")
+			s.input.Advisor = func([]scaleup.Option) []string { return []string{"huge"} }
+			s.settings.ScaleUp.Expanders, _ = scaleup.ParseExpanders(chain)
 			s.decide(0).want(want...)
 		})
 	}
 	tell(t, []story{
 		{"random picks one group, and the same one again", func(s *scene) {
-			s.settings.Grow.Expanders = []plan.Expander{plan.RandomExpander}
+			s.settings.ScaleUp.Expanders = []scaleup.Expander{scaleup.RandomExpander}
 			for i := range 5 {
 				s.group(fmt.Sprint("g", i), "4", 1)
 			}
@@ -290,14 +292,14 @@ func TestExpanders(t *testing.T) {
 			s.decide(0).want(first + "+3")
 		}},
 		{"a gRPC expander may refuse", func(s *scene) {
-			s.settings.Grow.Expanders, s.input.Advisor = []plan.Expander{plan.GRPCExpander}, func([]plan.Option) []string { return nil }
+			s.settings.ScaleUp.Expanders, s.input.Advisor = []scaleup.Expander{scaleup.GRPCExpander}, func([]scaleup.Option) []string { return nil }
 			s.group("g", "4", 1)
 			s.pod("web", "3")
 			s.decide(0).want().wantPod("web-0", plan.Unplaced, "expander")
 		}},
 		{"bad priorities warn and fall to cost", func(s *scene) {
-			s.settings.Grow.Expanders = []plan.Expander{plan.PriorityExpander}
-			s.input.Priorities, _ = plan.ParsePriorities(`{1: ["("]}`)
+			s.settings.ScaleUp.Expanders = []scaleup.Expander{scaleup.PriorityExpander}
+			s.input.Priorities, _ = scaleup.ParsePriorities(`{1: ["("]}`)
 			s.group("a", "4", 2)
 			s.group("b", "4", 1)
 			s.pod("web", "3")
@@ -305,7 +307,7 @@ func TestExpanders(t *testing.T) {
 		}},
 	})
 	for _, chain := range []string{"cheapest", "price,price", "random,price", "price,"} {
-		if _, err := plan.ParseExpanders(chain); err == nil {
+		if _, err := scaleup.ParseExpanders(chain); err == nil {
 			t.Errorf("ParseExpanders(%q) gave no error", chain)
 		}
 	}
@@ -325,28 +327,28 @@ func TestBalancing(t *testing.T) {
 	for _, c := range []struct {
 		name   string
 		differ func(*scene, *provider.Group)
-		set    func(*plan.BalanceSettings)
+		set    func(*scaleup.BalanceSettings)
 		want   []string
 	}{
 		{"similar groups even out", size("4", "63.5Gi", false), nil, even},
-		{"unless it is off", size("4", "64Gi", false), func(b *plan.BalanceSettings) { b.Enabled = false }, lopsided},
+		{"unless it is off", size("4", "64Gi", false), func(b *scaleup.BalanceSettings) { b.Enabled = false }, lopsided},
 		{"a label sets them apart", extra, nil, lopsided},
-		{"an ignored label does not", extra, func(b *plan.BalanceSettings) { b.IgnoredLabels = []string{"team"} }, even},
+		{"an ignored label does not", extra, func(b *scaleup.BalanceSettings) { b.IgnoredLabels = []string{"team"} }, even},
 		{"nor one that the provider ignores", func(s *scene, b *provider.Group) {
 			extra(s, b)
 			s.input.Cloud.Labels.BalancingIgnored = []string{"team"}
 		}, nil, even},
-		{"named labels replace the comparison", size("4", "32Gi", false), func(b *plan.BalanceSettings) { b.OnlyLabels = []string{corev1.LabelOSStable} }, even},
+		{"named labels replace the comparison", size("4", "32Gi", false), func(b *scaleup.BalanceSettings) { b.OnlyLabels = []string{corev1.LabelOSStable} }, even},
 		{"memory beyond its ratio", size("4", "62Gi", false), nil, lopsided},
-		{"memory within a wider ratio", size("4", "62Gi", false), func(b *plan.BalanceSettings) { b.MemoryRatio = 0.04 }, even},
-		{"allocatable beyond its ratio", size("3900m", "64Gi", true), func(b *plan.BalanceSettings) { b.AllocatableRatio = 0.01 }, lopsided},
-		{"free room beyond its ratio", size("3900m", "64Gi", true), func(b *plan.BalanceSettings) { b.FreeRatio = 0.01 }, lopsided},
+		{"memory within a wider ratio", size("4", "62Gi", false), func(b *scaleup.BalanceSettings) { b.MemoryRatio = 0.04 }, even},
+		{"allocatable beyond its ratio", size("3900m", "64Gi", true), func(b *scaleup.BalanceSettings) { b.AllocatableRatio = 0.01 }, lopsided},
+		{"free room beyond its ratio", size("3900m", "64Gi", true), func(b *scaleup.BalanceSettings) { b.FreeRatio = 0.01 }, lopsided},
 		{"a partner must take the pods", func(_ *scene, b *provider.Group) { taint(b.Template, "reserved") }, nil, lopsided},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			s := newScene(t)
-			if s.settings.Balance.Enabled = true; c.set != nil {
-				c.set(&s.settings.Balance)
+			if s.settings.ScaleUp.Balance.Enabled = true; c.set != nil {
+				c.set(&s.settings.ScaleUp.Balance)
 			}
 			for _, n := range s.nodes(s.group("a", "4", 1, zoneKey, "a"), 2) {
 				s.pod("old", "3", on(n))
@@ -361,7 +363,7 @@ func TestBalancing(t *testing.T) {
 func TestHints(t *testing.T) {
 	tell(t, []story{
 		{"a node's pods are named once it registers, and it is ready but for the hold", func(s *scene) {
-			s.settings.Grow.Hints = true
+			s.settings.Placement.Hints = true
 			g := s.group("g", "4", 1)
 			s.pods("web", 2, "2")
 			s.decide(0).want("g+1")
@@ -371,7 +373,7 @@ func TestHints(t *testing.T) {
 			}
 		}},
 		{"soft spread shapes the packing, and such pods are left to the scheduler", func(s *scene) {
-			s.settings.Grow.Hints = true
+			s.settings.Placement.Hints = true
 			s.group("a", "4", 1, zoneKey, "a")
 			b := s.group("b", "4", 1.1, zoneKey, "b")
 			s.pods("web", 4, "2", spreadOver(zoneKey, 1), func(p *corev1.Pod) { p.Spec.TopologySpreadConstraints[0].WhenUnsatisfiable = corev1.ScheduleAnyway })

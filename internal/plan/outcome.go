@@ -1,113 +1,144 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/fit"
+	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/plan/placement"
+	"github.com/davit/davit/internal/plan/scaleup"
 	"github.com/davit/davit/internal/reason"
 )
 
-// reportPods says what becomes of each waiting pod.
-func (p *planner) reportPods() {
-	var stuck []*demand
-	for _, d := range p.demands {
-		out := Outcome{Pod: d.pod, Virtual: d.kind == expected || d.kind == spare}
-		switch s := d.slot; {
-		case d.kind == moving:
-			continue
-		case s != nil:
-			out.Fate = [...]Fate{ready: FitsNode, coming: AwaitsNode, ordered: GetsNode, orderedLater: Postponed, closed: FitsNode}[s.stage]
-			if s.node != nil {
-				out.Node = s.node.Name
-			}
-			if s.group != nil {
-				out.Group = s.group.ID
-			}
-			if s.stage == orderedLater {
-				out.Reasons = []reason.Reason{nextWave}
-			}
-		case d.kind == unjudged:
-			out.Fate, out.Reasons = Ignored, []reason.Reason{d.hold}
-		case d.hold.Code != "":
-			out.Fate, out.Reasons = Postponed, []reason.Reason{d.hold}
-		case d.kind == spare && p.HoldPurchases:
-			out.Fate = Postponed
+// Fate is what becomes of a waiting pod.
+type Fate string
+
+// The fates of a waiting pod.
+const (
+	// FitsNode is for a pod that has room on a ready node.
+	FitsNode Fate = "fits"
+	// AwaitsNode is for one that has room on a node on its way.
+	AwaitsNode Fate = "awaits"
+	// GetsNode is for one that this plan orders a node for.
+	GetsNode Fate = "triggers"
+	// Postponed is for one that will be looked at again shortly.
+	Postponed Fate = "postponed"
+	// Ignored is for one that is not demand, such as an expendable or a gated pod.
+	Ignored Fate = "ignored"
+	// Unplaced is for one that no group can take.
+	Unplaced Fate = "unplaced"
+)
+
+var fateAt = [...]Fate{placement.Closed: FitsNode, placement.Ready: FitsNode, placement.Upcoming: AwaitsNode, placement.Ordered: GetsNode, placement.OrderedLater: Postponed}
+
+// Outcome is the fate of one waiting pod.
+type Outcome struct {
+	Pod  *cluster.Pod
+	Fate Fate
+	// Virtual is set for headroom and for replicas that are not yet created.
+	Virtual bool
+	// Node and Group are where it should go, as far as they are known.
+	Node, Group string
+	// Reasons, for an unplaced pod, has one entry for each group. Pods that are alike share it.
+	Reasons []reason.Reason
+}
+
+func outcomes(state *placement.State, buyer *scaleup.Buyer) (all []Outcome) {
+	for _, d := range state.Ignored {
+		all = append(all, Outcome{Pod: d.Pod, Fate: Ignored, Node: d.Pod.Nominated, Reasons: []reason.Reason{*d.Held}})
+	}
+	var unplaced []*placement.Demand
+	var classes [][]*placement.Demand
+	for _, d := range state.Demands {
+		switch o := outcome(d, buyer.HoldPurchases); {
+		case d.Kind == placement.Displaced:
+		case o.Fate != Unplaced:
+			all = append(all, o)
+		case len(d.Pod.Volumes) > 0:
+			classes = append(classes, []*placement.Demand{d}) // it has claims of its own to name
 		default:
-			stuck = append(stuck, d)
-			continue
+			unplaced = append(unplaced, d)
 		}
-		p.plan.Pods = append(p.plan.Pods, out)
 	}
-	p.reportStuck(stuck)
-	slices.SortStableFunc(p.plan.Pods, func(a, b Outcome) int { return cluster.ByName(a.Pod, b.Pod) })
+	classes = append(placement.ByClass(unplaced), classes...)
+	turnedDown := reason.Reason{Code: reason.NotChosen, Text: "a new node would take it, but the expander turned the group down", Advice: "check --expander"}
+	for i, reasons := range obstacles(state, buyer, classes, turnedDown) {
+		for _, d := range classes[i] {
+			all = append(all, Outcome{Pod: d.Pod, Fate: Unplaced, Virtual: d.Kind != placement.Pending, Reasons: reasons})
+		}
+	}
+	slices.SortStableFunc(all, func(a, b Outcome) int { return cluster.ByName(a.Pod, b.Pod) })
+	return all
 }
 
-func (p *planner) reportStuck(stuck []*demand) {
-	// Pods with claims share a class, but each has claims of its own to name.
-	classes := byClass(filter(stuck, func(d *demand) bool { return len(d.pod.Volumes) == 0 }))
-	for _, d := range stuck {
-		if len(d.pod.Volumes) > 0 {
-			classes = append(classes, []*demand{d})
+func outcome(d *placement.Demand, purchasesHeld bool) Outcome {
+	o := Outcome{Pod: d.Pod, Fate: Unplaced, Virtual: d.Kind == placement.Expected || d.Kind == placement.Spare}
+	switch h := d.Host; {
+	case h != nil:
+		o.Fate = fateAt[h.Stage]
+		if h.Member != nil {
+			o.Node = h.Member.Name
 		}
-	}
-	var firsts []*demand
-	for _, like := range classes {
-		firsts = append(firsts, like[0])
-	}
-	reasons := p.obstacles(firsts, reason.Reason{Code: reason.NotChosen, Text: "a new node would take it, but the expander turned the group down", Advice: "check --expander"})
-	for i, like := range classes {
-		for _, d := range like {
-			p.plan.Pods = append(p.plan.Pods, Outcome{Pod: d.pod, Fate: Unplaced, Virtual: d.kind != waiting, Reasons: reasons[i]})
+		if h.Group != nil {
+			o.Group = h.Group.ID
 		}
+		if h.Stage == placement.OrderedLater {
+			o.Reasons = []reason.Reason{scaleup.NextWave}
+		}
+	case d.Kind == placement.Untried:
+		o.Fate, o.Reasons = Ignored, []reason.Reason{*d.Held}
+	case d.Held != nil:
+		o.Fate, o.Reasons = Postponed, []reason.Reason{*d.Held}
+	case d.Kind == placement.Spare && purchasesHeld:
+		o.Fate = Postponed
 	}
+	return o
 }
 
-// obstacles says, for each demand and group, what stands between them; where nothing does, it says otherwise.
-func (p *planner) obstacles(demands []*demand, otherwise reason.Reason) [][]reason.Reason {
-	reasons := make([][]reason.Reason, len(demands))
-	if len(p.plan.Groups) == 0 {
-		for i := range reasons {
-			reasons[i] = []reason.Reason{{Code: reason.NoGroups, Text: "there is no node group", Advice: "check --nodes and --node-group-auto-discovery, or add a NodeGroup document"}}
-		}
+// Consider says of each group whether a new node of it would take the pod. The code is "Fits" if so.
+func Consider(in Input, settings Settings, pod *cluster.Pod) []reason.Reason {
+	state, buyer := takeStock(in, &settings)
+	if n := state.NodeByName[pod.Node]; n != nil && slices.Contains(state.Hosts[n.Index].Pods(), pod) {
+		state.World.Evict(pod, state.Hosts[n.Index].Host)
 	}
-	for _, g := range p.plan.Groups {
-		if len(demands) == 0 {
-			break
-		}
-		mark := p.world.Mark()
+	d := &placement.Demand{Pod: pod, Need: state.World.Need(pod)}
+	return obstacles(state, buyer, [][]*placement.Demand{{d}}, reason.Reason{Code: reason.Cause(fit.Fits.String()), Text: "a new node would take it"})[0]
+}
+
+// obstacles says, for each class and group, what stands between them; where nothing does, it says otherwise.
+func obstacles(state *placement.State, buyer *scaleup.Buyer, classes [][]*placement.Demand, otherwise reason.Reason) [][]reason.Reason {
+	if len(classes) == 0 || len(state.Groups) == 0 {
+		none := reason.Reason{Code: reason.NoGroups, Text: "there is no node group", Advice: "check --nodes and --node-group-auto-discovery, or add a NodeGroup document"}
+		return slices.Repeat([][]reason.Reason{{none}}, len(classes))
+	}
+	reasons := make([][]reason.Reason, len(classes))
+	for _, g := range state.Groups {
+		before, blocker := state.Checkpoint(), cmp.Or(buyer.Blocker(g), otherwise)
 		var h *fit.Host
 		if g.Template != nil && g.Closed.Code != reason.DaemonsTooLarge {
-			h = p.probe(g)
+			h = state.Probe(g)
 		}
-		for i, d := range demands {
-			why := p.obstacle(d, g, h)
-			if why.Code == "" {
-				why = otherwise
-			}
+		for i, like := range classes {
+			// A misfit comes first, since it would remain when the rest had passed.
+			why := cmp.Or(misfit(like[0], g, h), blocker)
 			why.Group = g.ID
 			reasons[i] = append(reasons[i], why)
 		}
-		p.world.Rollback(mark)
+		state.Rollback(before)
 	}
 	return reasons
 }
 
-func (p *planner) obstacle(d *demand, g *Group, h *fit.Host) reason.Reason {
-	if d.only != nil && d.only != g {
-		return reason.Reason{Code: reason.NotChosen, Text: "the headroom is for group " + d.only.ID}
+func misfit(d *placement.Demand, g *fleet.Group, h *fit.Host) reason.Reason {
+	if !d.Accepts(g) {
+		return reason.Reason{Code: reason.NotChosen, Text: "the headroom is for group " + d.Only.ID}
 	}
-	// A misfit comes first, since it would remain when the rest had passed.
 	if h != nil {
-		if why := d.need.Why(h); why.Code != fit.Fits {
+		if why := d.Need.Why(h); why.Code != fit.Fits {
 			return reason.Reason{Code: reason.Cause(why.Code.String()), Text: why.Text, Advice: why.Advice}
 		}
 	}
-	if g.Closed.Code != "" {
-		return g.Closed
-	}
-	if g.Settings.ZeroOrMaxNodeScaling {
-		return p.limitOn(g, max(1, g.Max-g.Target-g.ordered))
-	}
-	return p.limitOn(g, 1)
+	return reason.Reason{}
 }

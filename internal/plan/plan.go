@@ -1,120 +1,194 @@
 // Package plan decides which nodes to add and remove, and says why.
 //
 // [Make] is a pure function of its input and settings: it does no I/O, reads no clock, and bounds
-// its effort by counting. The controller, the previews and the simulator all call it.
+// its effort by counting. The controller, the previews and the simulator all call it. It takes
+// stock with package fleet, gives pods their places with placement, buys for the rest with scaleup,
+// and removes nodes with disrupt.
 package plan
 
 import (
+	"cmp"
+	"maps"
+	"math"
 	"slices"
 	"time"
 
 	"github.com/davit/davit/internal/cluster"
-	"github.com/davit/davit/internal/fit"
+	"github.com/davit/davit/internal/drainability"
+	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/plan/disrupt"
+	"github.com/davit/davit/internal/plan/placement"
+	"github.com/davit/davit/internal/plan/scaleup"
 	"github.com/davit/davit/internal/reason"
+	"github.com/davit/davit/provider"
 )
 
-// planner is the state of one call to Make.
-type planner struct {
-	Input
-	settings *Settings
-	plan     *Plan
-	// last is the memory that came in, and memory the one that goes out.
-	last, memory *Memory
+// Input is all that a plan depends on, settings aside. [Make] changes none of it.
+type Input struct {
+	Now     time.Time
+	Cluster *cluster.Snapshot
+	Cloud   fleet.Cloud
+	// Memory is that of the last plan, or nil for the first.
+	Memory *Memory
+	// Failures are the actions that went wrong since the last plan.
+	Failures []fleet.Failure
+	// Removing names the nodes whose removal is under way in this process. The value is true once
+	// it is past calling off.
+	Removing map[string]bool
+	// Proposal is a consolidation step from [Search], to be checked against this input. It may be nil.
+	Proposal *disrupt.Proposal
 
-	groupByID  map[string]*Group
-	nodeByName map[string]*Node
-	limits     []limit
+	// Priorities feed the priority expander.
+	Priorities scaleup.Priorities
+	// Advisor stands for the gRPC expander, and is the one input that is not a value. It returns
+	// the groups to keep.
+	Advisor func([]scaleup.Option) []string
 
-	world   *fit.World
-	shadows map[*cluster.Shape]*cluster.Shape
-	// slots are the hosts that pods may be given, and slotOf finds them by a host's index.
-	slots  []*slot
-	slotOf []*slot
-	// seated lists the demands that have a slot, in the order that they got it.
-	seated  []*demand
-	demands []*demand
-	serial  int
-	// inFlight is the point before anything was seated on a node that is still to come, and
-	// farBerths are the seats there that the last plan gave.
-	inFlight  checkpoint
-	farBerths []booking
+	// GrowOnly skips the search for nodes to remove. Their timers keep running.
+	GrowOnly bool
+	// HoldPurchases plans everything but new orders, while pods are still arriving.
+	HoldPurchases bool
+	// Preview shows what would happen once every timer had run out, and adds a lower bound.
+	Preview bool
+}
 
-	budgets  budgets
-	podPrice float64
-	// soundOwners are the built-in controllers found to exist with replicas enough, and their namespaces.
-	soundOwners map[*cluster.Owner]string
-	// vacated are the nodes that are draining or about to, with the pods that must leave each.
-	vacated []*vacancy
-	going   map[*Node]bool
+// Settings are the user's choices that bear on a plan.
+type Settings struct {
+	Fleet        fleet.Settings
+	Drainability drainability.Settings
+	Placement    placement.Settings
+	ScaleUp      scaleup.Settings
+	ScaleDown    disrupt.Settings
+}
+
+// Defaults are Cluster Autoscaler's, except that cost takes the place of an expander.
+func Defaults() Settings {
+	return Settings{
+		Fleet: fleet.Settings{Group: provider.DefaultSettings(), Templates: fleet.TemplateSettings{Remember: 87600 * time.Hour},
+			Health: fleet.HealthSettings{MaxUnreadyPercent: 45, OKUnready: 3, GrowFromZero: true,
+				InitialBackoff: 5 * time.Minute, MaxBackoff: 30 * time.Minute, BackoffReset: 3 * time.Hour}},
+		Drainability: drainability.Settings{PriorityCutoff: -10, SkipSystemPods: true, SkipLocalStorage: true, SkipCustomControllers: true, SystemPodTimeout: time.Hour},
+		Placement: placement.Settings{Demand: placement.DemandSettings{ProactiveLimit: 5000},
+			Limits: placement.Limits{MaxNodesAtOnce: 1000, Cores: placement.Range{Max: 320000}, Memory: placement.Range{Max: 6400000 << 30}}},
+		ScaleUp: scaleup.Settings{Balance: scaleup.BalanceSettings{MemoryRatio: 0.015, AllocatableRatio: 0.05, FreeRatio: 0.05}},
+		ScaleDown: disrupt.Settings{Enabled: true, UnreadyEnabled: true, DelayAfterAdd: 10 * time.Minute, DelayAfterError: 3 * time.Minute,
+			MaxRemovals: 10, MaxDrains: 1, Consolidation: disrupt.ConsolidationSettings{MinSaving: 0.05, MaxShare: 0.1}},
+	}
+}
+
+// Memory is what one plan hands to the next. Losing it costs time and never safety: timers start
+// again, nodes on their way are counted from the provider's targets, and steps are read from the nodes.
+type Memory struct {
+	fleet.Memory
+	placement placement.Memory
+	scaleUp   scaleup.Memory
+	disrupt   disrupt.Memory
+}
+
+// NewMemory returns the memory for a process's first plan. The saved backoffs may be nil.
+func NewMemory(backoffs map[string]fleet.Backoff) *Memory {
+	return &Memory{Memory: fleet.Memory{Backoffs: maps.Clone(backoffs)}}
+}
+
+// Plan is what to do now, and why everything else stays as it is. Nothing in it may be changed.
+type Plan struct {
+	// ScaleUps and Cleanups are actions, as are the Removals and Releases of the Result.
+	ScaleUps []scaleup.ScaleUp
+	Cleanups []fleet.Cleanup
+	disrupt.Result
+	// Hints are the new nodes that have registered, with the waiting pods meant for each.
+	Hints []placement.Hint
+
+	// Pods tells what becomes of every pod that waits for a node.
+	Pods   []Outcome
+	Groups []*fleet.Group
+	// Nodes go with the snapshot's.
+	Nodes  []*fleet.Node
+	Health fleet.Health
+	Cost   Cost
+	// LaunchFailures are those that this plan is the first to see.
+	LaunchFailures []fleet.LaunchFailure
+	// Warnings are faults in the set-up. Each is repeated for as long as it holds.
+	Warnings reason.Warnings
+
+	// Wake is when a timer next runs out, or zero.
+	Wake time.Time
+	// Memory goes into the next plan.
+	Memory *Memory
+}
+
+// Cost is by the hour, over the managed nodes, those on their way included.
+type Cost struct {
+	// After counts the nodes ordered for later too.
+	Before, After float64
+	// Purchase is the price of the nodes that the plan adds. In a preview, no set of new nodes
+	// that holds the same pods costs less than LowerBound.
+	Purchase, LowerBound float64
+	// Estimated is set if any price in it is a guess from a machine's size.
+	Estimated bool
 }
 
 // Make plans one step.
 func Make(in Input, settings Settings) *Plan {
-	p := newPlanner(in, &settings)
-	p.seatDemand()
-	p.reviewDrains()
-	p.grow()
-	p.advanceStep()
+	last := cmp.Or(in.Memory, &Memory{})
+	state, buyer := takeStock(in, &settings)
+	remover := review(state, buyer, &settings, last)
+	next := &Memory{Memory: state.Memory, scaleUp: buyer.Grow(last.scaleUp)}
+	p := &Plan{Cleanups: state.Cleanups, Groups: state.Groups, Nodes: state.Nodes, Health: state.Health, LaunchFailures: state.LaunchFailures, Memory: next}
+	if in.Preview {
+		p.Cost.LowerBound = buyer.LowerBound()
+	}
 	if !in.GrowOnly {
-		p.beginStep()
-		p.shrink()
+		remover.Propose(in.Proposal)
 	}
-	p.conclude()
-	return p.plan
-}
-
-// newPlanner takes stock, and builds the world that pods are tried in.
-func newPlanner(in Input, settings *Settings) *planner {
-	p := &planner{Input: in, settings: settings, last: in.Memory, memory: in.Memory.next(), going: map[*Node]bool{}}
-	if p.last == nil {
-		p.last = &Memory{}
-	}
-	p.plan = &Plan{Memory: p.memory}
-	p.takeCensus()
-	p.noteFailures()
-	for _, g := range p.plan.Groups {
-		p.draft(g)
-		p.price(g)
-		p.repair(g)
-	}
-	p.checkHealth()
-	p.checkPriorities()
-	p.setLimits()
-	p.buildWorld()
+	p.Result, next.disrupt = remover.Conclude()
+	next.placement = state.Remember(remover.Leaves)
+	p.ScaleUps, p.Hints, p.Pods, p.Wake = buyer.ScaleUps(), state.Hints(), outcomes(state, buyer), state.Wake
+	p.Warnings = slices.Concat(state.Fleet.Warnings, buyer.Warnings(), state.Warnings)
+	p.addUpCost(state)
 	return p
 }
 
-func (p *planner) conclude() {
-	p.placeOrders()
-	p.reportPods()
-	p.rememberBerths()
-	p.addUpCost()
-	for _, g := range p.plan.Groups {
-		p.memory.groups[g.ID] = g.memory
+// Search looks for a consolidation step, from the cursor that the last search returned. It is as
+// pure as [Make], and apart from it so that no scale-up has to wait for it.
+func Search(in Input, settings Settings, cursor int) disrupt.SearchResult {
+	if !settings.ScaleDown.Consolidation.Enabled {
+		return disrupt.SearchResult{Cursor: cursor, Coverage: 1}
 	}
-	p.plan.Step = p.memory.step
+	in.Advisor = nil
+	state, buyer := takeStock(in, &settings)
+	remover := review(state, buyer, &settings, cmp.Or(in.Memory, &Memory{}))
+	state.AssignAnywhere(state.Demands, state.Finder(placement.Ready)) // headroom too
+	return remover.Search(cursor)
 }
 
-// pending reports whether t is still to come, and if so asks to be woken then.
-func (p *planner) pending(t time.Time) bool {
-	if !t.After(p.Now) {
-		return false
-	}
-	if p.plan.Wake.IsZero() || t.Before(p.plan.Wake) {
-		p.plan.Wake = t
-	}
-	return true
+func takeStock(in Input, settings *Settings) (*placement.State, *scaleup.Buyer) {
+	clock := fleet.Clock{Now: in.Now, Preview: in.Preview}
+	f := fleet.New(fleet.Input{Clock: clock, Cluster: in.Cluster, Cloud: in.Cloud, Failures: in.Failures, Removing: in.Removing}, &settings.Fleet, cmp.Or(in.Memory, &Memory{}).Memory)
+	state := placement.New(f, drainability.New(in.Cluster, settings.Drainability, in.Now), &settings.Placement)
+	return state, scaleup.New(state, scaleup.Input{Priorities: in.Priorities, Advisor: in.Advisor, HoldPurchases: in.HoldPurchases}, &settings.ScaleUp)
 }
 
-// waits is pending for the timers that a preview skips.
-func (p *planner) waits(t time.Time) bool { return !p.Preview && p.pending(t) }
+// review gives the pods their places, and settles the removals that are under way.
+func review(state *placement.State, buyer *scaleup.Buyer, settings *Settings, last *Memory) *disrupt.Planner {
+	remover := disrupt.New(state, buyer, &settings.ScaleDown, last.disrupt)
+	state.Gather(placement.Filter(state.Nodes, remover.Leaves), last.placement)
+	remover.Review()
+	return remover
+}
 
-// Consider says of each group whether a new node of it would take the pod. The code is "Fits" if so.
-func Consider(in Input, settings Settings, pod *cluster.Pod) []reason.Reason {
-	p := newPlanner(in, &settings)
-	if n := p.nodeByName[pod.Node]; n != nil && n.slot != nil && slices.Contains(n.slot.host.Pods(), pod) {
-		p.world.Evict(pod, n.slot.host)
+func (p *Plan) addUpCost(state *placement.State) {
+	c := &p.Cost
+	for _, g := range p.Groups {
+		ordered := state.Ledger.Groups[g.Index].Ordered
+		c.Purchase += float64(ordered) * g.Hourly
+		c.Estimated = c.Estimated || g.PriceSource == fleet.EstimatedPrice && g.Target+ordered > 0
 	}
-	d := &demand{pod: pod, need: p.world.Need(pod)}
-	return p.obstacles([]*demand{d}, reason.Reason{Code: reason.Cause(fit.Fits.String()), Text: "a new node would take it"})[0]
+	c.Before, c.After = state.HourlyCost, state.HourlyCost+c.Purchase
+	for _, r := range p.Removals {
+		c.After -= state.NodeByName[r.Node.Name].Price
+	}
+	for _, price := range []*float64{&c.Before, &c.After, &c.Purchase, &c.LowerBound} {
+		*price = max(0, math.Round(*price*1e6)/1e6)
+	}
 }

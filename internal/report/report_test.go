@@ -9,6 +9,7 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/scaleup"
 )
 
 func TestFiguresInWords(t *testing.T) {
@@ -38,7 +39,7 @@ func TestScalesReachTheHighestValueInFewSteps(t *testing.T) {
 
 func TestLaterWaveCountsAsBought(t *testing.T) {
 	pod := &cluster.Pod{Name: "web", Shape: &cluster.Shape{Namespace: "shop"}}
-	r := NewPlan(&plan.Plan{ScaleUps: []plan.ScaleUp{{Group: "g", From: 1, To: 3, Later: 4}}, Pods: []plan.Outcome{{Pod: pod, Fate: plan.Postponed, Group: "g"}}})
+	r := NewPlan(&plan.Plan{ScaleUps: []scaleup.ScaleUp{{Group: "g", From: 1, To: 3, Later: 4}}, Pods: []plan.Outcome{{Pod: pod, Fate: plan.Postponed, Group: "g"}}})
 	var text strings.Builder
 	if err := r.Text(&text); err != nil || r.ScaleUp[0].To != 7 || len(r.Ignored) > 0 || r.Waiting.OnNewNodes != 1 || !strings.Contains(text.String(), "1 -> 7  6 (4 later)") {
 		t.Errorf("got %+v, %v\n%s", r, err, &text)

@@ -7,6 +7,7 @@ import (
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/fit"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/provider"
 )
 
@@ -80,14 +81,14 @@ func (a *auditor) checkCeilings(p *plan.Plan) {
 		count(g, up.To-up.From)
 		added += int64(up.To - up.From)
 	}
-	if limits := a.variant.Plan.Limits; added > 0 && (limits.MaxNodes > 0 && nodes > int64(limits.MaxNodes) || cpus > limits.Cores.Max) {
+	if limits := a.variant.Plan.Placement.Limits; added > 0 && (limits.MaxNodes > 0 && nodes > int64(limits.MaxNodes) || cpus > limits.Cores.Max) {
 		a.fault("a purchase takes the cluster past its limits, to %d nodes and %d cores", nodes, cpus)
 	}
 }
 
 func (a *auditor) leaving(p *plan.Plan, name string) bool {
-	released := slices.ContainsFunc(p.Releases, func(r plan.Release) bool { return r.Node == name })
-	return a.controller.drains[name] != nil && !released || slices.ContainsFunc(p.Removals, func(r plan.Removal) bool { return r.Node.Name == name })
+	released := slices.ContainsFunc(p.Releases, func(r disrupt.Release) bool { return r.Node == name })
+	return a.controller.drains[name] != nil && !released || slices.ContainsFunc(p.Removals, func(r disrupt.Removal) bool { return r.Node.Name == name })
 }
 
 func (a *auditor) checkFloors(p *plan.Plan) {
@@ -99,12 +100,12 @@ func (a *auditor) checkFloors(p *plan.Plan) {
 				left--
 			}
 		}
-		if left < g.Min && slices.ContainsFunc(p.Removals, func(r plan.Removal) bool { return r.Group == g.ID }) {
+		if left < g.Min && slices.ContainsFunc(p.Removals, func(r disrupt.Removal) bool { return r.Group == g.ID }) {
 			a.fault("removals take group %s below its minimum, to %d", g.ID, left)
 		}
 		cpus += int64(left) * cores(g)
 	}
-	if cpus < a.variant.Plan.Limits.Cores.Min {
+	if cpus < a.variant.Plan.Placement.Limits.Cores.Min {
 		a.fault("removals take the cluster below its minimum, to %d cores", cpus)
 	}
 }
@@ -123,7 +124,7 @@ func (a *auditor) checkBudgets(p *plan.Plan) {
 	}
 }
 
-func (a *auditor) checkRemoval(in plan.Input, p *plan.Plan, removal plan.Removal) {
+func (a *auditor) checkRemoval(in plan.Input, p *plan.Plan, removal disrupt.Removal) {
 	n := a.nodes[removal.Node.Name]
 	if notes := n.object.Annotations; notes[cluster.ScaleDownDisabledAnnotation]+notes[cluster.DoNotDisruptAnnotation] != "" {
 		a.fault("node %s has opted out", n.object.Name)
@@ -161,7 +162,7 @@ func awaitsNode(p *plan.Plan, pod *cluster.Pod) bool {
 }
 
 func (a *auditor) expendable(p *cluster.Pod) bool {
-	return p.Priority < a.variant.Plan.Demand.PriorityCutoff
+	return p.Priority < a.variant.Plan.Drainability.PriorityCutoff
 }
 
 func (a *auditor) evicts(p *pod) {

@@ -9,7 +9,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/disrupt"
+	"github.com/davit/davit/internal/plan/scaleup"
 	"github.com/davit/davit/provider"
 )
 
@@ -19,8 +22,8 @@ const lull = 500 * time.Millisecond
 // controller stands for the loop around the planner.
 type controller struct {
 	memory   *plan.Memory
-	failures []plan.Failure
-	proposal *plan.Proposal
+	failures []fleet.Failure
+	proposal *disrupt.Proposal
 	drains   map[string]*drain
 	// quick rings for a pass that only grows.
 	quick, full alarm
@@ -73,14 +76,14 @@ func (r *run) quickPass() { r.pass(true) }
 
 // expectsMore reports whether a timer will yet lead to an action.
 func (c *controller) expectsMore() bool {
-	return len(c.drains) > 0 || c.search.set || c.last != nil && (c.last.Step != nil || slices.ContainsFunc(c.last.Kept, func(k plan.Kept) bool { return k.Unneeded }))
+	return len(c.drains) > 0 || c.search.set || c.last != nil && (c.last.Step != nil || slices.ContainsFunc(c.last.Kept, func(k disrupt.Kept) bool { return k.Unneeded }))
 }
 
 func (r *run) look() plan.Input {
 	r.countBudgets()
 	c := &r.controller
 	in := plan.Input{Now: r.time(), Cluster: r.store.Snapshot(), Memory: c.memory, Failures: c.failures, Priorities: r.Priorities,
-		Removing: map[string]bool{}, Cloud: plan.Cloud{Groups: make([]provider.Group, len(r.groups)), Busy: map[string]bool{}}}
+		Removing: map[string]bool{}, Cloud: fleet.Cloud{Groups: make([]provider.Group, len(r.groups)), Busy: map[string]bool{}}}
 	for i, g := range r.groups {
 		var busy bool
 		if in.Cloud.Groups[i], busy = r.read(g); busy {
@@ -111,7 +114,7 @@ func (r *run) pass(growOnly bool) {
 	c.note(p)
 	c.search.fruitless = 0
 	r.shun(p.SoftTainted)
-	if r.variant.Plan.Consolidation.Enabled && p.Step == nil && len(c.drains) == 0 {
+	if r.variant.Plan.ScaleDown.Consolidation.Enabled && p.Step == nil && len(c.drains) == 0 {
 		r.ring(&c.search.alarm, max(r.now, c.search.notBefore), r.searchForStep)
 	}
 }
@@ -120,7 +123,7 @@ func (c *controller) note(p *plan.Plan) {
 	c.last = p
 	for _, g := range p.Groups {
 		if g.PriceSource != "" {
-			c.prices[g.ID] = price{g.Hourly, g.PriceSource == plan.EstimatedPrice}
+			c.prices[g.ID] = price{g.Hourly, g.PriceSource == fleet.EstimatedPrice}
 		}
 	}
 	for _, w := range p.Warnings.Texts() {
@@ -152,12 +155,12 @@ func (r *run) carryOut(p *plan.Plan) {
 	for _, removal := range p.Removals {
 		r.beginDrain(removal)
 	}
-	if r.variant.Plan.Grow.Hints {
+	if r.variant.Plan.Placement.Hints {
 		r.steer(p)
 	}
 }
 
-func (r *run) order(up plan.ScaleUp) {
+func (r *run) order(up scaleup.ScaleUp) {
 	g := r.groupsByID[up.Group]
 	err := r.grow(g, up.From, up.To)
 	switch {
@@ -167,7 +170,7 @@ func (r *run) order(up plan.ScaleUp) {
 	default:
 		r.at(g.doubt, func() {
 			r.controller.failures = append(r.controller.failures,
-				plan.Failure{Group: up.Group, Code: "CloudError", Message: err.Error(), Transient: errors.Is(err, errTimeout)})
+				fleet.Failure{Group: up.Group, Code: "CloudError", Message: err.Error(), Transient: errors.Is(err, errTimeout)})
 			r.urgent()
 		})
 	}

@@ -9,7 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/davit/davit/internal/cluster"
-	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/provider"
 )
 
@@ -18,14 +19,14 @@ const drainTick = 10 * time.Second
 
 // drain is a removal under way.
 type drain struct {
-	plan.Removal
+	disrupt.Removal
 	node *node
 	// giveUp is when refused evictions are tried no more.
 	giveUp    time.Duration
 	committed bool
 }
 
-func (r *run) beginDrain(removal plan.Removal) {
+func (r *run) beginDrain(removal disrupt.Removal) {
 	d := &drain{Removal: removal, node: r.nodes[removal.Node.Name]}
 	r.controller.drains[removal.Node.Name] = d
 	r.acted()
@@ -85,7 +86,7 @@ func (r *run) commit(d *drain) bool {
 			evicting++
 		}
 	}
-	d.committed, d.giveUp = len(d.Pods) == 0 || evicting < max(1, r.variant.Plan.Shrink.MaxDrains), r.now+r.variant.EvictionRetry
+	d.committed, d.giveUp = len(d.Pods) == 0 || evicting < max(1, r.variant.Plan.ScaleDown.MaxDrains), r.now+r.variant.EvictionRetry
 	return d.committed
 }
 
@@ -99,7 +100,7 @@ func (r *run) evictAll(pods []*pod) bool {
 }
 
 func (r *run) failDrain(d *drain, why error) {
-	r.controller.failures = append(r.controller.failures, plan.Failure{Group: d.Group, Node: d.Node.Name, Message: why.Error()})
+	r.controller.failures = append(r.controller.failures, fleet.Failure{Group: d.Group, Node: d.Node.Name, Message: why.Error()})
 	r.meter.totals.FailedDrains++
 	r.endDrain(d)
 	r.release(d.node)

@@ -77,7 +77,7 @@ func (r *run) restart() {
 	c := &r.controller
 	c.drains, c.failures, c.proposal = map[string]*drain{}, nil, nil
 	if c.memory != nil {
-		c.memory = &plan.Memory{Backoffs: c.memory.Backoffs}
+		c.memory = plan.NewMemory(c.memory.Backoffs)
 	}
 	r.ring(&c.full, r.now, r.fullPass)
 }

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
 )
 
@@ -17,7 +18,7 @@ const holdTime = 2 * time.Second
 // are ready: together, once no other is on its way or the first has waited long enough.
 func (r *run) steer(p *plan.Plan) {
 	var cohort []*node
-	due, more := always, slices.ContainsFunc(p.Groups, func(g *plan.Group) bool { return g.Upcoming > 0 })
+	due, more := always, slices.ContainsFunc(p.Groups, func(g *fleet.Group) bool { return g.Upcoming > 0 })
 	for _, planned := range p.Nodes {
 		switch n := r.nodes[planned.Name]; {
 		case !hasTaint(n.object, cluster.HoldTaint):

@@ -6,7 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/placement"
+	"github.com/davit/davit/internal/plan/scaleup"
 )
 
 // storm is how long demand changes and faults strike in a random history.
@@ -125,17 +126,20 @@ func (h *history) variant() Variant {
 	}
 	headroom := pick(h, "pods=2,cpu=1,memory=1Gi", fmt.Sprintf("group=g%d,percent=25", h.IntN(h.groups)))
 	nodes, cores, fewest := 2+h.IntN(12), int64(16+h.IntN(64)), int64(h.IntN(16))
-	option(40, "--consolidation", func() { s.Consolidation.Enabled = true })
-	option(20, "--headroom="+headroom, func() { parsed, _ := plan.ParseHeadroom(headroom); s.Headroom = []plan.Headroom{parsed} })
-	option(25, "--balance-similar-node-groups", func() { s.Balance.Enabled = true })
-	option(15, "--placement-hints", func() { s.Grow.Hints = true })
-	option(15, "--expander=least-waste", func() { s.Grow.Expanders = []plan.Expander{plan.LeastWaste} })
-	option(20, fmt.Sprint("--max-nodes-total=", nodes), func() { s.Limits.MaxNodes = nodes })
-	option(20, fmt.Sprintf("--cores-total=%d:%d", fewest, cores), func() { s.Limits.Cores = plan.Range{Min: fewest, Max: cores} })
-	option(10, "--enforce-node-group-min-size --enable-proactive-scaleup", func() { s.Grow.EnforceMinSize, s.Demand.Proactive = true, true })
-	option(30, "--max-drain-parallelism=4", func() { s.Shrink.MaxDrains = 4 })
-	option(20, "--scale-down-utilization-threshold=0.9", func() { s.Group.ScaleDownUtilizationThreshold = 0.9 })
-	option(40, "--scale-down-unneeded-time=1m --scale-down-delay-after-add=0s", func() { s.Group.ScaleDownUnneededTime, s.Shrink.DelayAfterAdd = time.Minute, 0 })
+	option(40, "--consolidation", func() { s.ScaleDown.Consolidation.Enabled = true })
+	option(20, "--headroom="+headroom, func() {
+		parsed, _ := placement.ParseHeadroom(headroom)
+		s.Placement.Headroom = []placement.Headroom{parsed}
+	})
+	option(25, "--balance-similar-node-groups", func() { s.ScaleUp.Balance.Enabled = true })
+	option(15, "--placement-hints", func() { s.Placement.Hints = true })
+	option(15, "--expander=least-waste", func() { s.ScaleUp.Expanders = []scaleup.Expander{scaleup.LeastWaste} })
+	option(20, fmt.Sprint("--max-nodes-total=", nodes), func() { s.Placement.Limits.MaxNodes = nodes })
+	option(20, fmt.Sprintf("--cores-total=%d:%d", fewest, cores), func() { s.Placement.Limits.Cores = placement.Range{Min: fewest, Max: cores} })
+	option(10, "--enforce-node-group-min-size --enable-proactive-scaleup", func() { s.ScaleUp.EnforceMinSize, s.Placement.Demand.Proactive = true, true })
+	option(30, "--max-drain-parallelism=4", func() { s.ScaleDown.MaxDrains = 4 })
+	option(20, "--scale-down-utilization-threshold=0.9", func() { s.Fleet.Group.ScaleDownUtilizationThreshold = 0.9 })
+	option(40, "--scale-down-unneeded-time=1m --scale-down-delay-after-add=0s", func() { s.Fleet.Group.ScaleDownUnneededTime, s.ScaleDown.DelayAfterAdd = time.Minute, 0 })
 	return v
 }
 

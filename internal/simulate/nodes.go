@@ -68,7 +68,7 @@ func (r *run) register(m *machine) {
 	o := *m.group.model
 	o.Name, o.UID, o.Spec.ProviderID, o.CreationTimestamp = m.name, types.UID(m.id), m.id, metav1.NewTime(r.time())
 	o.Labels = labels.Merge(o.Labels, labels.Set{corev1.LabelHostname: m.name})
-	if r.variant.Plan.Grow.Hints {
+	if r.variant.Plan.Placement.Hints {
 		addTaint(&o, corev1.Taint{Key: cluster.HoldTaint, Value: unixTime(r.time()), Effect: corev1.TaintEffectNoSchedule})
 	}
 	m.node = &node{object: &o, machine: m}
@@ -84,7 +84,7 @@ func (r *run) becomeReady(n *node) {
 	r.setReady(n, true)
 	r.runDaemons(n)
 	r.acted()
-	if r.variant.Plan.Grow.Hints {
+	if r.variant.Plan.Placement.Hints {
 		r.urgent()
 	}
 }
@@ -110,7 +110,7 @@ func (r *run) setReady(n *node, ready bool) {
 // runDaemons starts the DaemonSet pods that a node lacks, ahead of all others.
 func (r *run) runDaemons(n *node) {
 	snapshot := r.store.Snapshot()
-	world, self := fit.NewWorld(snapshot, r.variant.Plan.Scheduler.Fit), snapshot.Node(n.object.Name)
+	world, self := fit.NewWorld(snapshot, r.variant.Plan.Placement.Scheduler.Fit), snapshot.Node(n.object.Name)
 	host := world.Add(self.WithTaints(withoutTaint(self.Object.Spec.Taints, cluster.HoldTaint), self.Object.Spec.Unschedulable))
 	for _, ds := range snapshot.DaemonSets {
 		object := ds.Pod.Object()

@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
@@ -117,12 +119,12 @@ func TestAuditorNoticesBrokenPlans(t *testing.T) {
 		},
 		"no other has room": func(p *plan.Plan) {
 			for _, n := range p.Nodes {
-				p.Removals = append(p.Removals, plan.Removal{Node: n.Node, Group: "g", Pods: n.Pods})
+				p.Removals = append(p.Removals, disrupt.Removal{Node: n.Node, Group: "g", Pods: n.Pods})
 			}
 		},
 		"is deleted under pod": func(p *plan.Plan) {
 			if len(p.Nodes) > 0 && len(p.Nodes[0].Pods) > 0 {
-				p.Cleanups = []plan.Cleanup{{Group: "g", Machines: []provider.Machine{{ID: p.Nodes[0].Object.Spec.ProviderID}}}}
+				p.Cleanups = []fleet.Cleanup{{Group: "g", Machines: []provider.Machine{{ID: p.Nodes[0].Object.Spec.ProviderID}}}}
 			}
 		},
 	} {

@@ -6,7 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/scaleup"
 	"github.com/davit/davit/provider"
 )
 
@@ -18,7 +18,7 @@ type Scenario struct {
 	Objects    []runtime.Object
 	Groups     []Group
 	Workloads  []Workload
-	Priorities plan.Priorities
+	Priorities scaleup.Priorities
 	// Restarts are when the controller is killed and loses its memory.
 	Restarts []time.Duration
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/fit"
 	"github.com/davit/davit/internal/pack"
+	"github.com/davit/davit/internal/score"
 )
 
 // schedulerTick is how often the model scheduler goes through its queue, if anything has changed.
@@ -82,7 +83,7 @@ func (r *run) schedule() {
 
 func (r *run) newRound() *round {
 	snapshot := r.store.Snapshot()
-	o := &round{run: r, world: fit.NewWorld(snapshot, r.variant.Plan.Scheduler.Fit), full: map[*cluster.Shape]int{}}
+	o := &round{run: r, world: fit.NewWorld(snapshot, r.variant.Plan.Placement.Scheduler.Fit), full: map[*cluster.Shape]int{}}
 	for _, n := range snapshot.Nodes {
 		if h := o.world.Add(n); r.nodes[n.Name].ready {
 			o.hosts = append(o.hosts, h)
@@ -110,6 +111,19 @@ func (o *round) try(stored *cluster.Pod) {
 		})
 		o.urgent()
 	}
+}
+
+// best picks the host with the highest score, and breaks ties at random.
+func (o *round) best(p *cluster.Pod, hosts []*fit.Host) *fit.Host {
+	scores := score.Hosts(pack.Scheduler{Packs: o.variant.Plan.Placement.Scheduler.Packs}, p, hosts)
+	top := slices.Max(scores)
+	var tied []*fit.Host
+	for i, h := range hosts {
+		if scores[i] == top {
+			tied = append(tied, h)
+		}
+	}
+	return tied[o.scheduler.ties.IntN(len(tied))]
 }
 
 func (o *round) find(p *cluster.Pod) *fit.Host {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/disrupt"
 )
 
 const (
@@ -23,17 +24,18 @@ type search struct {
 	notBefore time.Duration
 	// fruitless counts the searches since the last full pass.
 	fruitless int
+	cursor    int
 }
 
 func (r *run) searchForStep() {
 	c := &r.controller
-	if c.proposal = plan.Propose(r.look(), r.variant.Plan); c.proposal != nil {
+	found := plan.Search(r.look(), r.variant.Plan, c.search.cursor)
+	c.proposal, c.search.cursor = found.Proposal, found.Cursor
+	if c.proposal != nil {
 		r.changed()
 		return
 	}
 	c.search.notBefore = r.now + searchPause
-	// The rotation goes by the clock, so the pause varies, or the same few turns would come round.
-	c.search.notBefore += time.Duration(r.scheduler.ties.IntN(4)) * 10 * time.Second
 	if c.search.fruitless++; c.search.fruitless <= min(2*len(r.nodes), 2*nodesPerSearch)+len(r.nodes)/nodesPerSearch {
 		r.ring(&c.search.alarm, c.search.notBefore, r.searchForStep)
 	} else if at := r.nextChance(); at != always {
@@ -52,14 +54,14 @@ func (r *run) nextChance() time.Duration {
 		if n.machine == nil {
 			continue
 		}
-		settings, _ := n.machine.group.Options.Over(r.variant.Plan.Group) // the planner warns of bad options
+		settings, _ := n.machine.group.Options.Over(r.variant.Plan.Fleet.Group) // the planner warns of bad options
 		if ripe := n.readySince + settings.ScaleDownUnneededTime + 2*r.variant.ScanInterval; ripe > r.now {
 			next = min(next, ripe)
 		}
 	}
-	windows := r.variant.Plan.Consolidation.Windows
+	windows := r.variant.Plan.ScaleDown.Consolidation.Windows
 	closed := func(at time.Duration) bool {
-		return len(windows) > 0 && !slices.ContainsFunc(windows, func(w plan.Window) bool { return w.Contains(r.Start.Add(at)) })
+		return len(windows) > 0 && !slices.ContainsFunc(windows, func(w disrupt.Window) bool { return w.Contains(r.Start.Add(at)) })
 	}
 	if at := roundUp(r.now, time.Minute); closed(r.now) {
 		for at < next && closed(at) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/davit/davit/internal/manifest"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/disrupt"
 )
 
 func defaultVariant() Variant {
@@ -155,16 +156,18 @@ func TestVolumeTiesItsPodToAZone(t *testing.T) {
 	r := simulate(t, groupFile("dear", faulty("interrupt 1h"), "topology.kubernetes.io/zone: a")+groupFile("cheap", faulty("stockout 0s-5m"), "topology.kubernetes.io/zone: b")+
 		workloadFile("db", "3", "0h=1", "volumes: [{name: v, persistentVolumeClaim: {claimName: data}}],")+
 		"---\n{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}",
-		Options{}, func(s *plan.Settings) { s.Consolidation.Enabled = true })
+		Options{}, func(s *plan.Settings) { s.ScaleDown.Consolidation.Enabled = true })
 	if r.Cost.FinalHourly != 2 || r.PodsWaiting != 0 {
 		t.Errorf("the pod left its zone or is stuck: %+v %+v", r.Cost, r.Totals)
 	}
 }
 
 func TestConsolidationWaitsForItsWindow(t *testing.T) {
-	window, _ := plan.ParseWindow("Mon 03:00-04:00")
+	window, _ := disrupt.ParseWindow("Mon 03:00-04:00")
 	r := simulate(t, groupFile("dear", "", "")+groupFile("cheap", faulty("stockout 0s-5m"), "")+workloadFile("web", "3", "0h=1", ""), Options{},
-		func(s *plan.Settings) { s.Consolidation.Enabled, s.Consolidation.Windows = true, []plan.Window{window} })
+		func(s *plan.Settings) {
+			s.ScaleDown.Consolidation.Enabled, s.ScaleDown.Consolidation.Windows = true, []disrupt.Window{window}
+		})
 	within(t, "the final cost", r.Cost.FinalHourly, 1, 1)
 	within(t, "the time of the swap", r.LastAction, 3*3600, 3*3600+300)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/engine"
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/provider"
 )
@@ -27,7 +28,7 @@ func BenchmarkReports(b *testing.B) {
 	}
 	config := testConfig(io.Discard)
 	config.Log = slog.New(slog.NewTextHandler(io.Discard, &slog.HandlerOptions{Level: levelDetail}))
-	in := plan.Input{Now: epoch, Cluster: store.Snapshot(), Cloud: plan.Cloud{Groups: groups}}
+	in := plan.Input{Now: epoch, Cluster: store.Snapshot(), Cloud: fleet.Cloud{Groups: groups}}
 	r, pass := New(config), engine.Pass{Input: in, Plan: plan.Make(in, config.Plan)}
 	r.Planned(pass)
 	for _, c := range []struct {

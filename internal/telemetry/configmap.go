@@ -15,7 +15,7 @@ import (
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/fleet"
 )
 
 const (
@@ -29,8 +29,8 @@ const (
 )
 
 type savedBackoffs struct {
-	Version int                     `json:"version"`
-	Groups  map[string]plan.Backoff `json:"groups"`
+	Version int                      `json:"version"`
+	Groups  map[string]fleet.Backoff `json:"groups"`
 }
 
 // statusWriter keeps the status ConfigMap. It is never deleted, as it carries the backoffs.
@@ -47,15 +47,15 @@ func (w *statusWriter) client() coreclient.ConfigMapInterface {
 }
 
 // SavedBackoffs returns those that the controller has left in its status ConfigMap.
-func SavedBackoffs(ctx context.Context, config Config) map[string]plan.Backoff {
+func SavedBackoffs(ctx context.Context, config Config) map[string]fleet.Backoff {
 	return newStatusWriter(config).restore(ctx)
 }
 
 // restore reads the saved backoffs. Without them a failing group is merely tried once more.
-func (w *statusWriter) restore(ctx context.Context) (backoffs map[string]plan.Backoff) {
+func (w *statusWriter) restore(ctx context.Context) (backoffs map[string]fleet.Backoff) {
 	object, err := w.client().Get(ctx, w.config.StatusName, metav1.GetOptions{})
 	if err == nil {
-		backoffs, err = decodeBackoffs(object.Annotations[backoffAnnotation], w.config.Plan.Health.MaxBackoff, time.Now())
+		backoffs, err = decodeBackoffs(object.Annotations[backoffAnnotation], w.config.Plan.Fleet.Health.MaxBackoff, time.Now())
 	}
 	if err != nil && !apierrors.IsNotFound(err) && ctx.Err() == nil {
 		w.config.Log.Warn("starting with no record of earlier backoffs", "configMap", w.config.StatusName, "err", err)
@@ -64,7 +64,7 @@ func (w *statusWriter) restore(ctx context.Context) (backoffs map[string]plan.Ba
 }
 
 // decodeBackoffs trusts no entry to close a group for longer than the flags now allow.
-func decodeBackoffs(text string, longest time.Duration, now time.Time) (map[string]plan.Backoff, error) {
+func decodeBackoffs(text string, longest time.Duration, now time.Time) (map[string]fleet.Backoff, error) {
 	if text == "" {
 		return nil, nil
 	}
@@ -88,14 +88,14 @@ func decodeBackoffs(text string, longest time.Duration, now time.Time) (map[stri
 	return saved.Groups, nil
 }
 
-func encodeBackoffs(backoffs map[string]plan.Backoff) (string, error) {
-	saved := savedBackoffs{Version: backoffVersion, Groups: map[string]plan.Backoff{}}
+func encodeBackoffs(backoffs map[string]fleet.Backoff) (string, error) {
+	saved := savedBackoffs{Version: backoffVersion, Groups: map[string]fleet.Backoff{}}
 	latestFirst := slices.SortedFunc(maps.Keys(backoffs), func(a, b string) int { return backoffs[b].Until.Compare(backoffs[a].Until) })
 	size := 0
 	for _, group := range latestFirst {
 		b := backoffs[group]
 		b.Message = clip(b.Message, maxBackoffMessage)
-		entry, err := json.Marshal(map[string]plan.Backoff{group: b})
+		entry, err := json.Marshal(map[string]fleet.Backoff{group: b})
 		if err != nil {
 			return "", err
 		}

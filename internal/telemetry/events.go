@@ -9,7 +9,10 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/engine"
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/disrupt"
+	"github.com/davit/davit/internal/plan/scaleup"
 	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
@@ -82,7 +85,7 @@ func (e *events) grew(a engine.Action) {
 	}
 }
 
-func (e *events) cleanedUp(r *plan.Cleanup, err error) {
+func (e *events) cleanedUp(r *fleet.Cleanup, err error) {
 	switch {
 	case len(r.Machines) == 0 && err != nil:
 		e.onStatus(warning, "FailedToRevertScaleUp", "Failed to lower the target of group %s from %d to %d: %v", r.Group, r.From, r.To, err)
@@ -94,7 +97,7 @@ func (e *events) cleanedUp(r *plan.Cleanup, err error) {
 	}
 }
 
-func (e *events) removalBegan(r *plan.Removal) {
+func (e *events) removalBegan(r *disrupt.Removal) {
 	e.onNode(r.Node, normal, "ScaleDown", fmt.Sprintf("marked the node as toBeDeleted/unschedulable (%s): %s", r.Reason.Code, r.Reason.Text))
 	if len(r.Pods) == 0 {
 		e.onStatus(normal, "ScaleDownEmpty", "Scale-down: removing empty node %q", r.Node.Name)
@@ -103,7 +106,7 @@ func (e *events) removalBegan(r *plan.Removal) {
 	}
 }
 
-func (e *events) removed(r *plan.Removal, err error) {
+func (e *events) removed(r *disrupt.Removal, err error) {
 	if err != nil {
 		e.onNode(r.Node, warning, "ScaleDownFailed", "failed to remove the node: "+err.Error())
 		return
@@ -116,7 +119,7 @@ func (e *events) removed(r *plan.Removal, err error) {
 	}
 }
 
-func (e *events) launchFailed(s plan.LaunchFailure) {
+func (e *events) launchFailed(s fleet.LaunchFailure) {
 	if s.Code == timeoutCode {
 		e.onStatus(warning, "ScaleUpTimedOut", "Nodes added to group %s failed to register in time: %s", s.Group, s.Message)
 	} else {
@@ -131,7 +134,7 @@ func (e *events) review(p *plan.Plan, unplaced []cohort) {
 		e.onStatus(warning, "ClusterUnhealthy", "Cluster is unhealthy: too many nodes are unready")
 	}
 	if slices.ContainsFunc(unplaced, func(c cohort) bool { return c.has(reason.MaxNodesTotal) }) {
-		e.onStatus(warning, "MaxNodesTotalReached", "Max total nodes in cluster reached: %d", e.config.Plan.Limits.MaxNodes)
+		e.onStatus(warning, "MaxNodesTotalReached", "Max total nodes in cluster reached: %d", e.config.Plan.Placement.Limits.MaxNodes)
 	}
 	e.priorities(p)
 	const notTriggered = "NotTriggerScaleUp"
@@ -156,14 +159,14 @@ func (e *events) review(p *plan.Plan, unplaced []cohort) {
 
 // priorities puts the priority expander's warnings on its ConfigMap.
 func (e *events) priorities(p *plan.Plan) {
-	about := subject{kind: configMapKind, namespace: e.config.Namespace, name: plan.PriorityConfigMap}
+	about := subject{kind: configMapKind, namespace: e.config.Namespace, name: scaleup.PriorityConfigMap}
 	for _, w := range p.Warnings {
 		switch w.Kind {
 		case reason.InvalidPriorities, reason.MissingPriorities:
 			e.record(about, warning, "PriorityConfigMapInvalid", w.Text)
 		case reason.UnrankedGroup:
 			e.record(about, warning, "PriorityConfigMapNotMatchedGroup", w.Text)
-			if slices.ContainsFunc(p.ScaleUps, func(up plan.ScaleUp) bool { return up.Group == w.Subject }) {
+			if slices.ContainsFunc(p.ScaleUps, func(up scaleup.ScaleUp) bool { return up.Group == w.Subject }) {
 				e.record(about, warning, "PriorityConfigMapNoGroupMatched", "priority expander: no group with a priority could take the pods, so "+w.Subject+" grows")
 			}
 		}

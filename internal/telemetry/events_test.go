@@ -13,7 +13,10 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/engine"
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/disrupt"
+	"github.com/davit/davit/internal/plan/scaleup"
 	"github.com/davit/davit/provider"
 )
 
@@ -32,18 +35,18 @@ func queued(e *events) string {
 func TestEventsOfActions(t *testing.T) {
 	failure := errors.New("no")
 	pod := cluster.NewPod(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "p"}})
-	removal := &plan.Removal{Node: cluster.NewNode(&corev1.Node{}), Pods: []*cluster.Pod{pod}}
-	machines := &plan.Cleanup{Machines: []provider.Machine{{ID: "i"}}}
+	removal := &disrupt.Removal{Node: cluster.NewNode(&corev1.Node{}), Pods: []*cluster.Pod{pod}}
+	machines := &fleet.Cleanup{Machines: []provider.Machine{{ID: "i"}}}
 	for want, action := range map[string]engine.Action{
-		"ConfigMap Warning FailedToScaleUpGroup x1":     {Kind: engine.Grew, ScaleUp: &plan.ScaleUp{Pods: removal.Pods}, Err: failure},
+		"ConfigMap Warning FailedToScaleUpGroup x1":     {Kind: engine.Grew, ScaleUp: &scaleup.ScaleUp{Pods: removal.Pods}, Err: failure},
 		"ConfigMap Normal DeleteUnregistered x1":        {Kind: engine.Repaired, Cleanup: machines},
 		"ConfigMap Warning DeleteUnregisteredFailed x1": {Kind: engine.Repaired, Cleanup: machines, Err: failure},
-		"ConfigMap Warning FailedToRevertScaleUp x1":    {Kind: engine.Repaired, Cleanup: &plan.Cleanup{}, Err: failure},
-		"":                                {Kind: engine.Repaired, Cleanup: &plan.Cleanup{}, Err: provider.ErrConflict},
+		"ConfigMap Warning FailedToRevertScaleUp x1":    {Kind: engine.Repaired, Cleanup: &fleet.Cleanup{}, Err: failure},
+		"":                                {Kind: engine.Repaired, Cleanup: &fleet.Cleanup{}, Err: provider.ErrConflict},
 		"Pod Warning ScaleDownFailed x1":  {Kind: engine.Evicted, Removal: removal, Pod: pod, Err: failure},
 		"Node Warning ScaleDownFailed x1": {Kind: engine.Removed, Removal: removal, Err: failure},
-		"Node Normal ClusterAutoscalerCleanup x1":  {Kind: engine.Released, Release: &plan.Release{}},
-		"Node Warning ClusterAutoscalerCleanup x1": {Kind: engine.Released, Release: &plan.Release{}, Err: failure},
+		"Node Normal ClusterAutoscalerCleanup x1":  {Kind: engine.Released, Release: &disrupt.Release{}},
+		"Node Warning ClusterAutoscalerCleanup x1": {Kind: engine.Released, Release: &disrupt.Release{}, Err: failure},
 	} {
 		e := newEvents(testConfig(io.Discard), nil)
 		e.acted(action)
@@ -54,14 +57,14 @@ func TestEventsOfActions(t *testing.T) {
 }
 
 func TestEventsOfPlans(t *testing.T) {
-	priorities := func(text string) plan.Priorities {
-		p, _ := plan.ParsePriorities(text)
+	priorities := func(text string) scaleup.Priorities {
+		p, _ := scaleup.ParsePriorities(text)
 		return p
 	}
 	capped, ranked := plan.Defaults(), plan.Defaults()
-	capped.Limits.MaxNodes, ranked.Grow.Expanders = 1, []plan.Expander{plan.PriorityExpander}
+	capped.Placement.Limits.MaxNodes, ranked.ScaleUp.Expanders = 1, []scaleup.Expander{scaleup.PriorityExpander}
 	for want, pass := range map[string]engine.Pass{
-		"ConfigMap Warning MaxNodesTotalReached x1, Pod Normal NotTriggerScaleUp x1": realPass(3, capped, plan.Priorities{}),
+		"ConfigMap Warning MaxNodesTotalReached x1, Pod Normal NotTriggerScaleUp x1": realPass(3, capped, scaleup.Priorities{}),
 		"ConfigMap Warning ClusterUnhealthy x1":                                      {Plan: &plan.Plan{}},
 		"ConfigMap Warning PriorityConfigMapInvalid x1":                              realPass(1, ranked, priorities("high: [a]")),
 		"ConfigMap Warning PriorityConfigMapNotMatchedGroup x1":                      realPass(1, ranked, priorities("1: [twin]")),
@@ -85,7 +88,7 @@ func TestEventFilter(t *testing.T) {
 		t.Helper()
 		now = now.Add(after)
 		e.record(subject{kind: "Pod", name: "p"}, normal, "R", message)
-		e.launchFailed(plan.LaunchFailure{Code: timeoutCode, Message: message})
+		e.launchFailed(fleet.LaunchFailure{Code: timeoutCode, Message: message})
 		if got := queued(e); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
@@ -110,8 +113,8 @@ func TestABurstOfPodsCrowdsNothingOut(t *testing.T) {
 	dropped := 0
 	e := newEvents(testConfig(io.Discard), func() { dropped++ })
 	settings := plan.Defaults()
-	settings.Limits.Cores.Max = 1
-	p := realPass(queueSize, settings, plan.Priorities{}).Plan
+	settings.Placement.Limits.Cores.Max = 1
+	p := realPass(queueSize, settings, scaleup.Priorities{}).Plan
 	told := 0
 	for range 3 {
 		e.review(p, unplacedCohorts(p))
@@ -121,12 +124,12 @@ func TestABurstOfPodsCrowdsNothingOut(t *testing.T) {
 		t.Errorf("%d pods were told, and %d events dropped", told, dropped)
 	}
 
-	up := &plan.ScaleUp{}
+	up := &scaleup.ScaleUp{}
 	for i := range queueSize + 7 {
 		up.Pods = append(up.Pods, cluster.NewPod(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(i)}}))
 	}
 	e.acted(engine.Action{Kind: engine.Grew, Group: p.Groups[0], ScaleUp: up})
-	e.launchFailed(plan.LaunchFailure{})
+	e.launchFailed(fleet.LaunchFailure{})
 	if len(e.others) != 2 || dropped != 7 {
 		t.Errorf("%d other events wait, and %d were dropped", len(e.others), dropped)
 	}

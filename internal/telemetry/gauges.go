@@ -9,7 +9,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/placement"
 	"github.com/davit/davit/internal/reason"
 )
 
@@ -83,8 +85,8 @@ func (g *gauges) table() []gauge { return slices.Concat(g.stockGauges(), groupGa
 func by(labels ...string) []string { return labels }
 
 func (g *gauges) stockGauges() []gauge {
-	limits := g.config.Plan.Limits
-	bounds := func(r plan.Range) func(*view, adder) {
+	limits := g.config.Plan.Placement.Limits
+	bounds := func(r placement.Range) func(*view, adder) {
 		return func(_ *view, add adder) { add(float64(r.Min), "minimum"); add(float64(r.Max), "maximum") }
 	}
 	return []gauge{
@@ -116,15 +118,15 @@ func (g *gauges) stockGauges() []gauge {
 
 func groupGauges() []gauge {
 	const optIn = " Needs --emit-per-nodegroup-metrics."
-	each := func(name, help string, read func(g *plan.Group, add adder), more ...string) gauge {
+	each := func(name, help string, read func(g *fleet.Group, add adder), more ...string) gauge {
 		return gauge{stock + name, help + optIn, append(by("node_group"), more...), perGroup, eachGroup(read)}
 	}
 	return []gauge{
-		each("node_group_min_count", "A group's minimum.", func(g *plan.Group, add adder) { add.count(g.Min, g.ID) }),
-		each("node_group_max_count", "A group's maximum.", func(g *plan.Group, add adder) { add.count(g.Max, g.ID) }),
-		each("node_group_target_count", "A group's target.", func(g *plan.Group, add adder) { add.count(g.Target, g.ID) }),
-		each("node_group_healthiness", "1 if a group is healthy.", func(g *plan.Group, add adder) { add.flag(g.Healthy && g.Err == nil, g.ID) }),
-		each("node_group_backoff_status", "1 while a group is in backoff.", func(g *plan.Group, add adder) {
+		each("node_group_min_count", "A group's minimum.", func(g *fleet.Group, add adder) { add.count(g.Min, g.ID) }),
+		each("node_group_max_count", "A group's maximum.", func(g *fleet.Group, add adder) { add.count(g.Max, g.ID) }),
+		each("node_group_target_count", "A group's target.", func(g *fleet.Group, add adder) { add.count(g.Target, g.ID) }),
+		each("node_group_healthiness", "1 if a group is healthy.", func(g *fleet.Group, add adder) { add.flag(g.Healthy && g.Err == nil, g.ID) }),
+		each("node_group_backoff_status", "1 while a group is in backoff.", func(g *fleet.Group, add adder) {
 			if add(0, g.ID, ""); g.Backoff != nil {
 				add(1, g.ID, g.Backoff.Code)
 			}
@@ -141,9 +143,9 @@ func (g *gauges) ownGauges() []gauge {
 		{"davit_cost_estimated", "1 if any price in that is a guess from a machine's size.", nil, planned, func(v *view, add adder) { add.flag(v.Plan.Cost.Estimated) }},
 		{"davit_group_hourly_cost", "Price of a group's nodes, those on their way included.", by("node_group"), planned, eachGroup(groupCost)},
 		{"davit_node_hourly_price", "Price of one new node of a group, and where the figure came from.", by("node_group", "source"), planned,
-			eachGroup(func(g *plan.Group, add adder) { add(g.Hourly, g.ID, g.PriceSource) })},
+			eachGroup(func(g *fleet.Group, add adder) { add(g.Hourly, g.ID, g.PriceSource) })},
 		{"davit_upcoming_nodes", "Machines that are ordered and have not registered.", nil, planned,
-			eachGroup(func(g *plan.Group, add adder) { add.count(g.Upcoming) })},
+			eachGroup(func(g *fleet.Group, add adder) { add.count(g.Upcoming) })},
 		{"davit_groups", "Groups that are healthy, unhealthy, in backoff or unreadable.", by("state"), planned, groupStates},
 		{"davit_waiting_pods", "Pods with no node, by fate: fits, awaits, triggers, postponed, ignored or unplaced.", by("fate"), planned, fates},
 		{"davit_unplaced_pods", "Pods that no group can take. A pod counts under each kind of reason that a group gives.", by("reason"), planned,
@@ -163,7 +165,7 @@ func (g *gauges) ownGauges() []gauge {
 	}
 }
 
-func eachGroup(read func(g *plan.Group, add adder)) func(*view, adder) {
+func eachGroup(read func(g *fleet.Group, add adder)) func(*view, adder) {
 	return func(v *view, add adder) {
 		for _, g := range v.Plan.Groups {
 			read(g, add)
@@ -189,7 +191,7 @@ func (g *gauges) unschedulable(v *view, add adder) {
 	for _, o := range v.Plan.Pods {
 		if o.Virtual {
 			injected++
-		} else if o.Pod.Node == "" && o.Pod.Verdict == cluster.Untried && o.Fate != plan.Ignored && len(g.config.Plan.Demand.BypassedSchedulers) > 0 {
+		} else if o.Pod.Node == "" && o.Pod.Verdict == cluster.Untried && o.Fate != plan.Ignored && len(g.config.Plan.Placement.Demand.BypassedSchedulers) > 0 {
 			unprocessed++
 		}
 	}
@@ -203,7 +205,7 @@ func (g *gauges) maxNodes(v *view, add adder) {
 	for _, group := range v.Plan.Groups {
 		sum += group.Max
 	}
-	add.count(min(sum, cmp.Or(g.config.Plan.Limits.MaxNodes, sum)))
+	add.count(min(sum, cmp.Or(g.config.Plan.Placement.Limits.MaxNodes, sum)))
 }
 
 // stockReasons are Cluster Autoscaler's numbers for why a node stays.
@@ -223,12 +225,12 @@ func unremovable(v *view, add adder) {
 func (g *gauges) taints(v *view, add adder) {
 	for _, n := range v.Input.Cluster.Nodes {
 		for _, taint := range n.Object.Spec.Taints {
-			add(1, taintKind(taint.Key, g.config.Plan.Templates))
+			add(1, taintKind(taint.Key, g.config.Plan.Fleet.Templates))
 		}
 	}
 }
 
-func taintKind(key string, t plan.TemplateSettings) string {
+func taintKind(key string, t fleet.TemplateSettings) string {
 	const domain = "-taint.cluster-autoscaler.kubernetes.io/"
 	begins := func(prefixes ...string) bool {
 		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
@@ -244,10 +246,10 @@ func taintKind(key string, t plan.TemplateSettings) string {
 	return "other"
 }
 
-func groupCost(g *plan.Group, add adder) {
+func groupCost(g *fleet.Group, add adder) {
 	cost := g.Hourly * float64(g.Upcoming)
 	for _, n := range g.Members {
-		if n.State != plan.StateDeleted {
+		if n.State != fleet.StateDeleted {
 			cost += n.Price
 		}
 	}

@@ -9,7 +9,8 @@ import (
 	"time"
 
 	"github.com/davit/davit/internal/engine"
-	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
@@ -113,7 +114,7 @@ func machineIDs(machines []provider.Machine) string {
 	return clip(strings.Join(ids, ", "), maxMessage/2)
 }
 
-func (j *journal) launchFailed(s plan.LaunchFailure) {
+func (j *journal) launchFailed(s fleet.LaunchFailure) {
 	j.log.Warn("launch failed", "group", s.Group, "machines", s.Machines, "code", s.Code, "why", clip(s.Message, maxMessage))
 }
 
@@ -191,7 +192,7 @@ func (j *journal) reviewUnplaced(cohorts []cohort) {
 	}
 }
 
-func (j *journal) reviewKept(kept []plan.Kept) {
+func (j *journal) reviewKept(kept []disrupt.Kept) {
 	j.kept.turn()
 	fresh := 0
 	for _, k := range kept {

@@ -12,7 +12,8 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/engine"
-	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
@@ -146,15 +147,15 @@ func (m *metrics) planned(now time.Time, pass engine.Pass, lastRefresh time.Dura
 	touch("mainSuccessful", pass.CloudErr == nil)
 	touch("autoscaling", true)
 	touch("scaleUp", len(pass.Plan.Pods)+len(pass.Plan.ScaleUps) > 0)
-	touch("scaleDown", !pass.Input.GrowOnly && m.config.Plan.Shrink.Enabled)
+	touch("scaleDown", !pass.Input.GrowOnly && m.config.Plan.ScaleDown.Enabled)
 	m.timed("main", pass.Took)
 	m.decisionTime.WithLabelValues().Observe(pass.Took.Seconds())
 	if pass.Refresh != lastRefresh {
 		m.timed("cloudProviderRefresh", pass.Refresh)
 	}
 	for _, s := range pass.Plan.LaunchFailures {
-		var group *plan.Group
-		if i := slices.IndexFunc(pass.Plan.Groups, func(g *plan.Group) bool { return g.ID == s.Group }); i >= 0 {
+		var group *fleet.Group
+		if i := slices.IndexFunc(pass.Plan.Groups, func(g *fleet.Group) bool { return g.ID == s.Group }); i >= 0 {
 			group = pass.Plan.Groups[i]
 		}
 		m.failedUp(labelValue(s.Code), s.Machines, gpuOfGroup(group, pass.Input.Cloud.Labels))
@@ -171,7 +172,7 @@ func (m *metrics) reviewed(v *view, unplaced []cohort) {
 		if slices.ContainsFunc(unplaced, func(c cohort) bool { return c.has(limit) }) {
 			m.skipped.WithLabelValues("up", string(limit)).Inc()
 		}
-		if slices.ContainsFunc(v.Plan.Kept, func(k plan.Kept) bool { return k.Reason.Code == limit }) {
+		if slices.ContainsFunc(v.Plan.Kept, func(k disrupt.Kept) bool { return k.Reason.Code == limit }) {
 			m.skipped.WithLabelValues("down", string(limit)).Inc()
 		}
 	}
@@ -253,7 +254,7 @@ func gpuOf(n *cluster.Node, labels provider.Labels) gpu {
 	return g
 }
 
-func gpuOfGroup(g *plan.Group, labels provider.Labels) gpu {
+func gpuOfGroup(g *fleet.Group, labels provider.Labels) gpu {
 	if g == nil || g.Template == nil {
 		return gpu{}
 	}

@@ -15,7 +15,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit/davit/internal/engine"
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/disrupt"
 )
 
 // Settings are the user's choices about reporting.
@@ -76,7 +78,7 @@ type view struct {
 	// Pass is the last that made a plan. Its Plan is nil before the first.
 	engine.Pass
 	// kept is from the last pass that looked for nodes to remove.
-	kept []plan.Kept
+	kept []disrupt.Kept
 	// failure is why the very last pass made no plan.
 	failure error
 }
@@ -100,7 +102,7 @@ func New(config Config) *Reporter {
 
 // Start begins the reports of a leader, and returns the backoffs that an earlier one left behind.
 // Reports go on after ctx ends, until stop is called.
-func (r *Reporter) Start(ctx context.Context) (backoffs map[string]plan.Backoff, stop func()) {
+func (r *Reporter) Start(ctx context.Context) (backoffs map[string]fleet.Backoff, stop func()) {
 	r.leading.Store(true)
 	r.health.start(time.Now())
 	if r.config.WriteStatus {

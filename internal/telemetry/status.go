@@ -3,7 +3,7 @@ package telemetry
 import (
 	"time"
 
-	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/fleet"
 )
 
 // status is the document in the status ConfigMap. Its form is Cluster Autoscaler's.
@@ -101,9 +101,9 @@ func newStatus(v *view, before status, now time.Time) status {
 	return s
 }
 
-func isGrowing(g *plan.Group) bool { return g.Upcoming > 0 || g.Counts.Starting > 0 }
+func isGrowing(g *fleet.Group) bool { return g.Upcoming > 0 || g.Counts.Starting > 0 }
 
-func groupStatus(g *plan.Group, unneeded int) scopeStatus {
+func groupStatus(g *fleet.Group, unneeded int) scopeStatus {
 	s := newScope(g.Healthy && g.Err == nil, isGrowing(g), g.Counts, unneeded)
 	s.Name, s.Health.Target, s.Health.Min, s.Health.Max = g.ID, new(g.Target), new(g.Min), new(g.Max)
 	if g.Backoff != nil {
@@ -114,7 +114,7 @@ func groupStatus(g *plan.Group, unneeded int) scopeStatus {
 	return s
 }
 
-func newScope(healthy, growing bool, c plan.Counts, unneeded int) (s scopeStatus) {
+func newScope(healthy, growing bool, c fleet.Counts, unneeded int) (s scopeStatus) {
 	s.Health.Status, s.ScaleUp.Status, s.ScaleDown.Status = "Unhealthy", "NoActivity", "NoCandidates"
 	if healthy {
 		s.Health.Status = "Healthy"

@@ -9,7 +9,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"go.yaml.in/yaml/v2"
 
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/disrupt"
+	"github.com/davit/davit/internal/plan/scaleup"
 )
 
 const wantGroupStatus = `name: gpu
@@ -50,10 +53,10 @@ func TestStatusHasClusterAutoscalersForm(t *testing.T) {
 	if s.State != "Initializing" || s.Time != "2026-01-02 15:04:05 +0000 UTC" {
 		t.Errorf("got %+v", s)
 	}
-	v := &view{Pass: realPass(0, plan.Defaults(), plan.Priorities{})}
+	v := &view{Pass: realPass(0, plan.Defaults(), scaleup.Priorities{})}
 	s = newStatus(v, s, epoch)
-	v.Input.Now, v.kept = epoch.Add(time.Minute), []plan.Kept{{Group: "gpu", Unneeded: true}, {Group: "gpu"}}
-	v.Plan.Groups[0].Backoff = &plan.Backoff{Code: "Stockout", Message: "none left"}
+	v.Input.Now, v.kept = epoch.Add(time.Minute), []disrupt.Kept{{Group: "gpu", Unneeded: true}, {Group: "gpu"}}
+	v.Plan.Groups[0].Backoff = &fleet.Backoff{Code: "Stockout", Message: "none left"}
 	s = newStatus(v, s, v.Input.Now)
 	text, err := yaml.Marshal(s.Groups[0])
 	check(t, err)
@@ -63,13 +66,13 @@ func TestStatusHasClusterAutoscalersForm(t *testing.T) {
 }
 
 func TestSavedBackoffs(t *testing.T) {
-	sound := plan.Backoff{Failed: epoch, Until: epoch.Add(time.Minute), Length: time.Minute, Code: "c", Message: "m"}
-	endless := plan.Backoff{Failed: epoch.AddDate(9, 0, 0), Until: epoch.AddDate(99, 0, 0), Length: 999 * time.Hour}
-	text, err := encodeBackoffs(map[string]plan.Backoff{"sound": sound, "endless": endless})
+	sound := fleet.Backoff{Failed: epoch, Until: epoch.Add(time.Minute), Length: time.Minute, Code: "c", Message: "m"}
+	endless := fleet.Backoff{Failed: epoch.AddDate(9, 0, 0), Until: epoch.AddDate(99, 0, 0), Length: 999 * time.Hour}
+	text, err := encodeBackoffs(map[string]fleet.Backoff{"sound": sound, "endless": endless})
 	check(t, err)
 	got, err := decodeBackoffs(text, time.Hour, epoch)
 	check(t, err)
-	want := map[string]plan.Backoff{"sound": sound, "endless": {Failed: epoch, Until: epoch.Add(time.Hour), Length: time.Hour}}
+	want := map[string]fleet.Backoff{"sound": sound, "endless": {Failed: epoch, Until: epoch.Add(time.Hour), Length: time.Hour}}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}
@@ -81,9 +84,9 @@ func TestSavedBackoffs(t *testing.T) {
 }
 
 func TestSavedBackoffsFitAnAnnotation(t *testing.T) {
-	backoffs := map[string]plan.Backoff{}
+	backoffs := map[string]fleet.Backoff{}
 	for i := range 1000 {
-		backoffs[fmt.Sprint(strings.Repeat("g", 200), i)] = plan.Backoff{Code: strings.Repeat("c", 5000), Message: strings.Repeat("<é", 5000)}
+		backoffs[fmt.Sprint(strings.Repeat("g", 200), i)] = fleet.Backoff{Code: strings.Repeat("c", 5000), Message: strings.Repeat("<é", 5000)}
 	}
 	if text, err := encodeBackoffs(backoffs); err != nil || len(text) > 200<<10 {
 		t.Errorf("%d bytes, error %v", len(text), err)

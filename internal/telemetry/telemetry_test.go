@@ -23,7 +23,10 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/engine"
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/disrupt"
+	"github.com/davit/davit/internal/plan/scaleup"
 	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
@@ -55,7 +58,7 @@ func wantText(t *testing.T, got string, wants ...string) {
 
 // realPass plans for pods of 1 CPU that wait, and one empty group of 2 CPU nodes with a GPU. An expander
 // gets a second group to choose.
-func realPass(pods int, settings plan.Settings, priorities plan.Priorities) engine.Pass {
+func realPass(pods int, settings plan.Settings, priorities scaleup.Priorities) engine.Pass {
 	store := cluster.NewStore()
 	for i := range pods {
 		store.Set(&corev1.Pod{
@@ -67,9 +70,9 @@ func realPass(pods int, settings plan.Settings, priorities plan.Priorities) engi
 	}
 	template := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"accelerator": "t4"}}}
 	template.Status.Allocatable = corev1.ResourceList{"cpu": resource.MustParse("2"), "memory": resource.MustParse("8Gi"), "nvidia.com/gpu": resource.MustParse("1")}
-	in := plan.Input{Now: epoch, Cluster: store.Snapshot(), Priorities: priorities, Cloud: plan.Cloud{Labels: provider.Labels{GPU: "accelerator"},
+	in := plan.Input{Now: epoch, Cluster: store.Snapshot(), Priorities: priorities, Cloud: fleet.Cloud{Labels: provider.Labels{GPU: "accelerator"},
 		Groups: []provider.Group{{ID: "gpu", Max: 10, Template: template}}}}
-	if len(settings.Grow.Expanders) > 0 {
+	if len(settings.ScaleUp.Expanders) > 0 {
 		in.Cloud.Groups = append(in.Cloud.Groups, provider.Group{ID: "twin", Max: 10, Template: template})
 	}
 	return engine.Pass{Input: in, Plan: plan.Make(in, settings)}
@@ -95,7 +98,7 @@ func TestAStuckLogDoesNotBlockTheLoop(t *testing.T) {
 	config.DryRun, config.WriteStatus = true, false
 	r := New(config)
 	_, stop := r.Start(t.Context())
-	pass := realPass(1, config.Plan, plan.Priorities{})
+	pass := realPass(1, config.Plan, scaleup.Priorities{})
 	for range 2 * backlogSize {
 		r.Planned(pass)
 		r.Acted(engine.Action{Kind: engine.Grew, DryRun: true, Group: pass.Plan.Groups[0], ScaleUp: &pass.Plan.ScaleUps[0]})
@@ -143,7 +146,7 @@ func TestOptInEndpointsAndSeries(t *testing.T) {
 		config := testConfig(io.Discard)
 		config.Profiling, config.Snapshots, config.GroupMetrics = on, on, on
 		r := New(config)
-		r.Planned(realPass(1, config.Plan, plan.Priorities{}))
+		r.Planned(realPass(1, config.Plan, scaleup.Priorities{}))
 		for path, text := range map[string]string{"/debug/pprof/": "goroutine", "/snapshotz": "TemplateNodes", "/metrics": "node_group_max_count{"} {
 			if _, body := get(r, path); strings.Contains(body, text) != on {
 				t.Errorf("with the flag %t, %s gives:\n%s", on, path, body)
@@ -154,17 +157,17 @@ func TestOptInEndpointsAndSeries(t *testing.T) {
 
 func TestMetricsOfFailuresAndGPUs(t *testing.T) {
 	r := New(testConfig(io.Discard))
-	pass := realPass(4, plan.Defaults(), plan.Priorities{})
-	pass.Plan.LaunchFailures = []plan.LaunchFailure{{Group: "gpu", Code: "Bad\xffCode", Machines: 3}}
-	pass.Plan.Kept = []plan.Kept{{Node: "a", Reason: reason.Reason{Code: reason.BudgetBlocks}}, {Node: "b", Unneeded: true, Reason: reason.Reason{Code: reason.UnneededTimer}}}
+	pass := realPass(4, plan.Defaults(), scaleup.Priorities{})
+	pass.Plan.LaunchFailures = []fleet.LaunchFailure{{Group: "gpu", Code: "Bad\xffCode", Machines: 3}}
+	pass.Plan.Kept = []disrupt.Kept{{Node: "a", Reason: reason.Reason{Code: reason.BudgetBlocks}}, {Node: "b", Unneeded: true, Reason: reason.Reason{Code: reason.UnneededTimer}}}
 	r.Planned(pass)
 	// Neither a pass that only grows nor one that fails may blank what is known.
-	quick := realPass(4, plan.Defaults(), plan.Priorities{})
+	quick := realPass(4, plan.Defaults(), scaleup.Priorities{})
 	quick.Input.GrowOnly, quick.Plan.Kept = true, nil
 	r.Planned(quick)
 	r.Planned(engine.Pass{Err: errors.New("no watch")})
 	for _, err := range []error{nil, provider.ErrThrottled, provider.ErrRefused} {
-		r.Acted(engine.Action{Kind: engine.Grew, Err: err, Group: pass.Plan.Groups[0], ScaleUp: &plan.ScaleUp{Group: "gpu", To: 2}})
+		r.Acted(engine.Action{Kind: engine.Grew, Err: err, Group: pass.Plan.Groups[0], ScaleUp: &scaleup.ScaleUp{Group: "gpu", To: 2}})
 	}
 	_, metrics := get(r, "/metrics")
 	wantText(t, metrics,
@@ -179,10 +182,10 @@ func TestMetricsOfFailuresAndGPUs(t *testing.T) {
 func TestWhatStaysTrueIsLoggedOnce(t *testing.T) {
 	var log bytes.Buffer
 	config := testConfig(&log)
-	config.Plan.Limits.Cores.Max = 1
+	config.Plan.Placement.Limits.Cores.Max = 1
 	r := New(config)
 	for i := range 3 {
-		pass := realPass(50, config.Plan, plan.Priorities{})
+		pass := realPass(50, config.Plan, scaleup.Priorities{})
 		pass.CloudErr = fmt.Errorf("request %d failed", i)
 		pass.Plan.Warnings = reason.Warnings{{Kind: reason.UnreadableGroup, Subject: "a", Text: fmt.Sprint("group a cannot be read: request ", i)}}
 		r.Planned(pass)

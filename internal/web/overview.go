@@ -6,7 +6,8 @@ import (
 	"time"
 
 	"github.com/davit/davit/internal/cluster"
-	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/internal/report"
 )
@@ -46,7 +47,7 @@ type Fullness struct {
 	GPU    *float64 `json:"gpu"`
 }
 
-func fullness(nodes ...*plan.Node) Fullness {
+func fullness(nodes ...*fleet.Node) Fullness {
 	var used, have [3]float64
 	add := func(sum *[3]float64, r *cluster.Resources) {
 		sum[0], sum[1], sum[2] = sum[0]+float64(r.CPU), sum[1]+float64(r.Memory), sum[2]+float64(r.GPU().Value)
@@ -98,7 +99,7 @@ func (s state) problems() []string {
 	return append(problems, s.latest.Plan.Warnings.Texts()...)
 }
 
-func countKept(kept []plan.Kept) []Count {
+func countKept(kept []disrupt.Kept) []Count {
 	byCause := map[reason.Cause]int{}
 	for _, k := range kept {
 		byCause[k.Reason.Code]++

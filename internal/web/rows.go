@@ -6,8 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/davit/davit/internal/explain"
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/internal/report"
 )
@@ -33,9 +34,9 @@ func (g Group) text() string { return g.Name + " " + string(g.Cause) + " " + g.R
 // groups puts the dearest first.
 func (s state) groups() (rows []Group) {
 	for _, g := range s.latest.Plan.Groups {
-		closed := explain.Closure(g)
+		closed := g.GrowthBlocker()
 		rows = append(rows, Group{Name: g.ID, Min: g.Min, Max: g.Max, Target: g.Target, Ready: g.Counts.Ready,
-			HourlyPrice: report.Round(g.Hourly), HourlyCost: report.Round(g.Hourly * float64(g.Target)), Estimated: g.PriceSource == plan.EstimatedPrice,
+			HourlyPrice: report.Round(g.Hourly), HourlyCost: report.Round(g.Hourly * float64(g.Target)), Estimated: g.PriceSource == fleet.EstimatedPrice,
 			Requested: fullness(g.Members...), Cause: closed.Code, Reason: closed.Text})
 	}
 	slices.SortFunc(rows, func(a, b Group) int {
@@ -46,11 +47,11 @@ func (s state) groups() (rows []Group) {
 
 // Node is a row of api/nodes.
 type Node struct {
-	Name      string         `json:"name"`
-	Group     string         `json:"group"`
-	State     plan.NodeState `json:"state"`
-	Pods      int            `json:"pods"`
-	Requested Fullness       `json:"requested"`
+	Name      string          `json:"name"`
+	Group     string          `json:"group"`
+	State     fleet.NodeState `json:"state"`
+	Pods      int             `json:"pods"`
+	Requested Fullness        `json:"requested"`
 	// Cause and Reason say why it stays or goes. They are empty until a full pass has seen the node.
 	Cause  reason.Cause `json:"cause"`
 	Reason string       `json:"reason"`
@@ -72,12 +73,12 @@ const (
 )
 
 func (s state) nodes(q query) []Node {
-	verdicts := make(map[string]plan.Kept, len(s.full.Plan.Kept))
+	verdicts := make(map[string]disrupt.Kept, len(s.full.Plan.Kept))
 	for _, k := range s.full.Plan.Kept {
 		verdicts[k.Node] = k
 	}
 	for _, r := range s.full.Plan.Removals {
-		verdicts[r.Node.Name] = plan.Kept{Reason: r.Reason, Unneeded: true}
+		verdicts[r.Node.Name] = disrupt.Kept{Reason: r.Reason, Unneeded: true}
 	}
 	rows := make([]Node, len(s.latest.Plan.Nodes))
 	for i, n := range s.latest.Plan.Nodes {

@@ -20,7 +20,10 @@ import (
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/explain"
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/disrupt"
+	"github.com/davit/davit/internal/plan/scaleup"
 	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
@@ -59,17 +62,17 @@ var largePass = sync.OnceValue(func() engine.Pass {
 			store.Set(newPod("app-"+name, name, 16-i%7*(i%3)))
 		}
 	}
-	in := plan.Input{Now: time.Now(), Cluster: store.Snapshot(), Cloud: plan.Cloud{Groups: groups}}
+	in := plan.Input{Now: time.Now(), Cluster: store.Snapshot(), Cloud: fleet.Cloud{Groups: groups}}
 	return engine.Pass{Input: in, Plan: plan.Make(in, plan.Defaults())}
 })
 
 func largePage() *Page {
 	p := New()
 	p.Planned(largePass())
-	grow := &plan.ScaleUp{Group: "spot", From: 998, To: 1000, Reason: reason.Reason{Text: "for pod shop/" + hostile}}
+	grow := &scaleup.ScaleUp{Group: "spot", From: 998, To: 1000, Reason: reason.Reason{Text: "for pod shop/" + hostile}}
 	p.Acted(engine.Action{Kind: engine.Grew, Time: time.Now(), ScaleUp: grow})
 	p.Acted(engine.Action{Kind: engine.Removed, Time: time.Now(), Err: errors.New("throttled"),
-		Removal: &plan.Removal{Node: largePass().Input.Cluster.Nodes[0], Group: "general-a", Reason: reason.Reason{Text: "it is empty"}}})
+		Removal: &disrupt.Removal{Node: largePass().Input.Cluster.Nodes[0], Group: "general-a", Reason: reason.Reason{Text: "it is empty"}}})
 	return p
 }
 
@@ -142,7 +145,7 @@ func TestPassThatOnlyGrowsKeepsTheReasons(t *testing.T) {
 func TestOnlyTheNewestDecisionsAreKept(t *testing.T) {
 	p := largePage()
 	for i := range 2 * maxDecisions {
-		p.Acted(engine.Action{Kind: engine.Grew, ScaleUp: &plan.ScaleUp{Group: "g", From: i, To: i + 1}})
+		p.Acted(engine.Action{Kind: engine.Grew, ScaleUp: &scaleup.ScaleUp{Group: "g", From: i, To: i + 1}})
 		p.Acted(engine.Action{Kind: engine.Scheduled})
 	}
 	if got := get[List[Decision]](t, p, "/api/decisions"); got.Total != maxDecisions || got.Items[0].What != "Grow g from 999 to 1000" {

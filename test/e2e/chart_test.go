@@ -19,7 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/davit/davit/internal/kubetest"
-	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/scaleup"
 )
 
 func chart(t testing.TB) string { return filepath.Join(kubetest.Root(t), "charts", "davit") }
@@ -113,7 +113,7 @@ func TestChartKeepsValuesAsText(t *testing.T) {
 	if secrets := objects[corev1.Secret](t, out, "Secret"); len(secrets) != 1 || string(secrets[0].Data["cloud-config"]) != text || pod.Annotations["note"] != text {
 		t.Errorf("the Secrets are %v, and the annotation is %q", secrets, pod.Annotations["note"])
 	}
-	if _, err := plan.ParsePriorities(objects[corev1.ConfigMap](t, out, "ConfigMap")[0].Data["priorities"]); err != nil {
+	if _, err := scaleup.ParsePriorities(objects[corev1.ConfigMap](t, out, "ConfigMap")[0].Data["priorities"]); err != nil {
 		t.Error(err)
 	}
 }

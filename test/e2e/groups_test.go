@@ -15,7 +15,7 @@ import (
 	"github.com/davit/davit/internal/certtest"
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/grpcexpander/expanderpb"
-	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/scaleup"
 	"github.com/davit/davit/provider"
 )
 
@@ -38,7 +38,7 @@ func TestZeroOrMaxGroupMovesAsAWhole(t *testing.T) {
 }
 
 func (w *world) setPriorities(table string) {
-	w.Apply(w, fmt.Sprintf("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: %s, namespace: %s}\ndata: {priorities: %q}", plan.PriorityConfigMap, w.namespace, table))
+	w.Apply(w, fmt.Sprintf("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: %s, namespace: %s}\ndata: {priorities: %q}", scaleup.PriorityConfigMap, w.namespace, table))
 }
 
 func TestPriorityConfigMapIsReadLive(t *testing.T) {

@@ -1,0 +1,135 @@
+// Package fleet takes stock of what the cluster has and can buy: which nodes belong to which
+// groups, how ready and healthy they are, what a group's next node will be like, and at what price.
+package fleet
+
+import (
+	"maps"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/reason"
+	"github.com/davit/davit/provider"
+)
+
+// Input is what stock is taken from.
+type Input struct {
+	Clock
+	Cluster  *cluster.Snapshot
+	Cloud    Cloud
+	Failures []Failure
+	// Removing has the nodes whose removal is under way in this process.
+	Removing map[string]bool
+}
+
+// Cloud is what the provider said. Its functions are pure, and any may be nil.
+type Cloud struct {
+	// Groups that failed their last read keep their last good state, with Err set.
+	Groups []provider.Group
+	// Busy names the groups with a write in flight or in doubt. Their targets assume that it lands.
+	Busy map[string]bool
+	// Claimed gives the group of nodes that match no instance, where the provider named one.
+	Claimed map[string]string
+	Labels  provider.Labels
+
+	InstanceID      func(provider.Node) string
+	ProcessTemplate func(group string, node *corev1.Node) (reason string)
+}
+
+// Failure is an action that did not work.
+type Failure struct {
+	Group string
+	// Node is set if it was a removal; otherwise the group failed to grow.
+	Node string
+	// Code and Message say why.
+	Code, Message string
+	// Transient marks a call that met throttling or an outage, and is soon tried again.
+	Transient bool
+	// Harmless marks a removal that was called off before anything was evicted.
+	Harmless bool
+}
+
+// Clock is a plan's one moment. Every timer is read through it, so that it knows the next to run out.
+type Clock struct {
+	// Wake is zero while no timer is running.
+	Now, Wake time.Time
+	// Preview skips the waits that are a matter of policy.
+	Preview bool
+}
+
+// Pending reports whether t is still to come, and if so asks to be woken then.
+func (c *Clock) Pending(t time.Time) bool {
+	if !t.After(c.Now) {
+		return false
+	}
+	if c.Wake.IsZero() || t.Before(c.Wake) {
+		c.Wake = t
+	}
+	return true
+}
+
+// Waits is Pending for the timers that a preview skips.
+func (c *Clock) Waits(t time.Time) bool { return !c.Preview && c.Pending(t) }
+
+// Settings say how nodes and groups are judged.
+type Settings struct {
+	// Group holds the values that a provider may override for each group.
+	Group     provider.Settings
+	Templates TemplateSettings
+	Health    HealthSettings
+	// Prices override the provider's.
+	Prices Prices
+}
+
+// Memory is what one look at the fleet hands to the next.
+type Memory struct {
+	// Backoffs are by group. They are the part worth keeping across a restart.
+	Backoffs map[string]Backoff
+
+	groups map[string]groupMemory
+	// arrived is when each young node was first ready. A taint that comes later is no part of its boot.
+	arrived map[string]time.Time
+}
+
+// Fleet is fixed for the length of a plan, apart from its clock's Wake.
+type Fleet struct {
+	Input
+	// Groups are in order of id, and Open are those that may grow, limits aside.
+	Groups, Open []*Group
+	// Nodes go with the snapshot's.
+	Nodes      []*Node
+	GroupByID  map[string]*Group
+	NodeByName map[string]*Node
+	Health     Health
+	Cleanups   []Cleanup
+	// LaunchFailures are those that this look is the first to see.
+	LaunchFailures []LaunchFailure
+	// HourlyCost is the price of the managed machines that exist or are on their way.
+	HourlyCost float64
+	Warnings   reason.Warnings
+	Memory     Memory
+}
+
+// census is a fleet in the making.
+type census struct {
+	*Fleet
+	settings *Settings
+	last     Memory
+}
+
+// New takes stock.
+func New(in Input, settings *Settings, last Memory) *Fleet {
+	c := &census{&Fleet{Input: in}, settings, last}
+	c.Memory = Memory{maps.Collect(maps.All(last.Backoffs)), map[string]groupMemory{}, map[string]time.Time{}}
+	c.matchNodes()
+	c.noteFailures()
+	for _, g := range c.Groups {
+		c.buildTemplate(g)
+		c.reviewLaunches(g)
+		c.price(g)
+		c.Memory.groups[g.ID] = g.memory
+	}
+	c.checkHealth()
+	return c.Fleet
+}

@@ -1,0 +1,244 @@
+package fleet
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/reason"
+	"github.com/davit/davit/provider"
+)
+
+// LaunchFailure is an order that came to nothing.
+type LaunchFailure struct {
+	Group string
+	// Code is the provider's, or "timeout".
+	Code, Message string
+	Machines      int
+}
+
+// Cleanup clears capacity that will never be of use. It either removes machines or withdraws.
+type Cleanup struct {
+	Group string
+	// Machines never registered. Reason.Code is FailedLaunch or Unregistered.
+	Machines []provider.Machine
+	// From and To lower the target if there are no Machines.
+	From, To int
+	Reason   reason.Reason
+}
+
+// Backoff is a group's record of failed launches.
+type Backoff struct {
+	// Failed is the time of the last failure. The group is not grown before Until.
+	Failed  time.Time     `json:"failed"`
+	Until   time.Time     `json:"until"`
+	Length  time.Duration `json:"length"`
+	Code    string        `json:"code"`
+	Message string        `json:"message"`
+}
+
+type groupMemory struct {
+	// target is the last that was seen, and unfilledSince when it last rose above the instances.
+	target        int
+	unfilledSince time.Time
+	// abandoned is set once the unfilled part is given up on.
+	abandoned    bool
+	unregistered map[string]unregisteredInstance
+	sample       sample
+}
+
+type unregisteredInstance struct {
+	since    time.Time
+	reported bool
+}
+
+const (
+	// FirstRetry is the wait after throttling or an outage, which say nothing against a group or node.
+	FirstRetry = 5 * time.Second
+	// maxUpcoming keeps a provider's absurd target from filling memory with phantoms.
+	maxUpcoming = 50000
+)
+
+func (c *census) noteFailures() {
+	h := &c.settings.Health
+	maps.DeleteFunc(c.Memory.Backoffs, func(_ string, b Backoff) bool { return c.Now.Sub(b.Failed) >= h.BackoffReset && !b.Until.After(c.Now) })
+	for _, f := range c.Failures {
+		switch g := c.GroupByID[f.Group]; {
+		case g == nil || f.Node != "":
+		case f.Transient:
+			c.backOff(g, f.Code, f.Message, min(h.InitialBackoff, FirstRetry))
+		default:
+			c.backOff(g, f.Code, f.Message, h.InitialBackoff)
+		}
+	}
+}
+
+func (c *census) backOff(g *Group, code, message string, least time.Duration) {
+	last := c.Memory.Backoffs[g.ID]
+	// Failures of one launch come in a row, and must not each double the wait.
+	if !last.Until.After(c.Now) {
+		last.Length *= 2
+	}
+	length := max(least, min(last.Length, c.settings.Health.MaxBackoff))
+	c.Memory.Backoffs[g.ID] = Backoff{Failed: c.Now, Until: c.Now.Add(length), Length: length, Code: code, Message: message}
+}
+
+// launchFailed takes a nil failure for a timeout.
+func (c *census) launchFailed(g *Group, f *provider.Failure, machines int) {
+	if f == nil {
+		f = &provider.Failure{Code: "timeout", Message: fmt.Sprintf("no node came within %v", g.Settings.MaxNodeProvisionTime)}
+	}
+	code := cmp.Or(f.Code, "cloudProviderError")
+	c.backOff(g, code, f.Message, c.settings.Health.InitialBackoff)
+	c.LaunchFailures = append(c.LaunchFailures, LaunchFailure{g.ID, code, f.Message, machines})
+}
+
+// reviewLaunches counts the group's machines on their way, and gives up on those that will not come.
+func (c *census) reviewLaunches(g *Group) {
+	if g.Err != nil {
+		c.Warnings.Add(reason.UnreadableGroup, g.ID, "group %s cannot be read, and is left alone: %v", g.ID, g.Err)
+	}
+	failed, overdue := c.sortUnregistered(g)
+	abandoned := c.checkUnfilled(g)
+	g.Counts.LongUnregistered = len(overdue)
+	g.Counts.Unregistered = max(0, len(g.unregistered)-len(g.claimed)-len(failed)-len(overdue))
+	g.Outstanding = max(0, g.Target-g.Live)
+	g.Upcoming = min(max(0, g.Outstanding-len(failed)-len(overdue)-abandoned), max(g.Max, len(g.unregistered)), maxUpcoming)
+	failed, overdue = g.deletable(failed, c.settings.Health.ForceDeleteFailed), g.deletable(overdue, c.settings.Health.ForceDeleteUnregistered)
+	switch {
+	case g.Err != nil || c.Cloud.Busy[g.ID]:
+	case len(failed) > 0:
+		// These will never run, so their share of the limits can go to another group at once.
+		g.Outstanding = max(0, g.Outstanding-len(failed))
+		c.discard(g, failed, reason.FailedLaunch, "failed to launch")
+	case len(overdue) > 0:
+		c.discard(g, overdue, reason.Unregistered, fmt.Sprintf("did not register within %v", g.Settings.MaxNodeProvisionTime))
+	case abandoned > 0 && g.Target > g.Min:
+		c.Cleanups = append(c.Cleanups, Cleanup{Group: g.ID, From: g.Target, To: max(g.Min, g.Target-abandoned),
+			Reason: reason.Reason{Code: reason.Unfilled, Group: g.ID, Text: fmt.Sprintf("%d ordered machines were never made", abandoned)}})
+	}
+}
+
+// sortUnregistered picks out the instances that failed, and those that are too late.
+func (c *census) sortUnregistered(g *Group) (failed, overdue []provider.Instance) {
+	seen := make(map[string]unregisteredInstance, len(g.unregistered))
+	for _, instance := range g.unregistered {
+		seen[instance.ID] = cmp.Or(g.memory.unregistered[instance.ID], unregisteredInstance{since: c.Now})
+		if instance.State == provider.Creating && instance.Failure != nil {
+			failed = append(failed, instance)
+		} else if !c.Pending(seen[instance.ID].since.Add(g.Settings.MaxNodeProvisionTime)) {
+			overdue = append(overdue, instance)
+		}
+	}
+	if len(failed)+len(overdue) > 0 || len(g.claimed) > 0 && len(g.unregistered) > 0 {
+		c.checkMismatch(g, len(overdue) > 0)
+	}
+	// Each claimed node is presumably one of the overdue, under another id.
+	overdue = overdue[min(len(overdue), len(g.claimed)):]
+	report := func(instances []provider.Instance, failure *provider.Failure) {
+		fresh := 0
+		for _, instance := range instances {
+			if s := seen[instance.ID]; !s.reported {
+				seen[instance.ID] = unregisteredInstance{s.since, true}
+				fresh++
+			}
+		}
+		if fresh > 0 {
+			c.launchFailed(g, failure, fresh)
+		}
+	}
+	if len(failed) > 0 {
+		report(failed, failed[0].Failure)
+	}
+	report(overdue, nil)
+	g.memory.unregistered = seen
+	return failed, overdue
+}
+
+// checkUnfilled returns how much of the target has no instance and is given up on.
+func (c *census) checkUnfilled(g *Group) int {
+	m, unfilled := &g.memory, min(g.unfilled, g.Target-g.Live)
+	if unfilled <= 0 || g.Target > m.target || m.unfilledSince.IsZero() {
+		m.unfilledSince, m.abandoned = c.Now, false
+	}
+	m.target = g.Target
+	if unfilled > 0 && !m.abandoned && !c.Cloud.Busy[g.ID] && (g.Failure != nil || !c.Pending(m.unfilledSince.Add(g.Settings.MaxNodeProvisionTime))) {
+		m.abandoned = true
+		c.launchFailed(g, g.Failure, unfilled)
+	}
+	if !m.abandoned {
+		return 0
+	}
+	return unfilled
+}
+
+// checkMismatch looks for working nodes that could be the group's unregistered instances under another id.
+func (c *census) checkMismatch(g *Group, warn bool) {
+	suspect := slices.IndexFunc(c.Nodes, func(n *Node) bool {
+		// A node that has fallen silent may still be running its pods.
+		occupied := slices.ContainsFunc(n.Pods, func(pod *cluster.Pod) bool { return !pod.Resident() && !pod.Terminating() })
+		if !n.ReportsReady() && !occupied || n.State == StateDeleted {
+			return false
+		}
+		return slices.Contains(g.claimed, n) || n.Group == nil && (resembles(n, g.Template) || g.sharesName(n))
+	})
+	if suspect < 0 {
+		return
+	}
+	n, instance := c.Nodes[suspect], g.unregistered[0]
+	g.Mismatch = fmt.Sprintf("instance %q matches no node, while node %s, with provider id %q, seems to be the group's and matches no instance",
+		instance.ID, n.Name, n.Object.Spec.ProviderID)
+	if warn || instance.State == provider.Running {
+		c.Warnings.Add(reason.MismatchedIDs, g.ID, "group %s: %s; its unmatched instances are not deleted", g.ID, g.Mismatch)
+	}
+}
+
+func (g *Group) sharesName(n *Node) bool {
+	return slices.ContainsFunc(g.unregistered, func(instance provider.Instance) bool {
+		name := path.Base(instance.ID)
+		return strings.EqualFold(name, n.Name) || strings.EqualFold(name, path.Base(n.Object.Spec.ProviderID))
+	})
+}
+
+// resembles errs towards yes: it stands between a machine and its deletion.
+func resembles(n *Node, t *Template) bool {
+	if t == nil {
+		return true
+	}
+	for key, want := range t.Node.Object.Labels {
+		value, ok := n.Object.Labels[key]
+		varies := key == corev1.LabelHostname || strings.HasSuffix(key, "zone")
+		if !varies && value != want && (ok || !strings.Contains(key, "kubernetes.io/")) {
+			return false
+		}
+	}
+	return 5*min(n.Capacity.CPU, t.Node.Capacity.CPU) >= 4*max(n.Capacity.CPU, t.Node.Capacity.CPU)
+}
+
+func (g *Group) deletable(instances []provider.Instance, belowMinimum bool) []provider.Instance {
+	switch {
+	case g.Mismatch != "":
+		return nil
+	case belowMinimum:
+		return instances
+	}
+	return instances[:min(len(instances), max(0, g.Target-g.Min-g.draining))]
+}
+
+func (c *census) discard(g *Group, instances []provider.Instance, cause reason.Cause, text string) {
+	if f := instances[0].Failure; f != nil {
+		text += ": " + f.Code + ": " + f.Message
+	}
+	cleanup := Cleanup{Group: g.ID, Reason: reason.Reason{Code: cause, Group: g.ID, Text: text}}
+	for _, instance := range instances {
+		cleanup.Machines = append(cleanup.Machines, provider.Machine{ID: instance.ID})
+	}
+	c.Cleanups = append(c.Cleanups, cleanup)
+}

@@ -1,0 +1,178 @@
+package fleet
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/davit/davit/internal/cluster"
+)
+
+// NodeState is where a node is in its life.
+type NodeState string
+
+// The states of a node.
+const (
+	StateReady     NodeState = "ready"
+	StateStarting  NodeState = "notStarted"
+	StateUnready   NodeState = "unready"
+	StateSuspended NodeState = "suspended"
+	// StateDraining has the removal taint; StateDeleted has also lost its machine.
+	StateDraining NodeState = "draining"
+	StateDeleted  NodeState = "deleted"
+)
+
+// Node is a node with its group and state.
+type Node struct {
+	*cluster.Node
+	// Index is its place in Fleet.Nodes.
+	Index int
+	// Group is nil for an unmanaged node.
+	Group    *Group
+	Instance string
+	State    NodeState
+	// Awaits says what keeps a starting or unready node from being ready.
+	Awaits string
+	// LacksGPU is set if that is its GPUs, and Held if it is only davit's hold.
+	LacksGPU, Held bool
+	// Arrived is when a young node was first ready, and JustArrived is set if that is news.
+	JustArrived bool
+	Arrived     time.Time
+	// Price is by the hour, and zero for an unmanaged node.
+	Price float64
+}
+
+// ReportsReady reports whether the node's Ready condition is true.
+func (n *Node) ReportsReady() bool {
+	ready, _ := n.Condition(corev1.NodeReady)
+	return ready
+}
+
+// TaintedAt reads the time in one of davit's taints. It is zero if there is none.
+func (n *Node) TaintedAt(key string) time.Time {
+	if t := n.Taint(key); t != nil {
+		if seconds, err := strconv.ParseInt(t.Value, 10, 33); err == nil {
+			return time.Unix(seconds, 0)
+		}
+	}
+	return time.Time{}
+}
+
+func (n *Node) readySince() time.Time {
+	if _, since := n.Condition(corev1.NodeReady); since.After(n.Created()) {
+		return since
+	}
+	return n.Created()
+}
+
+// bootTaintPatience is how long after turning Ready a node may keep a taint that nobody declared.
+const bootTaintPatience = 2 * time.Minute
+
+var (
+	unreadyTaints = []string{corev1.TaintNodeNotReady, corev1.TaintNodeDiskPressure, corev1.TaintNodeNetworkUnavailable,
+		"node.cloudprovider.kubernetes.io/uninitialized"}
+	// transientTaints tell of one node's state, and say nothing of the next.
+	transientTaints = slices.Concat(unreadyTaints, []string{cluster.RemovalTaint, cluster.CandidateTaint, cluster.HoldTaint,
+		corev1.TaintNodeUnreachable, corev1.TaintNodeUnschedulable, corev1.TaintNodeMemoryPressure, corev1.TaintNodePIDPressure,
+		corev1.TaintNodeOutOfService, "node.cloudprovider.kubernetes.io/shutdown", "cloud.google.com/impending-node-termination", "NodeWithImpairedVolumes"})
+	startupPrefixes = []string{"startup-taint.cluster-autoscaler.kubernetes.io/", "ignore-taint.cluster-autoscaler.kubernetes.io/"}
+)
+
+func (s *TemplateSettings) isStartup(key string) bool {
+	begins := func(prefix string) bool { return strings.HasPrefix(key, prefix) }
+	return slices.Contains(s.StartupTaints, key) || slices.ContainsFunc(startupPrefixes, begins) || slices.ContainsFunc(s.StartupTaintPrefixes, begins)
+}
+
+func (s *TemplateSettings) isTransient(t corev1.Taint) bool {
+	return slices.Contains(transientTaints, t.Key) || s.isStartup(t.Key) || slices.Contains(s.StatusTaints, t.Key) ||
+		strings.HasPrefix(t.Key, "status-taint.cluster-autoscaler.kubernetes.io/")
+}
+
+func (c *census) classify(n *Node) {
+	_, removing := c.Removing[n.Name]
+	draining := removing || n.Taint(cluster.RemovalTaint) != nil || n.Object.DeletionTimestamp != nil
+	switch suspended, _ := n.Condition("Suspended"); {
+	case n.State == StateDeleted, draining && n.Group == nil && n.Object.Annotations[cluster.RemovalAnnotation] != "":
+		n.State = StateDeleted
+	case draining:
+		n.State = StateDraining
+	case suspended:
+		n.State = StateSuspended
+	default:
+		c.classifyByReadiness(n)
+	}
+}
+
+func (c *census) classifyByReadiness(n *Node) {
+	deadline := n.Created().Add(c.settings.Group.MaxNodeStartupTime)
+	if n.Group != nil {
+		deadline = n.Created().Add(n.Group.Settings.MaxNodeStartupTime)
+	}
+	young := c.Now.Before(deadline)
+	arrived, known := c.last.arrived[n.Name]
+	n.Awaits, n.LacksGPU = c.awaits(n)
+	if n.Awaits == "" && young && !known && n.Group != nil {
+		n.Awaits, n.LacksGPU = c.awaitsOfTemplate(n)
+	}
+	switch {
+	case n.Awaits == "" && n.Taint(cluster.HoldTaint) != nil:
+		n.State, n.Awaits, n.Held = StateStarting, "its placement hints", true
+	case n.Awaits == "":
+		n.State, n.JustArrived = StateReady, young && !known
+	case c.Pending(deadline):
+		n.State = StateStarting
+	default:
+		n.State = StateUnready
+	}
+	if n.JustArrived && c.last.arrived == nil {
+		arrived = n.readySince()
+	} else if n.JustArrived {
+		arrived = c.Now
+	}
+	if young && (known || n.JustArrived) {
+		n.Arrived, c.Memory.arrived[n.Name] = arrived, arrived
+	}
+}
+
+func (c *census) awaits(n *Node) (what string, gpu bool) {
+	if !n.ReportsReady() {
+		return "its Ready condition", false
+	}
+	for _, bad := range []corev1.NodeConditionType{corev1.NodeDiskPressure, corev1.NodeNetworkUnavailable} {
+		if is, _ := n.Condition(bad); is {
+			return "the end of " + string(bad), false
+		}
+	}
+	for _, t := range n.Object.Spec.Taints {
+		if slices.Contains(unreadyTaints, t.Key) || c.settings.Templates.isStartup(t.Key) {
+			return "the lifting of taint " + t.Key, false
+		}
+	}
+	if label := c.Cloud.Labels.GPU; label != "" && n.Object.Labels[label] != "" && n.Allocatable.GPU().Value == 0 {
+		return "its GPUs", true
+	}
+	return "", false
+}
+
+// awaitsOfTemplate holds a young node to its template: devices and network plugins come up after the kubelet.
+func (c *census) awaitsOfTemplate(n *Node) (what string, gpu bool) {
+	templates := slices.DeleteFunc([]*cluster.Node{n.Group.offered, n.Group.memory.sample.node}, func(t *cluster.Node) bool { return t == nil })
+	for _, t := range templates {
+		for _, a := range t.Allocatable.Extra {
+			if strings.Contains(string(a.Name), "/") && n.Allocatable.Get(a.Name) == 0 {
+				return "resource " + string(a.Name) + ", which its template promises", slices.Contains(cluster.GPUResources, a.Name)
+			}
+		}
+	}
+	for _, taint := range n.Object.Spec.Taints {
+		expected := slices.ContainsFunc(templates, func(t *cluster.Node) bool { return t.Taint(taint.Key) != nil })
+		if len(templates) > 0 && !expected && taint.Effect != corev1.TaintEffectPreferNoSchedule &&
+			!c.settings.Templates.isTransient(taint) && c.Pending(n.readySince().Add(bootTaintPatience)) {
+			return "the lifting of taint " + taint.Key + ", which its template lacks (declare it with --startup-taint)", false
+		}
+	}
+	return "", false
+}

@@ -1,0 +1,262 @@
+// Package disrupt holds every way in which a node goes.
+//
+// A method is one reason to remove nodes, and only proposes commands. Every command then takes the
+// same path: the breaker stops a method whose work keeps being undone; the validator says whether
+// the nodes may go, and orders their replacements; the executor waits for those or for a timer;
+// and the budget says how many may start now. Commands are judged in order on one state, so no two
+// can claim the same room. What is under way passes the validator again in every plan.
+package disrupt
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/davit/davit/internal/fit"
+	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/plan/placement"
+	"github.com/davit/davit/internal/plan/scaleup"
+	"github.com/davit/davit/internal/reason"
+)
+
+// methods are in order of urgency.
+var methods = []method{
+	consolidation{},
+	unready{},
+	empty{},
+	underused{},
+}
+
+// method is a reason to remove nodes.
+type method interface {
+	policy() policy
+	// applies reports whether the reason holds for a managed node. It is asked again for as long
+	// as a command waits for its replacements.
+	applies(p *Planner, n *fleet.Node) bool
+	// propose leaves the state as it was. Its commands lack their policy.
+	propose(p *Planner) []*command
+}
+
+// policy says how a method's commands are treated.
+type policy struct {
+	cause reason.Cause
+	// replaces lets them buy nodes. Such a command becomes a [Step].
+	replaces bool
+	// paced subjects them to the pauses, and to the caps on parallel removals.
+	paced bool
+	// sameLoad subjects them to the breaker, unless it is zero: loads within this share are the same to it.
+	sameLoad float64
+}
+
+// command is the removal of some nodes.
+type command struct {
+	policy
+	nodes []*fleet.Node
+	// why gets its code from the policy.
+	why   reason.Reason
+	phase phase
+	// since is when the nodes were first to go, and timer how long that must last.
+	since time.Time
+	timer timer
+	// receivers are the ready nodes that their pods may move to. The rest need replacements.
+	receivers *fit.Finder
+	// purpose is given for the order of those.
+	purpose string
+	// rough settles for a quick choice of them.
+	rough bool
+	// displaced are the pods that move, once it is validated.
+	displaced []*placement.Demand
+	// step is the lasting part of a command that replaces. A method gives only its Saving and avoid.
+	step Step
+}
+
+type phase uint8
+
+const (
+	proposed phase = iota
+	waiting        // for its replacements
+	draining
+)
+
+// Settings steer removals.
+type Settings struct {
+	Enabled, UnreadyEnabled                          bool
+	DelayAfterAdd, DelayAfterDelete, DelayAfterError time.Duration
+	// DelayPerGroup confines those pauses to the group concerned.
+	DelayPerGroup          bool
+	IgnoreMirrorPods       bool
+	MaxRemovals, MaxDrains int
+	// CandidateTTL is how old a soft taint may be, at start, and still seed a node's timer.
+	CandidateTTL  time.Duration
+	Consolidation ConsolidationSettings
+}
+
+// Memory is what one plan's removals hand to the next.
+type Memory struct {
+	// resumed is set once the nodes' records have been read. From then on, steps knows better.
+	resumed bool
+	steps   []Step
+	// unneeded is since when each node has not been needed. It is nil until the first full plan.
+	unneeded map[string]time.Time
+	// replacements is when each node that a step bought was put to use.
+	replacements map[string]time.Time
+	// avoided is the latest step, whose soft taints last until avoidUntil.
+	avoided    Step
+	avoidUntil time.Time
+	// retries, pauses and churn are by node, by group (or "" for all) and by method.
+	retries map[string]retry
+	pauses  map[string]pauses
+	churn   map[reason.Cause]churn
+}
+
+// Result is the part of a plan that is about nodes going.
+type Result struct {
+	Removals []Removal
+	Releases []Release
+	// SoftTainted are the nodes that should bear the soft taint, and since when. Kept tells why
+	// each node that is not in Removals stays. Both are nil after a pass that only grows.
+	SoftTainted map[string]time.Time
+	Kept        []Kept
+	// Step is the one that waits for its replacements, or nil.
+	Step *Step
+	// Records has the value of [cluster.CommandAnnotation] for every node that should bear it.
+	Records map[string]string
+	// Paused is set while a scale-down delay is running for any group.
+	Paused bool
+}
+
+// Kept is a node that stays.
+type Kept struct {
+	Node, Group string
+	Reason      reason.Reason
+	// Unneeded is set if only a timer, a pause or a cap on parallel removals holds the node.
+	// Due is then the earliest that it can go.
+	Unneeded bool
+	Due      time.Time
+}
+
+// Planner decides on the removals of one plan.
+type Planner struct {
+	*fleet.Fleet
+	state    *placement.State
+	buyer    *scaleup.Buyer
+	settings *Settings
+	budget   *budget
+	breaker  breaker
+	memory   Memory
+	result   Result
+
+	// steps are the commands that earlier plans began.
+	steps []*command
+	// leaving has the nodes that drain, or that a step or a removal of this plan will.
+	leaving map[*fleet.Node]bool
+	// podBlockers go with the nodes, and are found when first needed.
+	podBlockers []*reason.Reason
+	// roomless are the classes of pod that found no room on a ready node.
+	roomless map[placement.Class]bool
+	proposal *Proposal
+	// candidates are nil until a method asks for them.
+	candidates *candidates
+}
+
+// New takes up what earlier plans began. The state must not have gathered its demand yet.
+func New(state *placement.State, buyer *scaleup.Buyer, settings *Settings, last Memory) *Planner {
+	p := &Planner{Fleet: state.Fleet, state: state, buyer: buyer, settings: settings, memory: last,
+		leaving: map[*fleet.Node]bool{}, roomless: map[placement.Class]bool{}, podBlockers: make([]*reason.Reason, len(state.Nodes))}
+	p.memory.resumed, p.memory.steps = true, nil
+	p.budget, p.breaker = newBudget(state, settings, &p.memory), newBreaker(p.Fleet, &p.memory)
+	for _, n := range p.Nodes {
+		if n.State == fleet.StateDraining {
+			p.leaving[n] = true
+		}
+		if n.Terminating {
+			p.watchPods(n)
+		}
+	}
+	if !last.resumed {
+		last.steps = readRecords(p.Fleet)
+	}
+	for _, step := range last.steps {
+		p.resume(step)
+	}
+	return p
+}
+
+// Leaves reports whether the node's pods are bound to need another place.
+func (p *Planner) Leaves(n *fleet.Node) bool { return p.leaving[n] }
+
+// Propose asks each method for commands, and carries out those that pass. The proposal, which may
+// be nil, is from [Planner.Search].
+func (p *Planner) Propose(proposal *Proposal) {
+	p.proposal = proposal
+	p.result.Kept, p.result.SoftTainted = make([]Kept, len(p.Nodes)), map[string]time.Time{}
+	p.budget.notePurchases()
+	p.result.Paused = slices.ContainsFunc(p.Groups, func(g *fleet.Group) bool { return p.budget.pause(g).Code != "" })
+	var valid, blocked []*command
+	judge := func(c *command) {
+		if no := p.validate(c); no.Code != "" {
+			p.keep(c, Kept{Reason: no.Reason})
+		} else {
+			valid = append(valid, c)
+		}
+	}
+	for _, m := range methods {
+		tripped := p.breaker.tripped(m.policy())
+		for _, c := range m.propose(p) {
+			c.policy, c.why.Code = m.policy(), m.policy().cause
+			switch {
+			case tripped:
+				p.keep(c, Kept{Reason: undone})
+			case p.podBlocker(c.nodes[0]).Code != "":
+				blocked = append(blocked, c) // it must not take the turn of one that can go now
+			default:
+				judge(c)
+			}
+		}
+	}
+	for _, c := range blocked {
+		judge(c)
+	}
+	p.memory.unneeded = map[string]time.Time{}
+	p.execute(valid)
+	p.softTaintAvoided()
+	for _, r := range p.result.Removals {
+		p.result.Kept[p.NodeByName[r.Node.Name].Index] = Kept{}
+	}
+	p.result.Kept = slices.DeleteFunc(p.result.Kept, func(k Kept) bool { return k.Node == "" })
+	slices.SortFunc(p.result.Kept, func(a, b Kept) int { return cmp.Compare(a.Node, b.Node) })
+}
+
+func (p *Planner) keep(c *command, kept Kept) {
+	for _, n := range c.nodes {
+		p.keepNode(n, kept)
+	}
+}
+
+func (p *Planner) keepNode(n *fleet.Node, kept Kept) {
+	kept.Node = n.Name
+	if n.Group != nil {
+		kept.Group = n.Group.ID
+	}
+	p.result.Kept[n.Index] = kept
+}
+
+// Conclude returns what was decided, and the memory for the next plan.
+func (p *Planner) Conclude() (Result, Memory) {
+	p.budget.notePurchases()
+	if slices.ContainsFunc(p.state.Hosts, func(h *placement.Host) bool { return h.Stage == placement.Ordered }) {
+		p.breaker.notePurchase()
+	}
+	p.result.Records = map[string]string{}
+	for _, step := range p.memory.steps {
+		for _, name := range step.Nodes {
+			if p.NodeByName[name] != nil {
+				p.result.Records[name] = step.record
+			}
+		}
+		if !step.tainted || p.Preview {
+			p.result.Step = &step
+		}
+	}
+	return p.result, p.memory
+}

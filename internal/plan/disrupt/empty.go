@@ -1,0 +1,20 @@
+package disrupt
+
+import (
+	"github.com/davit/davit/internal/drainability"
+	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/reason"
+)
+
+// empty removes the nodes that run only their own pods. That moves nothing, so it is no churn.
+type empty struct{}
+
+func (empty) policy() policy { return policy{cause: reason.Empty, paced: true} }
+
+func (empty) applies(p *Planner, n *fleet.Node) bool {
+	return n.State == fleet.StateReady && !drainability.Occupied(n.Pods, p.Now)
+}
+
+func (m empty) propose(p *Planner) []*command {
+	return p.unneeded(m, func(c *candidate) (string, timer) { return "it is empty", unneededTimer(c.Group) })
+}

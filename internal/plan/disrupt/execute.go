@@ -1,0 +1,146 @@
+package disrupt
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/drainability"
+	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/plan/placement"
+	"github.com/davit/davit/internal/reason"
+	"github.com/davit/davit/provider"
+)
+
+// Removal drains a node and deletes its machine.
+type Removal struct {
+	Node    *cluster.Node
+	Group   string
+	Machine provider.Machine
+	Reason  reason.Reason
+	// Pods must be evicted; daemon and mirror pods are not among them.
+	Pods []*cluster.Pod
+	// Since is when the node was first not needed, and Wait how long that had to last.
+	Since time.Time
+	Wait  time.Duration
+	// SoftTainted is the date of its soft taint, if any: the one record of the real timer that a preview has.
+	SoftTainted time.Time
+	// Together is set if the group's removals in this plan must reach the provider as one.
+	Together bool
+}
+
+// timer is how long a node must not be needed before it goes. The zero value is for none.
+type timer struct {
+	length time.Duration
+	cause  reason.Cause
+	flag   string
+}
+
+// delay is why a valid command does not start yet, and the earliest that it can.
+type delay struct {
+	reason.Reason
+	until time.Time
+}
+
+// execute starts those of the valid commands whose wait is over, as far as the budget allows.
+func (p *Planner) execute(commands []*command) {
+	var due []*command
+	dueIn := map[*fleet.Group]int{}
+	for _, c := range commands {
+		if c.replaces {
+			p.advance(c)
+		} else if d := p.wait(c); d.Code != "" {
+			p.keep(c, Kept{Reason: d.Reason, Unneeded: true, Due: d.until})
+		} else {
+			due = append(due, c)
+			dueIn[c.nodes[0].Group] += len(c.nodes)
+		}
+	}
+	for _, c := range due {
+		if why := p.budget.queues(c, dueIn); why.Code != "" {
+			p.keep(c, Kept{Reason: why, Unneeded: true, Due: p.Now})
+			continue
+		}
+		p.breaker.noteTry(c.policy)
+		for _, n := range c.nodes {
+			p.budget.spend(n)
+			p.budget.count(n)
+			p.remove(c, n)
+		}
+	}
+}
+
+// wait keeps the timer of a command that needs no replacement, and soft-taints its nodes meanwhile.
+func (p *Planner) wait(c *command) delay {
+	d := delay{until: p.Now}
+	c.since = cmp.Or(c.since, p.Now)
+	if due := c.since.Add(c.timer.length); p.Waits(due) {
+		d = delay{reason.Reason{Code: c.timer.cause, Advice: "lower " + c.timer.flag,
+			Text: "it has not been needed since " + reason.Time(c.since) + ", and goes at " + reason.Time(due) + " if that lasts"}, due}
+	}
+	for _, n := range c.nodes {
+		p.memory.unneeded[n.Name], p.result.SoftTainted[n.Name] = c.since, c.since
+		if pause := p.budget.pause(n.Group); c.paced && pause.until.After(d.until) {
+			d = pause
+		}
+		d.Reason = cmp.Or(p.podBlocker(n), d.Reason)
+	}
+	return d
+}
+
+// advance keeps a step until its pods' new nodes are ready, and then taints its nodes together.
+func (p *Planner) advance(c *command) {
+	step := &c.step
+	if c.phase == proposed {
+		step.begin(c, p.Fleet)
+		p.breaker.noteTry(c.policy)
+	}
+	for _, n := range c.nodes {
+		p.leaving[n], p.memory.avoided, p.memory.avoidUntil = true, *step, p.Now.Add(avoidFor)
+	}
+	if slices.ContainsFunc(c.displaced, func(d *placement.Demand) bool { return d.Host.Stage != placement.Ready }) && !p.Preview {
+		p.Pending(step.Expires)
+	} else {
+		step.tainted = true
+		p.noteReplacements(c)
+		for _, n := range c.nodes {
+			p.budget.count(n)
+			p.remove(c, n)
+		}
+	}
+	p.memory.steps = append(p.memory.steps, *step)
+}
+
+func (p *Planner) noteReplacements(c *command) {
+	used := maps.Collect(maps.All(p.memory.replacements))
+	maps.DeleteFunc(used, func(name string, _ time.Time) bool { return p.NodeByName[name] == nil })
+	for _, d := range c.displaced {
+		if n := d.Host.Member; n != nil && !n.Created().Before(c.since.Truncate(time.Second)) {
+			used[n.Name] = p.Now
+		}
+	}
+	p.memory.replacements = used
+}
+
+func (p *Planner) remove(c *command, n *fleet.Node) {
+	r := Removal{Node: n.Node, Group: n.Group.ID, Machine: provider.Machine{ID: n.Instance, Node: new(n.Ref())}, Reason: c.why,
+		Pods: drainability.Occupants(n.Pods, p.Now), Since: c.since, Wait: c.timer.length,
+		SoftTainted: n.TaintedAt(cluster.CandidateTaint), Together: n.Group.Settings.ZeroOrMaxNodeScaling}
+	p.result.Removals, p.leaving[n] = append(p.result.Removals, r), true
+	p.budget.note(n.Group, afterDelete)
+}
+
+// avoidFor is how long a step's soft taints outlast its wait, while the evicted pods land.
+const avoidFor = time.Minute
+
+func (p *Planner) softTaintAvoided() {
+	if step := &p.memory.avoided; p.Pending(p.memory.avoidUntil) {
+		for _, name := range slices.Concat(step.Nodes, step.avoid) {
+			if p.NodeByName[name] != nil {
+				p.result.SoftTainted[name] = cmp.Or(p.result.SoftTainted[name], step.Since)
+			}
+		}
+	}
+}

@@ -1,0 +1,80 @@
+package disrupt
+
+import (
+	"slices"
+
+	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/drainability"
+	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/plan/placement"
+	"github.com/davit/davit/internal/reason"
+)
+
+// Release takes the removal taint off a node that is to stay after all.
+type Release struct {
+	Node   string
+	Reason reason.Reason
+}
+
+// Review calls off the drains and steps that have lost their ground, and carries on with the rest.
+// It comes before any purchase, since a waiting pod may be able to use a node that it frees.
+func (p *Planner) Review() {
+	var undecided []*fleet.Node
+	for _, n := range placement.Filter(p.Nodes, func(n *fleet.Node) bool { return n.State == fleet.StateDraining }) {
+		p.budget.spend(n)
+		p.budget.count(n)
+		if p.beyondRecall(n) {
+			p.state.Ledger.Leave(n)
+		} else {
+			undecided = append(undecided, n)
+		}
+	}
+	for _, n := range undecided {
+		p.reviewDrain(n)
+	}
+	for _, c := range p.steps {
+		released := slices.ContainsFunc(p.result.Releases, func(r Release) bool { return slices.Contains(c.step.Nodes, r.Node) })
+		if released || p.validate(c).Code != "" {
+			p.callOff(c)
+		} else {
+			p.execute([]*command{c})
+		}
+	}
+}
+
+func (p *Planner) beyondRecall(n *fleet.Node) bool {
+	committed, running := p.Removing[n.Name]
+	if committed || n.Group == nil || n.Group.Err != nil || n.Object.DeletionTimestamp != nil {
+		return true
+	}
+	// With more machines than its target, an earlier run seems to have asked for the deletion
+	// already. Asking twice could lower the target twice.
+	return !running && n.Group.Live > n.Group.Target && !drainability.Occupied(n.Pods, p.Now) &&
+		p.Pending(n.TaintedAt(cluster.RemovalTaint).Add(n.Group.Settings.MaxNodeProvisionTime))
+}
+
+func (p *Planner) reviewDrain(n *fleet.Node) {
+	c := &command{nodes: []*fleet.Node{n}, phase: draining, since: p.Now, why: reason.Reason{Code: reason.Empty, Text: "its drain was under way"}}
+	if drainability.Occupied(n.Pods, p.Now) {
+		c.why.Code = reason.Underutilized
+	}
+	_, running := p.Removing[n.Name]
+	why := reason.Reason{Code: reason.BeingRemoved, Text: "its removal taint was left by another autoscaler"}
+	if running || n.Object.Annotations[cluster.RemovalAnnotation] != "" {
+		why = p.validate(c).Reason
+	}
+	if why.Code != "" {
+		p.result.Releases = append(p.result.Releases, Release{Node: n.Name, Reason: why})
+		p.callOff(c)
+	} else if !running {
+		p.remove(c, n)
+	}
+}
+
+// callOff sees to it that nothing is bought for the pods that the nodes can take once they are free.
+func (p *Planner) callOff(c *command) {
+	for _, n := range c.nodes {
+		p.leaving[n] = false
+		p.state.Reopen(n)
+	}
+}

@@ -1,0 +1,313 @@
+package disrupt
+
+import (
+	"cmp"
+	"math"
+	"math/big"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/fit"
+	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/pack"
+	"github.com/davit/davit/internal/plan/placement"
+	"github.com/davit/davit/internal/score"
+)
+
+// Proposal names nodes that it would pay to replace.
+type Proposal struct {
+	Nodes []string
+	// avoid are wasteful nodes that the pods should not move to.
+	avoid []string
+}
+
+// SearchResult is what one search for a consolidation step found.
+type SearchResult struct {
+	// Proposal is nil if nothing pays.
+	Proposal *Proposal
+	// Cursor is for the next search.
+	Cursor int
+	// Coverage is the share of a full rotation that this search made. It is 1 if there was nothing
+	// to search, or no step may begin.
+	Coverage float64
+	// Wake is when time alone could next change the answer, or zero.
+	Wake time.Time
+}
+
+const (
+	// maxStep bounds a step however large the cluster, since a plan checks it on the critical path.
+	maxStep = 40
+	// wasteful is the efficiency below which a node is expected to be replaced in its turn.
+	wasteful = 0.8
+	// singles is how many nodes are tried on their own in one search.
+	singles = 16
+	// finalists is how many of the sets are looked at closely.
+	finalists  = 5
+	rehearsals = 4
+	// bystanders is how many nodes beyond those in the plan a rehearsal lets the scheduler use.
+	bystanders = 100
+	// strandedMarkup weighs a node bought for evicted pods, which wait while it boots.
+	strandedMarkup = 2
+)
+
+// Search looks for the best consolidation step, and leaves the state as it was.
+func (p *Planner) Search(cursor int) SearchResult {
+	result := SearchResult{Cursor: cursor, Coverage: 1}
+	var nodes []*fleet.Node
+	if m := (consolidation{}); m.mayBegin(p) {
+		nodes = placement.Filter(p.Nodes, func(n *fleet.Node) bool { return m.movable(p, n) })
+	}
+	if n := len(nodes); n > 0 {
+		// A stride that shares no factor with n comes to every offset in turn.
+		turn, stride := max(0, cursor)%n, min(singles, n)
+		for new(big.Int).GCD(nil, nil, big.NewInt(int64(stride)), big.NewInt(int64(n))).Int64() > 1 {
+			stride--
+		}
+		// A rotation tries every node alone, and beside as many others as there are singles.
+		searches := max(min(singles, n), (n+stride-1)/stride)
+		result = SearchResult{Proposal: newSearch(p).best(nodes, turn), Cursor: turn + stride, Coverage: 1 / float64(searches)}
+	}
+	result.Wake = p.Wake
+	return result
+}
+
+type search struct {
+	*fleet.Fleet
+	planner *Planner
+	state   *placement.State
+	// podPrice is what the average pod costs, and priceLevel converts an estimate to this cluster's
+	// prices, which may be in any unit.
+	podPrice, priceLevel float64
+}
+
+func newSearch(p *Planner) *search {
+	pods, paid, estimated := 1, 0.0, 1e-9
+	for _, n := range p.Nodes {
+		pods += len(n.Pods) - len(n.Daemons)
+	}
+	for _, g := range p.Groups {
+		if g.Template != nil {
+			paid, estimated = paid+g.Hourly, estimated+fleet.Estimate(&g.Template.Node.Capacity)
+		}
+	}
+	return &search{p.Fleet, p, p.state, p.HourlyCost / float64(pods), paid / estimated}
+}
+
+// best tries sets of the nodes, first keeping their pods off the other wasteful ones and then not.
+func (s *search) best(nodes []*fleet.Node, turn int) *Proposal {
+	efficiency := s.rate(nodes)
+	slices.SortStableFunc(nodes, func(a, b *fleet.Node) int { return cmp.Compare(efficiency[a.Index], efficiency[b.Index]) })
+	sets, avoid := s.sets(nodes, turn), names(placement.Filter(nodes, func(n *fleet.Node) bool { return efficiency[n.Index] < wasteful }))
+	if best := s.bestOf(sets, avoid); best != nil || len(avoid) == 0 {
+		return best
+	}
+	return s.bestOf(sets, nil)
+}
+
+// rate gives, by node index, the least that a node's load could cost as a share of its price.
+func (s *search) rate(nodes []*fleet.Node) []float64 {
+	before, probes := s.state.Checkpoint(), make([]*fit.Host, len(s.Open))
+	for k, g := range s.Open {
+		probes[k] = s.state.Probe(g)
+	}
+	s.state.Rollback(before)
+	// These have a bit for each probe that a pod, or all of a node's, would fit.
+	suits, common := map[*cluster.Spec]*big.Int{}, new(big.Int)
+	efficiency := make([]float64, len(s.Nodes))
+	for _, n := range nodes {
+		var load cluster.Resources
+		common.SetInt64(-1)
+		for _, pod := range n.Pods {
+			if pod.Resident() {
+				continue
+			}
+			if suits[pod.Spec] == nil {
+				suits[pod.Spec] = s.suitedTo(pod, probes)
+			}
+			common.And(common, suits[pod.Spec])
+			load.Add(&pod.Requests, 1)
+		}
+		least, amounts := n.Price, load.Amounts()
+		for k, g := range s.Open {
+			if common.Bit(k) == 1 {
+				share := 0.0
+				for _, a := range amounts {
+					share = max(share, float64(a.Value)/float64(max(1, probes[k].Free.Get(a.Name))))
+				}
+				least = min(least, share*g.Hourly)
+			}
+		}
+		efficiency[n.Index] = least / (n.Price + 1e-12)
+	}
+	return efficiency
+}
+
+func (s *search) suitedTo(pod *cluster.Pod, hosts []*fit.Host) *big.Int {
+	need, bits := s.state.WithoutVolumes(pod), new(big.Int)
+	for k, h := range hosts {
+		if need.Suits(h) {
+			bits.SetBit(bits, k, 1)
+		}
+	}
+	return bits
+}
+
+// sets lists what is worth trying: runs of the most wasteful nodes, overall and in each group, and
+// some others in rotation.
+func (s *search) sets(nodes []*fleet.Node, turn int) (sets [][]*fleet.Node) {
+	settings := s.planner.settings
+	most := min(maxStep, cmp.Or(settings.MaxRemovals, maxStep), max(2, int(settings.Consolidation.MaxShare*float64(len(s.Nodes)))))
+	add := func(set ...*fleet.Node) {
+		if !slices.ContainsFunc(sets, func(known []*fleet.Node) bool { return slices.Equal(known, set) }) {
+			sets = append(sets, set)
+		}
+	}
+	runs := func(nodes []*fleet.Node) {
+		for size := min(most, len(nodes)); size > 1; size -= 1 + size/5 {
+			add(nodes[:size]...)
+		}
+	}
+	runs(nodes)
+	var groups []*fleet.Group
+	for _, first := range nodes {
+		if len(groups) < 4 && !slices.Contains(groups, first.Group) {
+			groups = append(groups, first.Group)
+			runs(placement.Filter(nodes, func(n *fleet.Node) bool { return n.Group == first.Group }))
+		}
+	}
+	rotated := slices.Concat(nodes[turn:], nodes[:turn])
+	runs(rotated)
+	for i := range min(singles, len(nodes)) {
+		add(nodes[i])
+		add(rotated[i])
+		// The best and the worst often differ in what they are short of.
+		if other := nodes[len(nodes)-1-i]; other != rotated[i] && most > 1 {
+			add(rotated[i], other)
+		}
+	}
+	return sets
+}
+
+// bestOf ranks the sets roughly, and gives the leaders the full treatment that a plan will give them.
+func (s *search) bestOf(sets [][]*fleet.Node, avoid []string) (best *Proposal) {
+	finder := receivers(s.state, avoid)
+	var leaders []trial
+	for _, set := range sets {
+		t := s.try(set, finder, true)
+		// A few nodes that spoil a set are left out of it.
+		for retries := 0; t.culprit != nil && len(t.nodes) > 1 && retries < 3; retries++ {
+			t = s.try(placement.Filter(t.nodes, func(n *fleet.Node) bool { return n != t.culprit }), finder, true)
+		}
+		leaders = append(leaders, t)
+	}
+	slices.SortStableFunc(leaders, func(a, b trial) int { return cmp.Compare(b.margin, a.margin) })
+	margin := 0.0
+	for _, rough := range leaders[:min(len(leaders), finalists)] {
+		if rough.margin <= margin {
+			break
+		}
+		if t := s.try(rough.nodes, finder, false); t.margin > margin {
+			best, margin = &Proposal{names(t.nodes), avoid}, t.margin
+		}
+	}
+	return best
+}
+
+// receivers searches the ready nodes but the named ones.
+func receivers(state *placement.State, except []string) *fit.Finder {
+	skip := make(map[string]bool, len(except))
+	for _, name := range except {
+		skip[name] = true
+	}
+	var hosts []*fit.Host
+	for _, h := range state.Hosts {
+		if h.Stage == placement.Ready && !skip[h.Node.Name] {
+			hosts = append(hosts, h.Host)
+		}
+	}
+	return fit.NewFinder(hosts)
+}
+
+// trial is what replacing some nodes would come to.
+type trial struct {
+	nodes []*fleet.Node
+	// margin is by how much the saving beats the bar. It is not positive if the step is no good.
+	saving, margin float64
+	// culprit is a node that cannot be part of the step.
+	culprit *fleet.Node
+}
+
+func (s *search) try(nodes []*fleet.Node, finder *fit.Finder, rough bool) trial {
+	defer s.state.Rollback(s.state.Checkpoint())
+	c, hosts := &command{policy: consolidation{}.policy(), nodes: nodes, receivers: finder, rough: rough}, len(s.state.Hosts)
+	no := s.planner.validate(c)
+	if no.Code != "" {
+		return trial{nodes: nodes, culprit: no.node}
+	}
+	price := 0.0
+	for _, n := range nodes {
+		price += n.Price
+	}
+	saving := price
+	for _, h := range s.state.Hosts[hosts:] {
+		if h.Stage == placement.Ordered {
+			saving -= h.Group.Hourly
+		}
+	}
+	if !rough {
+		saving -= s.strandedCost(c)
+	}
+	// A step that disturbs more than its share of pods has to save in proportion.
+	bar := s.planner.settings.Consolidation.MinSaving * max(price, float64(len(c.displaced))*s.podPrice)
+	return trial{nodes: nodes, saving: saving, margin: saving - max(1e-6, bar)}
+}
+
+// strandedCost plays the scheduler on the nodes' pods, and returns the expected cost of new nodes
+// for those that it would leave without one. Evicted pods bind before anyone can steer them, so a
+// step that only works if each takes its planned place does not work.
+func (s *search) strandedCost(c *command) (cost float64) {
+	demands := placement.Filter(c.displaced, func(d *placement.Demand) bool { return d.Kind == placement.Displaced })
+	var hosts []*fit.Host
+	for _, d := range demands {
+		s.state.World.Evict(d.Pod, d.Host.Host)
+		if !slices.Contains(hosts, d.Host.Host) {
+			hosts = append(hosts, d.Host.Host)
+		}
+	}
+	planned := len(hosts)
+	for _, h := range c.receivers.Hosts() {
+		if len(hosts) < planned+bystanders && h.Present() && !slices.Contains(hosts[:planned], h) {
+			hosts = append(hosts, h)
+		}
+	}
+	random := rand.New(rand.NewPCG(1, 1))
+	for i := range rehearsals {
+		before, model := s.state.Checkpoint(), pack.Scheduler{Packs: s.state.Settings.Scheduler.Packs, BalanceByChange: i%2 == 1}
+		random.Shuffle(len(demands), func(a, b int) { demands[a], demands[b] = demands[b], demands[a] })
+		share, node := 0.0, 0.0
+		for _, d := range demands {
+			if feasible := placement.Filter(hosts, d.Need.Fits); len(feasible) > 0 {
+				scores := score.Hosts(model, d.Pod, feasible)
+				s.state.World.Place(d.Pod, feasible[slices.Index(scores, slices.Max(scores))])
+			} else {
+				share, node = share+fleet.Estimate(&d.Pod.Requests), max(node, s.cheapestNodeFor(&d.Pod.Requests))
+			}
+		}
+		cost += strandedMarkup * max(node, share*s.priceLevel)
+		s.state.Rollback(before)
+	}
+	return cost / rehearsals
+}
+
+// cheapestNodeFor goes by size alone.
+func (s *search) cheapestNodeFor(want *cluster.Resources) float64 {
+	price := math.MaxFloat32
+	for _, g := range s.Open {
+		if !slices.ContainsFunc(want.Amounts(), func(a cluster.Amount) bool { return a.Value > g.Template.Room.Get(a.Name) }) {
+			price = min(price, g.Hourly)
+		}
+	}
+	return price
+}

@@ -1,0 +1,258 @@
+// Package placement is the scratch state of one plan: which pods need a place, which hosts there
+// are or will be, who is assigned where, and how much of each limit is used.
+//
+// Every change goes through a method of [State] or [Ledger] into one undo log, so that a caller can
+// try anything and take it back with [State.Rollback]. Other packages only read the exported fields.
+package placement
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/drainability"
+	"github.com/davit/davit/internal/fit"
+	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/reason"
+)
+
+// Settings say what needs a place, and within which bounds.
+type Settings struct {
+	Demand    DemandSettings
+	Headroom  []Headroom
+	Limits    Limits
+	Scheduler SchedulerSettings
+	// Hints says that pods will be steered to the nodes bought for them.
+	Hints bool
+}
+
+// SchedulerSettings describe the scheduler that will place the pods.
+type SchedulerSettings struct {
+	Fit fit.Options
+	// Packs is set if it scores by MostAllocated.
+	Packs bool
+}
+
+// State is a fleet with pods being placed on it.
+type State struct {
+	*fleet.Fleet
+	Settings *Settings
+	Rules    *drainability.Rules
+	World    *fit.World
+	Ledger   *Ledger
+	// Hosts begin with one for each of the fleet's nodes, in the same order.
+	Hosts []*Host
+	// Demands are those that Gather found, and Ignored the waiting pods that are no demand.
+	Demands, Ignored []*Demand
+	// Assigned has every demand with a host, in the order that they got it.
+	Assigned []*Demand
+	// Tentative are those that wait for an upcoming node, and so could still be packed otherwise.
+	Tentative []*Demand
+	// Recalled is set if the last plan left assignments to go by.
+	Recalled bool
+	Warnings reason.Warnings
+
+	log *undoLog
+	// popAssignment is unassignLast, bound once, as it is logged for every pod.
+	popAssignment func()
+	byIndex       map[int]*Host
+	shadows       map[*cluster.Shape]*cluster.Shape
+	probes        int
+}
+
+// undoLog holds the inverse of each change, oldest first.
+type undoLog []func()
+
+// set changes a field so that it can be undone.
+func set[T any](log *undoLog, field *T, value T) {
+	old := *field
+	*log = append(*log, func() { *field = old })
+	*field = value
+}
+
+// Checkpoint is a point that a state can return to.
+type Checkpoint struct {
+	mark    fit.Mark
+	changes int
+}
+
+// Checkpoint returns the present point.
+func (s *State) Checkpoint() Checkpoint { return Checkpoint{s.World.Mark(), len(*s.log)} }
+
+// Rollback undoes every change since the checkpoint.
+func (s *State) Rollback(c Checkpoint) {
+	for _, undo := range slices.Backward((*s.log)[c.changes:]) {
+		undo()
+	}
+	*s.log = (*s.log)[:c.changes]
+	s.World.Rollback(c.mark)
+}
+
+// Host is a node that exists or will, and what this plan has put on it.
+type Host struct {
+	*fit.Host
+	// Member is nil until the machine registers; Group is nil for an unmanaged node.
+	Member   *fleet.Node
+	Group    *fleet.Group
+	Stage    Stage
+	Assigned []*Demand
+	// Why is the purpose of an order.
+	Why *reason.Reason
+	// Displaced are the pods that need another place, once the host is evacuated.
+	Displaced []*Demand
+	// drained then stands in for it: an empty node is still a topology domain while they look.
+	drained *fit.Host
+}
+
+// Stage is how far off a host's node is.
+type Stage uint8
+
+// The stages, nearest first.
+const (
+	// Closed takes no pods.
+	Closed Stage = iota
+	Ready
+	Upcoming
+	// Ordered is bought by this plan, and OrderedLater by one to come.
+	Ordered
+	OrderedLater
+)
+
+// New starts from the nodes that exist and those on their way.
+func New(f *fleet.Fleet, rules *drainability.Rules, settings *Settings) *State {
+	s := &State{Fleet: f, Settings: settings, Rules: rules, World: fit.NewWorld(f.Cluster, settings.Scheduler.Fit), log: new(undoLog),
+		byIndex: make(map[int]*Host, len(f.Nodes)), shadows: map[*cluster.Shape]*cluster.Shape{}}
+	s.Ledger, s.popAssignment = newLedger(f, &settings.Limits, s.log), s.unassignLast
+	hosts := make([]Host, len(f.Nodes))
+	for i, n := range f.Nodes {
+		hosts[i] = s.hostFor(n)
+		s.Hosts, s.byIndex[hosts[i].Index()] = append(s.Hosts, &hosts[i]), &hosts[i]
+	}
+	for _, g := range f.Groups {
+		for i := 0; i < g.Upcoming && g.Template != nil; i++ {
+			s.add(&Host{Host: s.Probe(g), Group: g, Stage: Upcoming})
+		}
+	}
+	return s
+}
+
+func (s *State) hostFor(n *fleet.Node) Host {
+	node, stage := n.Node, Closed
+	switch {
+	case n.State == fleet.StateDeleted:
+		node = node.WithPods(nil) // it remains a topology domain until its Node object goes
+	case n.State == fleet.StateReady:
+		stage = Ready
+	case n.State == fleet.StateStarting && n.Group != nil && n.Group.Template != nil:
+		node, stage = n.Group.Template.OnceReady(node), Upcoming
+	}
+	preemptible := node.Requested
+	if node.LowestPriority < s.Rules.PriorityCutoff {
+		node = node.WithPods(s.withShadows(node.Pods))
+	}
+	preemptible.Add(&node.Requested, -1)
+	h := s.World.Add(node)
+	h.Preemptible, h.Planned = preemptible, stage == Upcoming
+	if h.Planned && (h.CSINode == nil || len(h.CSINode.Spec.Drivers) == 0) {
+		h.CSINode = n.Group.Template.CSINode
+	}
+	// Room is kept for the DaemonSet pods that have not reached it yet.
+	for _, ds := range s.Cluster.DaemonSets {
+		if stage != Closed && s.World.Wants(ds, h) && !runs(n, ds) && s.World.Lacks(ds.Pod, h) == "" {
+			s.World.Place(ds.Pod, h)
+		}
+	}
+	return Host{Host: h, Member: n, Group: n.Group, Stage: stage}
+}
+
+func runs(n *fleet.Node, ds *cluster.DaemonSet) bool {
+	return slices.ContainsFunc(n.Daemons, func(pod *cluster.Pod) bool {
+		return pod.Owner != nil && pod.Owner.Name == ds.Name.Name && pod.Namespace == ds.Name.Namespace
+	})
+}
+
+// withShadows replaces each expendable pod by one that takes no room but still counts for affinity
+// and spread, since the scheduler preempts only on the node that it has picked.
+func (s *State) withShadows(pods []*cluster.Pod) []*cluster.Pod {
+	pods = slices.Clone(pods)
+	for i, pod := range pods {
+		if s.Rules.Expendable(pod) && !pod.Resident() {
+			pods[i] = s.shadow(pod, func(spec *cluster.Spec) { spec.Requests, spec.Ports = cluster.Resources{}, nil })
+			pods[i].Volumes = nil
+		}
+	}
+	return pods
+}
+
+// shadow copies a pod with its spec changed. Pods of one shape go on sharing one.
+func (s *State) shadow(pod *cluster.Pod, change func(*cluster.Spec)) *cluster.Pod {
+	if s.shadows[pod.Shape] == nil {
+		shape := *pod.Shape
+		shape.Spec = new(*pod.Spec)
+		change(shape.Spec)
+		s.shadows[pod.Shape] = &shape
+	}
+	stand := *pod
+	stand.Shape = s.shadows[pod.Shape]
+	return &stand
+}
+
+func (s *State) add(h *Host) *Host {
+	set(s.log, &s.Hosts, append(s.Hosts, h))
+	s.byIndex[h.Index()] = h // an index is never used again, so this needs no undoing
+	return h
+}
+
+// Probe adds a new node of the group to the world alone, for trying pods on.
+func (s *State) Probe(g *fleet.Group) *fit.Host {
+	s.probes++
+	h := s.World.Add(g.Template.Node.Renamed(g.Template.Node.Name + strconv.Itoa(s.probes)))
+	h.Planned, h.CSINode = true, g.Template.CSINode
+	return h
+}
+
+// WithoutVolumes prepares a pod for checks that any pod of its spec would pass alike.
+func (s *State) WithoutVolumes(pod *cluster.Pod) fit.Need {
+	stand := *pod
+	stand.Volumes = nil
+	return s.World.Need(&stand)
+}
+
+// Order adds a node of the group, and draws on the limits.
+func (s *State) Order(g *fleet.Group, why *reason.Reason) *Host {
+	s.Ledger.order(g, 1)
+	return s.add(&Host{Host: s.Probe(g), Group: g, Stage: Ordered, Why: why})
+}
+
+// Cancel takes back the order for an empty host.
+func (s *State) Cancel(h *Host) {
+	s.World.Remove(h.Host)
+	s.Ledger.order(h.Group, -1)
+	set(s.log, &h.Stage, Closed)
+}
+
+// OrderLater leaves the order for a host to a later plan.
+func (s *State) OrderLater(h *Host) { set(s.log, &h.Stage, OrderedLater) }
+
+// Finder searches the hosts of the given stages, in that order.
+func (s *State) Finder(stages ...Stage) *fit.Finder {
+	var hosts []*fit.Host
+	for _, stage := range stages {
+		for _, h := range s.Hosts {
+			if h.Stage == stage {
+				hosts = append(hosts, h.Host)
+			}
+		}
+	}
+	return fit.NewFinder(hosts)
+}
+
+// Filter returns the elements to keep, in a new slice.
+func Filter[T any](all []T, keep func(T) bool) (kept []T) {
+	for _, v := range all {
+		if keep(v) {
+			kept = append(kept, v)
+		}
+	}
+	return kept
+}

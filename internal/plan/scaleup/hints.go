@@ -1,0 +1,60 @@
+package scaleup
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/davit/davit/internal/pack"
+)
+
+// Hints fill nodes tightly, which leaves the scheduler no room to spread pods or to honour what
+// they prefer. So for steered pods the packing does both.
+
+// heedPreferences confines a class to the kinds that it likes best, and adds to its wide keys
+// those that it would like to be spread over.
+func (p *problem) heedPreferences(c *class) {
+	prefers := &c.like[0].Pod.Preferences
+	if prefers.Nodes != nil {
+		scores := make([]int64, len(p.groups))
+		for k, g := range p.groups {
+			if c.allowed[k] {
+				scores[k] = prefers.Nodes.Score(g.Template.Node.Object)
+			}
+		}
+		for k, score := range scores {
+			c.allowed[k] = c.allowed[k] && (score == slices.Max(scores) || p.Kinds[k].Owned)
+		}
+	}
+	for _, key := range prefers.Apart {
+		if key != corev1.LabelHostname && !slices.Contains(c.wide, key) {
+			c.wide = append(c.wide, key)
+		}
+	}
+}
+
+// solveSteered solves once to learn how many bins there will be, and then caps the pods of an item
+// in one: an even share if they ask to be apart, and otherwise half, so that no node's loss takes
+// a whole workload.
+func (p *problem) solveSteered() pack.Solution {
+	tight, capped := pack.Solve(&p.Problem, p.effort/4), false
+	for i, item := range p.Items {
+		over := 1
+		if slices.Contains(p.demands[i][0].Pod.Preferences.Apart, corev1.LabelHostname) {
+			over = max(1, len(tight.Bins))
+		} else if len(tight.Bins) >= 4 {
+			over = 2
+		}
+		for k, most := range item.Most {
+			if share := (item.Count + over - 1) / over; share < min(most, item.Count) {
+				item.Most[k], capped = share, true
+			}
+		}
+	}
+	if capped {
+		if loose := pack.Solve(&p.Problem, p.effort/4); slices.Equal(loose.Left, tight.Left) {
+			return loose
+		}
+	}
+	return tight
+}

@@ -1,0 +1,292 @@
+package scaleup
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/fit"
+	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/pack"
+	"github.com/davit/davit/internal/plan/placement"
+)
+
+// problem is a purchase put in the optimiser's terms.
+type problem struct {
+	pack.Problem
+	request
+	state *placement.State
+	// groups go with Kinds, and demands with Items.
+	groups  []*fleet.Group
+	demands [][]*placement.Demand
+	// empty has the nodes on their way that nothing is meant for.
+	empty   map[*fleet.Group][]*placement.Host
+	classes []*class
+	// resources and then drivers name the dimensions.
+	resources  []corev1.ResourceName
+	drivers    []string
+	priorities []int32
+}
+
+// class is demands that are alike.
+type class struct {
+	like []*placement.Demand
+	// allowed says, by kind, whether such a node would take one; most is how many.
+	allowed []bool
+	most    int
+	// wide are the topology keys of its rules that span nodes, and domains the kinds by their values.
+	wide    []string
+	domains []*domain
+}
+
+// domain is the kinds that agree on a class's wide keys, such as those of one zone.
+type domain struct {
+	class
+	// cheapest stands for them all, at this price for a pod.
+	cheapest *fleet.Group
+	price    float64
+}
+
+const unlimited = math.MaxInt32
+
+// pose states the purchase of nodes for the demands.
+func pose(s *placement.State, demands []*placement.Demand, groups []*fleet.Group, r request) *problem {
+	p := newProblem(s, demands)
+	p.request = r
+	for _, h := range s.Hosts {
+		if r.upcoming != leaveUpcoming && (h.Stage == placement.Upcoming || h.Stage == placement.Ordered) &&
+			!slices.ContainsFunc(h.Pods(), func(pod *cluster.Pod) bool { return !pod.Resident() }) {
+			p.empty[h.Group] = append(p.empty[h.Group], h)
+		}
+	}
+	for _, c := range p.classes {
+		c.wide, c.most = c.like[0].Need.WideKeys(), c.like[0].Need.SpreadLimit()
+	}
+	for _, g := range groups {
+		if r.upcoming == matchUpcoming || s.Ledger.Allows(g, 1) {
+			p.addKind(g, func(c *class, h *fit.Host) bool { return c.fits(h) && r.allows(c.like, g) })
+		}
+	}
+	for _, g := range s.Groups {
+		if r.upcoming == packUpcoming && len(p.empty[g]) > 0 {
+			kind := p.addKind(g, (*class).fits)
+			kind.Owned, kind.Price, kind.Uses = true, 0, []pack.Use{{Limit: len(p.Limits), Amount: 1}}
+			p.Limits = append(p.Limits, float64(len(p.empty[g])))
+		}
+	}
+	for _, c := range p.classes {
+		if r.steered {
+			p.heedPreferences(c)
+		}
+		if len(c.wide) == 0 {
+			p.addItem(c)
+		} else {
+			p.findDomains(c)
+		}
+	}
+	p.divide()
+	p.findClashes()
+	return p
+}
+
+func (c *class) fits(h *fit.Host) bool {
+	need := &c.like[0].Need
+	if len(c.wide) > 0 {
+		return need.Suits(h) && !need.ShunsResidents(h)
+	}
+	return need.Fits(h)
+}
+
+func newProblem(s *placement.State, demands []*placement.Demand) *problem {
+	p := &problem{state: s, empty: map[*fleet.Group][]*placement.Host{}, resources: []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourcePods}}
+	drivers := map[string]int{}
+	for _, like := range placement.ByClass(demands) {
+		for _, a := range like[0].Pod.Requests.Amounts() {
+			if !slices.Contains(p.resources, a.Name) && !s.Settings.Scheduler.Fit.Ignores(a.Name) {
+				p.resources = append(p.resources, a.Name)
+			}
+		}
+		maps.Copy(drivers, like[0].Need.Attachments())
+		p.classes, p.priorities = append(p.classes, &class{like: like, most: unlimited}), append(p.priorities, like[0].Pod.Priority)
+	}
+	slices.Sort(p.priorities)
+	p.priorities, p.drivers, p.Limits = slices.Compact(p.priorities), slices.Sorted(maps.Keys(drivers)), slices.Clone(s.Ledger.Left)
+	return p
+}
+
+// addKind tries every class on a new node of the group.
+func (p *problem) addKind(g *fleet.Group, takes func(*class, *fit.Host) bool) *pack.Kind {
+	defer p.state.Rollback(p.state.Checkpoint())
+	h := p.state.Probe(g)
+	kind := pack.Kind{Price: g.Hourly, Uses: p.state.Ledger.Groups[g.Index].Uses, Room: p.vector(&h.Free), Overhead: [2]int64{h.Node.Requested.CPU, h.Node.Requested.Memory}}
+	for _, driver := range p.drivers {
+		room, limited := p.state.World.AttachRoom(h, driver)
+		if !limited {
+			room = unlimited
+		}
+		kind.Room = append(kind.Room, int64(room))
+	}
+	for _, c := range p.classes {
+		c.allowed = append(c.allowed, c.like[0].Accepts(g) && takes(c, h))
+	}
+	p.Kinds, p.groups = append(p.Kinds, kind), append(p.groups, g)
+	return &p.Kinds[len(p.Kinds)-1]
+}
+
+func (p *problem) vector(r *cluster.Resources) []int64 {
+	v := make([]int64, len(p.resources), len(p.resources)+len(p.drivers))
+	for d, name := range p.resources {
+		v[d] = r.Get(name)
+	}
+	return v
+}
+
+// addItem adds a class, unless it is empty or no kind takes it.
+func (p *problem) addItem(c *class) {
+	if len(c.like) == 0 || !slices.Contains(c.allowed, true) {
+		return
+	}
+	need, most := &c.like[0].Need, c.most
+	item := pack.Item{Size: p.vector(&need.Pod.Requests), Count: len(c.like), Most: make([]int, len(c.allowed)), Rank: slices.Index(p.priorities, need.Pod.Priority)}
+	attachments := need.Attachments()
+	for _, driver := range p.drivers {
+		item.Size = append(item.Size, int64(attachments[driver]))
+	}
+	if need.Clashes(need) {
+		most = 1
+	}
+	for k, ok := range c.allowed {
+		if ok {
+			item.Most[k] = most
+		}
+	}
+	for i, d := range c.like {
+		if i == 0 || d.Pod.Owner != c.like[i-1].Pod.Owner {
+			item.Owners = append(item.Owners, 0)
+		}
+		item.Owners[len(item.Owners)-1]++
+	}
+	p.Items, p.demands = append(p.Items, item), append(p.demands, c.like)
+}
+
+func (p *problem) findClashes() {
+	for i, like := range p.demands {
+		if !like[0].Need.Exclusive() {
+			continue
+		}
+		for j, other := range p.demands {
+			if i != j && like[0].Need.Clashes(&other[0].Need) && !slices.Contains(p.Items[i].Clashes, j) {
+				p.Items[i].Clashes, p.Items[j].Clashes = append(p.Items[i].Clashes, j), append(p.Items[j].Clashes, i)
+			}
+		}
+	}
+}
+
+func (p *problem) findDomains(c *class) {
+	byValues, size := map[string]*domain{}, p.vector(&c.like[0].Pod.Requests)
+	for k, g := range p.groups {
+		if !c.allowed[k] {
+			continue
+		}
+		values := ""
+		for _, key := range c.wide {
+			values += g.Template.Node.Object.Labels[key] + "\x00"
+		}
+		d := byValues[values]
+		if d == nil {
+			d = &domain{class: class{allowed: make([]bool, len(p.groups)), most: c.most}, price: math.Inf(1)}
+			byValues[values], c.domains = d, append(c.domains, d)
+		}
+		d.allowed[k] = true
+		if price := p.Kinds[k].Price / float64(max(1, pack.Fitting(size, p.Kinds[k].Room, min(c.most, len(c.like))))); price < d.price {
+			d.cheapest, d.price = g, price
+		}
+	}
+	slices.SortStableFunc(c.domains, func(a, b *domain) int { return cmp.Compare(a.price, b.price) })
+}
+
+// divide shares out the classes whose rules span zones or the like, which the optimiser cannot
+// see. Each pod goes to the cheapest domain that its rules allow, tried on one boundless node for
+// each; the optimiser then packs each domain's share.
+func (p *problem) divide() {
+	defer p.state.Rollback(p.state.Checkpoint())
+	probes := map[*fleet.Group]*fit.Host{}
+	for progress := true; progress; {
+		progress = false
+		for _, c := range p.classes {
+			for len(c.like) > 0 {
+				in := p.enterDomain(c, probes)
+				if in == nil {
+					break
+				}
+				in.like, c.like, progress = append(in.like, c.like[0]), c.like[1:], true
+			}
+		}
+	}
+	for _, c := range p.classes {
+		for _, d := range c.domains {
+			p.addItem(&d.class)
+		}
+	}
+}
+
+// enterDomain places the class's first pod in a domain, and returns that, or nil.
+func (p *problem) enterDomain(c *class, probes map[*fleet.Group]*fit.Host) *domain {
+	if p.steered && len(c.like[0].Pod.Preferences.Apart) > 0 {
+		slices.SortStableFunc(c.domains, func(a, b *domain) int { return len(a.like) - len(b.like) })
+	}
+	for _, in := range c.domains {
+		// A node in a new domain changes the rules for everyone, so it is kept only if it is used.
+		before, h := p.state.Checkpoint(), probes[in.cheapest]
+		if h == nil {
+			h = p.state.Probe(in.cheapest)
+		}
+		if c.like[0].Need.FitsDomain(h) {
+			p.state.World.Place(c.like[0].Pod, h)
+			probes[in.cheapest] = h
+			return in
+		}
+		p.state.Rollback(before)
+	}
+	return nil
+}
+
+// solve defers the pods that the solution leaves for a later wave.
+func (p *problem) solve() pack.Solution {
+	switch {
+	case p.steered:
+		return p.solveSteered()
+	case p.effort == roughEffort:
+		return pack.Solve(&p.Problem, p.effort)
+	}
+	choice := pack.Choose(&p.Problem, pack.Strategy{Scheduler: pack.Scheduler{Packs: p.state.Settings.Scheduler.Packs}, MayDefer: p.mayDefer}, p.effort)
+	for i, later := range choice.Later {
+		for j := 0; later && j < len(p.demands[i]); j++ {
+			p.state.Defer(p.demands[i][j], true)
+		}
+	}
+	return choice.Solution
+}
+
+// LowerBound is a price below which no set of new nodes holds the pods that the plan orders for.
+func (b *Buyer) LowerBound() float64 {
+	s := b.state
+	p := newProblem(s, placement.Filter(s.Assigned, func(d *placement.Demand) bool { return d.Host.Stage >= placement.Ordered }))
+	// Only what holds on any node whatever is on the others keeps the bound true.
+	p.drivers = nil
+	for _, g := range s.Open {
+		p.addKind(g, func(c *class, h *fit.Host) bool { return new(s.WithoutVolumes(c.like[0].Pod)).Suits(h) })
+	}
+	for _, c := range p.classes {
+		p.addItem(c)
+	}
+	if len(p.Items) == 0 {
+		return 0
+	}
+	p.findClashes()
+	return pack.LowerBound(&p.Problem, fullEffort)
+}
