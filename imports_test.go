@@ -18,20 +18,24 @@ import (
 
 const module = "github.com/davit/davit"
 
-// layers run from the top down. A package may import those of later layers only.
+// layers run from the top down, and name every internal package. One may import those of later layers only.
 var layers = [][]string{
-	{"internal/cli"},
-	{"internal/report"},
-	{"internal/controller", "internal/simulate"},
-	{"internal/explain"},
+	{"internal/cli", "internal/cloudcontroller", "internal/ecr"},
+	{"internal/doctor", "internal/flags", "internal/providercmd", "internal/report", "internal/web"},
+	{"internal/controller", "internal/simulate", "internal/telemetry"},
+	{"internal/engine", "internal/explain", "internal/grpcexpander", "internal/manifest", "internal/providerpolicy", "internal/trace"},
 	{"internal/plan"},
+	{"internal/plan/disrupt"},
+	{"internal/plan/scaleup"},
+	{"internal/plan/placement"},
+	{"internal/fleet", "internal/drainability", "internal/score"},
 	{"internal/fit", "internal/pack"},
-	{"internal/cluster"},
+	{"internal/cluster", "internal/reason", "internal/document", "internal/textfile", "internal/grpcexpander/expanderpb"},
 }
 
 // pure packages give the same answer for the same input: no I/O, no clock, no shared randomness.
-var pure = []string{"internal/plan", "internal/pack", "internal/fit", "internal/cluster", "internal/reason",
-	"internal/fleet", "internal/drainability", "internal/score"}
+var pure = []string{"internal/engine", "internal/plan", "internal/fleet", "internal/drainability", "internal/score",
+	"internal/pack", "internal/fit", "internal/cluster", "internal/reason"}
 
 var (
 	impureImports = []string{"os", "net", "syscall", "io/fs", "log", "crypto/rand", "k8s.io/client-go", "google.golang.org/grpc"}
@@ -98,8 +102,9 @@ func sourceFiles(t *testing.T) (files []sourceFile) {
 	return files
 }
 
+// layerOf goes by the whole path, so a package is not in the layer of the folder that holds it.
 func layerOf(folder string) int {
-	return slices.IndexFunc(layers, func(layer []string) bool { return within(folder, layer...) })
+	return slices.IndexFunc(layers, func(layer []string) bool { return slices.Contains(layer, folder) })
 }
 
 // providerOf names the provider whose folder holds a package, or returns "".
@@ -122,19 +127,19 @@ func objection(f sourceFile, imported string) string {
 		return ""
 	case within(imported, testOnly...) && !strings.HasSuffix(f.folder, "test"):
 		return "it is for tests"
-	case from >= 0 && to >= 0 && to <= from && !within(imported, f.folder) && !within(f.folder, imported):
+	case from >= 0 && to >= 0 && to <= from:
 		return "imports point down the layers"
 	case within(f.folder, pure...) && within(imported, impureImports...):
-		return "the planner does no I/O"
+		return "the core does no I/O"
 	case within(f.folder, pure...) && (within(imported, "internal") && !within(imported, pure...) || providerOf(imported) != ""):
-		return "the planner depends on pure packages alone"
+		return "the core depends on pure packages alone"
 	case within(f.folder, "provider") && within(imported, "internal", module):
 		return "providers use the public contract alone"
 	case within(f.folder, "provider") && providerOf(imported) != "" && providerOf(imported) != providerOf(f.folder):
 		return "no provider depends on another"
 	}
 	for cloud, paths := range sdks {
-		if other := providerOf(f.folder); other != "" && other != cloud && within(imported, paths...) {
+		if within(f.folder, "provider") && providerOf(f.folder) != cloud && within(imported, paths...) {
 			return "that is another cloud's SDK"
 		}
 	}
@@ -153,7 +158,7 @@ func violations(f sourceFile) (found []string) {
 	for node := range ast.Preorder(f.syntax) {
 		if selector, ok := node.(*ast.SelectorExpr); ok {
 			if x, ok := selector.X.(*ast.Ident); ok && impureCall.MatchString(x.Name+"."+selector.Sel.Name) {
-				found = append(found, "uses "+x.Name+"."+selector.Sel.Name+", but time and chance are inputs of the planner")
+				found = append(found, "uses "+x.Name+"."+selector.Sel.Name+", but time and chance are inputs of the core")
 			}
 		}
 	}
@@ -163,6 +168,9 @@ func violations(f sourceFile) (found []string) {
 func TestImportRulesHold(t *testing.T) {
 	files := sourceFiles(t)
 	for _, f := range files {
+		if within(f.folder, "internal") && !within(f.folder, testOnly...) && layerOf(f.folder) < 0 {
+			t.Errorf("%s is in no layer", f.name)
+		}
 		for _, violation := range violations(f) {
 			t.Errorf("%s %s", f.name, violation)
 		}
@@ -176,17 +184,20 @@ func TestImportRulesHold(t *testing.T) {
 
 func TestImportRulesCatchViolations(t *testing.T) {
 	for name, c := range map[string]struct{ file, code string }{
-		"an import up the layers":      {"internal/fit/x.go", `import "` + module + `/internal/plan"`},
-		"an import across a layer":     {"internal/simulate/x.go", `import "` + module + `/internal/controller"`},
-		"a client in the planner":      {"internal/plan/x.go", `import "k8s.io/client-go/kubernetes"`},
-		"files in the planner":         {"internal/plan/x.go", `import "` + module + `/internal/manifest"`},
-		"a clock in the planner":       {"internal/plan/x.go", `var now = time.Now()`},
-		"chance in the planner":        {"internal/pack/x.go", `var n = rand.IntN(6)`},
-		"internal code in a provider":  {"provider/aws/asg/x.go", `import "` + module + `/internal/cluster"`},
-		"one provider in another":      {"provider/aws/x.go", `import "` + module + `/provider/simulated"`},
-		"another cloud's SDK":          {"provider/azure/x.go", `import "github.com/aws/smithy-go"`},
-		"test support in the product":  {"internal/cli/x.go", `import "` + module + `/internal/kubetest"`},
-		"Kubernetes itself, in a test": {"internal/fit/x_test.go", `import "k8s.io/kubernetes/pkg/scheduler"`},
+		"an import up the layers":       {"internal/fit/x.go", `import "` + module + `/internal/plan"`},
+		"an import across a layer":      {"internal/simulate/x.go", `import "` + module + `/internal/controller"`},
+		"an import of the parent":       {"internal/plan/disrupt/x.go", `import "` + module + `/internal/plan"`},
+		"a clock in the engine":         {"internal/engine/x.go", `var c = time.After(1)`},
+		"an SDK in the public contract": {"provider/providertest/x.go", `import "github.com/aws/smithy-go"`},
+		"a client in the planner":       {"internal/plan/x.go", `import "k8s.io/client-go/kubernetes"`},
+		"files in the planner":          {"internal/plan/x.go", `import "` + module + `/internal/manifest"`},
+		"a clock in the planner":        {"internal/plan/x.go", `var now = time.Now()`},
+		"chance in the planner":         {"internal/pack/x.go", `var n = rand.IntN(6)`},
+		"internal code in a provider":   {"provider/aws/asg/x.go", `import "` + module + `/internal/cluster"`},
+		"one provider in another":       {"provider/aws/x.go", `import "` + module + `/provider/simulated"`},
+		"another cloud's SDK":           {"provider/azure/x.go", `import "github.com/aws/smithy-go"`},
+		"test support in the product":   {"internal/cli/x.go", `import "` + module + `/internal/kubetest"`},
+		"Kubernetes itself, in a test":  {"internal/fit/x_test.go", `import "k8s.io/kubernetes/pkg/scheduler"`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if found := violations(parseSource(t, c.file, []byte("package x\n"+c.code))); len(found) != 1 {

@@ -15,3 +15,9 @@ var (
 	// beyond the limits or another group's machine: sending it again will not help.
 	ErrRefused = errors.New("refused")
 )
+
+// ErrNoAnswer means that the cloud was not reached, or did not answer in time. It promises nothing:
+// a write may yet land, so davit watches the group for 15 s before it tries again, and holds the
+// failure against neither the group nor the node. davit reads a [net.Error], an ended context, and
+// gRPC's Unavailable, DeadlineExceeded and Canceled in the same way.
+var ErrNoAnswer = errors.New("no answer")

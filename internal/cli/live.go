@@ -55,7 +55,7 @@ func (p *program) liveConfig(ctx context.Context, s *flags.Settings) (config con
 
 // controllerConfig is all of a controller's configuration but its provider and observers.
 func (p *program) controllerConfig(s *flags.Settings) (config controller.Config, done func(), err error) {
-	config = controller.Config{Plan: s.Plan, Drain: s.Drain, ScanInterval: s.ScanInterval, Namespace: s.Namespace, DryRun: s.DryRun, Log: p.log}
+	config = controller.Config{Settings: s.Settings, Namespace: s.Namespace, Log: p.log}
 	if config.Client, err = kubeClient(s); err != nil {
 		return config, nil, err
 	}

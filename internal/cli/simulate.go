@@ -42,14 +42,14 @@ type simulation struct {
 func simulateCommand(p *program) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "simulate",
-		Short: "Run the planner through a day or a trace, on a model cloud",
-		Long:  "Run the real planner on a virtual clock, against models of the cloud and the scheduler, and print cost, waits, evictions and utilisation.",
+		Short: "Run the autoscaler through a day or a trace, on a model cloud",
+		Long:  "Run the real autoscaler on a virtual clock, against models of the cloud, the API server and the scheduler, and print cost, waits, evictions and utilisation.",
 		Example: `  davit simulate -f examples/day.yaml --compare=--consolidation --html report.html
   davit simulate -f groups.yaml --trace pods.csv --compare="--scale-down-unneeded-time=2m --scale-down-delay-after-add=2m"`,
 		Args: onlyFlags,
 	}
 	fs := command.Flags()
-	sim := &simulation{set: flags.Add(fs, flags.Planning), output: addFormat(fs), stage: simulate.Stage{Boot: time.Minute, Jitter: 20 * time.Second}}
+	sim := &simulation{set: flags.Add(fs, flags.Planning|flags.Draining), output: addFormat(fs), stage: simulate.Stage{Boot: time.Minute, Jitter: 20 * time.Second}}
 	addFiles(fs, &sim.files)
 	fs.StringVar(&sim.trace, "trace", "", "a CSV file of pods, or - for standard input, that replaces the files' workloads")
 	fs.StringArrayVar(&sim.compare, "compare", nil, "further flags for a second run, shown beside the first; may be repeated")
@@ -91,6 +91,9 @@ func (p *program) simulate(cmd *cobra.Command, sim *simulation) error {
 	variants, err := sim.variants(s, cmd.ErrOrStderr())
 	if err != nil {
 		return badInput(err)
+	}
+	if s.DryRun {
+		remark(cmd.ErrOrStderr(), "note", "under --dry-run the simulated autoscaler changes nothing, like the real one")
 	}
 	scenario, err := sim.scenario(cmd, s)
 	if err != nil {
@@ -155,8 +158,7 @@ func (sim *simulation) variants(base *flags.Settings, stderr io.Writer) ([]simul
 }
 
 func variant(name string, s *flags.Settings) simulate.Variant {
-	return simulate.Variant{Name: name, Plan: s.Plan, ScanInterval: s.ScanInterval,
-		Cordon: s.Drain.Cordon, AfterTaint: s.Drain.AfterTaint, EvictionRetry: s.Drain.EvictionRetry, MaxSoftTaints: s.Drain.MaxSoftTaints}
+	return simulate.Variant{Name: name, Settings: s.Settings, QPS: s.Kube.QPS, Burst: s.Kube.Burst}
 }
 
 func (sim *simulation) scenario(cmd *cobra.Command, s *flags.Settings) (*simulate.Scenario, error) {

@@ -44,6 +44,8 @@ const (
 	PodAppeared
 	// PodSettled is a waiting pod that was bound or deleted.
 	PodSettled
+	// PodDrained is a pod that has left a node with the removal taint.
+	PodDrained
 	NodeChanged
 )
 
@@ -103,6 +105,9 @@ func (s *Store) setPod(name Name, pod *Pod) Change {
 		if waited {
 			return PodSettled
 		}
+		if old != nil && (pod == nil || pod.UID != old.UID) && s.draining(old.Node) {
+			return PodDrained
+		}
 	case pod.Daemon:
 	case pod.Verdict == Unschedulable && (!waited || old.UID != pod.UID):
 		return PodWaits
@@ -110,6 +115,11 @@ func (s *Store) setPod(name Name, pod *Pod) Change {
 		return PodAppeared
 	}
 	return Routine
+}
+
+func (s *Store) draining(node string) bool {
+	at := s.slots[node]
+	return at != nil && at.bare != nil && at.bare.Taint(RemovalTaint) != nil
 }
 
 func (s *Store) link(pod *Pod) {

@@ -3,14 +3,12 @@ package controller
 import (
 	"context"
 	"log/slog"
-	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/fleet"
-	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/plan/scaleup"
 	"github.com/davit/davit/provider"
 )
@@ -19,10 +17,7 @@ import (
 type Config struct {
 	Client   kubernetes.Interface
 	Provider provider.Provider
-	Plan     plan.Settings
-	Drain    engine.DrainSettings
-	// ScanInterval is the longest pause between full passes and between reads of the provider.
-	ScanInterval time.Duration
+	engine.Settings
 	// Namespace holds the priority expander's ConfigMap.
 	Namespace string
 	// Advisor is the gRPC expander. It may be nil.
@@ -30,9 +25,7 @@ type Config struct {
 	// Backoffs are those that an earlier run left behind.
 	Backoffs map[string]fleet.Backoff
 	// Extra objects are laid over the live ones by Look.
-	Extra []runtime.Object
-	// DryRun plans and reports, and writes nothing.
-	DryRun    bool
+	Extra     []runtime.Object
 	Observers []engine.Observer
 	Log       *slog.Logger
 }

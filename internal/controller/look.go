@@ -1,50 +1,69 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/plan"
 )
 
 // Look reads the cluster and the provider once, and writes nothing. With no provider, the input's
 // Cloud is empty.
 func Look(ctx context.Context, config Config) (plan.Input, error) {
-	c := newController(config)
+	life, end := context.WithCancel(ctx)
+	defer end()
+	c := newController(life, config)
+	if err := c.load(ctx); err != nil {
+		return plan.Input{}, err
+	}
+	var in plan.Input
+	var failure error
+	if c.Provider != nil {
+		// The engine is run as far as its first plan.
+		c.drive(engine.WatchesChanged{}, func(effect engine.Effect) {
+			switch e := effect.(type) {
+			case *engine.MakePlan:
+				in.Cloud = e.Input.Cloud
+				end()
+			case engine.Pass:
+				failure = e.Err
+				end()
+			default:
+				c.carryOut(effect)
+			}
+		})
+	}
+	c.complete(ctx, &in)
+	in.Now = time.Now()
+	return in, cmp.Or(failure, ctx.Err())
+}
+
+func (c *controller) load(ctx context.Context) error {
 	missing, err := Missing(ctx, c.Client, reading(&c.Config, "list"))
 	if err != nil {
-		return plan.Input{}, err
+		return err
 	}
 	kinds, err := readable(&c.Config, missing)
 	if err != nil {
-		return plan.Input{}, err
+		return err
 	}
 	var lists errgroup.Group
 	for _, k := range kinds {
 		lists.Go(func() error {
-			if _, err := newFeed(c.Client, k, func(o object, present bool) { c.apply(o, present) }, nil).list(ctx, metav1.ListOptions{}); err != nil {
+			if err := listOnce(ctx, c.Client, k, func(o object) { c.apply(o, true) }); err != nil {
 				return fmt.Errorf("listing %s: %w", k.resource, err)
 			}
 			return nil
 		})
 	}
-	if err := lists.Wait(); err != nil {
-		return plan.Input{}, err
-	}
-	for _, o := range config.Extra {
+	err = lists.Wait()
+	for _, o := range c.Extra {
 		c.store.Set(o)
 	}
-	in := plan.Input{Priorities: *c.priorities.Load(), Advisor: c.advisor(ctx)}
-	if c.Provider != nil {
-		if err := c.cloud.refresh(ctx, true); err != nil {
-			return plan.Input{}, fmt.Errorf("reading the provider: %w", err)
-		}
-		in.Cloud = c.cloud.state()
-	}
-	in.Cluster, in.Now = c.store.Snapshot(), time.Now()
-	return in, nil
+	return err
 }

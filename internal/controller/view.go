@@ -1,8 +1,6 @@
 package controller
 
 import (
-	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -17,10 +15,12 @@ import (
 type view struct {
 	store      *cluster.Store
 	priorities atomic.Pointer[scaleup.Priorities]
+	// waiting is since when each pod has been unschedulable. Only the feed of pods uses it.
+	waiting map[cluster.Name]time.Time
 }
 
 func newView() *view {
-	v := &view{store: cluster.NewStore()}
+	v := &view{store: cluster.NewStore(), waiting: map[cluster.Name]time.Time{}}
 	v.priorities.Store(&scaleup.Priorities{})
 	return v
 }
@@ -40,53 +40,28 @@ func (v *view) apply(o object, present bool) cluster.Change {
 	return v.store.Delete(o)
 }
 
-// receive takes in one object, and wakes the loop if it calls for a decision.
+// receive takes in one object, and tells the engine unless the change is routine.
 func (c *controller) receive(o object, present bool) {
-	change := c.apply(o, present)
-	if change == cluster.Routine {
+	event := engine.ClusterChanged{Change: c.apply(o, present)}
+	if event.Change == cluster.Routine {
 		return
 	}
-	if change == cluster.NodeChanged {
-		c.wakeUp(false)
-		return
+	if pod, ok := o.(*corev1.Pod); ok {
+		event.Scheduler = pod.Spec.SchedulerName
+		c.timeWait(pod, event.Change, present)
 	}
-	pod, now, demand := o.(*corev1.Pod), time.Now(), &c.Plan.Placement.Demand
-	name := cluster.Name{Namespace: pod.Namespace, Name: pod.Name}
-	switch change {
-	case cluster.PodAppeared:
-		if !slices.Contains(demand.BypassedSchedulers, pod.Spec.SchedulerName) {
-			return
+	c.send(event)
+}
+
+func (c *controller) timeWait(pod *corev1.Pod, change cluster.Change, present bool) {
+	name, now := cluster.Name{Namespace: pod.Namespace, Name: pod.Name}, time.Now()
+	switch since, waited := c.waiting[name]; {
+	case change == cluster.PodWaits && !waited:
+		c.waiting[name] = now
+	case change == cluster.PodSettled && waited:
+		delete(c.waiting, name)
+		if present && pod.Spec.NodeName != "" {
+			c.carryOut(engine.Action{Kind: engine.Scheduled, Time: now, DryRun: c.DryRun, Pod: cluster.NewPod(pod), Waited: now.Sub(since)})
 		}
-	case cluster.PodWaits:
-		c.waits.begin(name, now)
-	case cluster.PodSettled:
-		if since := c.waits.end(name); !since.IsZero() && present && pod.Spec.NodeName != "" {
-			c.report(engine.Action{Kind: engine.Scheduled, Pod: cluster.NewPod(pod), Waited: now.Sub(since)})
-		}
 	}
-	if c.loaded.Load() {
-		c.lull.stir(now)
-		nudge(c.wake)
-	}
-}
-
-// waits holds since when each pod has been unschedulable.
-type waits struct {
-	mu    sync.Mutex
-	since map[cluster.Name]time.Time
-}
-
-func (w *waits) begin(name cluster.Name, now time.Time) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if _, ok := w.since[name]; !ok {
-		w.since[name] = now
-	}
-}
-
-func (w *waits) end(name cluster.Name) time.Time {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	defer delete(w.since, name)
-	return w.since[name]
 }

@@ -2,7 +2,6 @@ package controller
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -16,12 +15,11 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/engine"
 )
 
 // pageSize keeps a page of pods to a few megabytes.
 const pageSize = 1000
-
-var errLoading = errors.New("still loading")
 
 // feed streams one kind into a sink. An informer would keep every object whole, and hold a whole
 // list in memory before passing any of it on; a feed hands over each page and keeps only names.
@@ -34,14 +32,14 @@ type feed struct {
 	lists uint32
 
 	trouble atomic.Pointer[error]
-	// recovered is called when the feed is current again.
-	recovered func()
+	// changed is called when the feed ceases to be current, or is so again.
+	changed func()
 }
 
-func newFeed(client kubernetes.Interface, k kind, sink func(object, bool), recovered func()) *feed {
-	f := &feed{kind: k, sink: sink, seen: map[cluster.Name]uint32{}, recovered: recovered,
+func newFeed(client kubernetes.Interface, k kind, sink func(object, bool)) *feed {
+	f := &feed{kind: k, sink: sink, seen: map[cluster.Name]uint32{}, changed: func() {},
 		source: cache.NewFilteredListWatchFromClient(k.client(client), k.resource, k.namespace, func(o *metav1.ListOptions) { o.FieldSelector = k.fields })}
-	f.trouble.Store(&errLoading)
+	f.trouble.Store(&engine.ErrLoading)
 	return f
 }
 
@@ -53,6 +51,12 @@ func (f *feed) err() error {
 	return nil
 }
 
+func (f *feed) setTrouble(err *error) {
+	if f.trouble.Swap(err) != err {
+		f.changed()
+	}
+}
+
 func (f *feed) run(ctx context.Context) {
 	source := cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{ListWithContextFunc: f.list, WatchFuncWithContext: f.watch}, f)
 	// Nothing is planned until every feed is back, and the usual backoff would let that take minutes.
@@ -60,9 +64,17 @@ func (f *feed) run(ctx context.Context) {
 	cache.NewReflectorWithOptions(source, f.example, f, cache.ReflectorOptions{Name: f.resource, Backoff: &backoff}).RunWithContext(ctx)
 }
 
+// listOnce delivers every object of a kind.
+func listOnce(ctx context.Context, client kubernetes.Interface, k kind, sink func(object)) error {
+	_, err := newFeed(client, k, func(o object, _ bool) { sink(o) }).list(ctx, metav1.ListOptions{})
+	return err
+}
+
 // list delivers every object, and gives the reflector only the version to watch from.
 func (f *feed) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-	f.trouble.CompareAndSwap(nil, &errLoading)
+	if f.trouble.Load() == nil {
+		f.setTrouble(&engine.ErrLoading)
+	}
 	f.lists++
 	for options := (metav1.ListOptions{Limit: pageSize}); ; {
 		page, err := f.source.ListWithContext(ctx, options)
@@ -70,7 +82,7 @@ func (f *feed) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, 
 			err = meta.EachListItemWithAlloc(page, func(o runtime.Object) error { return f.Add(o) })
 		}
 		if err != nil {
-			f.trouble.Store(&err)
+			f.setTrouble(&err)
 			return nil, err
 		}
 		info := page.(metav1.ListInterface)
@@ -96,16 +108,14 @@ func (f *feed) sweep() {
 func (f *feed) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 	w, err := f.source.WatchWithContext(ctx, options)
 	if err != nil {
-		f.trouble.Store(&err)
+		f.setTrouble(&err)
 		return nil, err
 	}
-	if f.trouble.Swap(nil) != nil {
-		f.recovered()
-	}
+	f.setTrouble(nil)
 	// A watch can be accepted and then fail, as when its version is too old after an outage.
 	return watch.Filter(w, func(e watch.Event) (watch.Event, bool) {
 		if e.Type == watch.Error {
-			f.trouble.Store(&errLoading)
+			f.setTrouble(&engine.ErrLoading)
 		}
 		return e, true
 	}), nil

@@ -1,7 +1,33 @@
-// Package engine holds what the controller and the simulator have in common.
 package engine
 
-import "time"
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/provider"
+)
+
+// Settings are all the user's choices that bear on what the autoscaler does.
+type Settings struct {
+	Plan  plan.Settings
+	Drain DrainSettings
+	// ScanInterval is the longest pause between full passes and between reads of the provider.
+	ScanInterval time.Duration
+	// DryRun plans and reports, and writes nothing.
+	DryRun bool
+}
+
+// Traits are what a provider has beyond the four methods of every one.
+type Traits struct {
+	// These say whether it can answer [ReadGroup], [GroupOf] and [VetoRemoval].
+	ReadsGroup, ResolvesNodes, Vetoes bool
+	// These are its methods that do no I/O. Any may be nil.
+	InstanceID      func(provider.Node) string
+	Labels          func() provider.Labels
+	ProcessTemplate func(group string, node *corev1.Node) (reason string)
+}
 
 // DrainSettings say how a node is emptied.
 type DrainSettings struct {
@@ -29,8 +55,8 @@ type Band struct {
 	Grace    time.Duration
 }
 
-// DefaultDrain holds Cluster Autoscaler's defaults.
-func DefaultDrain() DrainSettings {
-	return DrainSettings{Cordon: true, AfterTaint: 5 * time.Second, Bands: []Band{{Grace: 600 * time.Second}}, EvictionRetry: 2 * time.Minute,
-		EvictDaemonsIfDrained: true, DelayTimeout: 2 * time.Minute, MaxSoftTaints: 10}
+// Defaults are Cluster Autoscaler's.
+func Defaults() Settings {
+	return Settings{Plan: plan.Defaults(), ScanInterval: 10 * time.Second, Drain: DrainSettings{Cordon: true, AfterTaint: 5 * time.Second,
+		Bands: []Band{{Grace: 600 * time.Second}}, EvictionRetry: 2 * time.Minute, EvictDaemonsIfDrained: true, DelayTimeout: 2 * time.Minute, MaxSoftTaints: 10}}
 }

@@ -23,10 +23,12 @@ const (
 	Provider
 	// Planning flags change a plan.
 	Planning
+	// Draining flags change how a node is emptied, which a simulation shows too.
+	Draining
 	// Running flags matter only to the controller.
 	Running
 
-	All = Connection | Provider | Planning | Running
+	All = Connection | Provider | Planning | Draining | Running
 )
 
 // Set is the table's flags on one command.

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/davit/davit/internal/engine"
-	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/plan/scaleup"
 	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/internal/telemetry"
@@ -19,12 +18,9 @@ import (
 
 // Settings are what the flags come to. Each part of davit is handed only its own field.
 type Settings struct {
-	Plan         plan.Settings
-	Drain        engine.DrainSettings
-	ScanInterval time.Duration
+	engine.Settings
 	// Namespace holds the lease and the ConfigMaps.
 	Namespace string
-	DryRun    bool
 
 	// CloudProvider is empty unless it was given.
 	CloudProvider string
@@ -67,7 +63,7 @@ type GRPCExpander struct{ URL, Cert string }
 
 func defaults() *Settings {
 	return &Settings{
-		Plan: plan.Defaults(), Drain: engine.DefaultDrain(), ScanInterval: 10 * time.Second, Namespace: "kube-system",
+		Settings: engine.Defaults(), Namespace: "kube-system",
 		Provider: provider.Config{UserAgent: "cluster-autoscaler"},
 		Kube:     Kube{ContentType: runtime.ContentTypeProtobuf, QPS: 1000, Burst: 2000},
 		Election: Election{Enabled: true, Lease: "cluster-autoscaler",

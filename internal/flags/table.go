@@ -60,7 +60,7 @@ func (s *Settings) table() []section {
 		{"Scale-up", Planning, s.growRows()},
 		{"Cost", Planning, s.costRows()},
 		{"Scale-down", Planning, s.shrinkRows()},
-		{"Draining", Running, s.drainRows()},
+		{"Draining", Draining, s.drainRows()},
 		{"Running and reporting", Running, s.runRows()},
 		{"Leader election", Running, s.electionRows()},
 		{"Logging", Running, s.logRows()},

@@ -1,190 +1,302 @@
 package simulate
 
 import (
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/davit/davit/internal/cluster"
-	"github.com/davit/davit/internal/fit"
-	"github.com/davit/davit/internal/plan"
-	"github.com/davit/davit/internal/plan/disrupt"
+	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/provider"
 )
 
-// auditor holds each plan to the safety rules. It judges by the model's truth, which the planner
-// does not always see, and uses none of the planner's own counts.
+// auditor holds the engine to safety rules 1 to 7 of docs/architecture.md. It judges effects by the
+// model's truth, which the engine does not always see, and uses none of the engine's own counts.
 type auditor struct {
-	*run
-	faults, log []string
+	*autoscaler
+	process *process
+	faults  []string
+	// log is nil unless the history is being replayed.
+	log   *strings.Builder
+	tally tally
+	// cordoned are the nodes whose cordon is davit's.
+	cordoned map[string]bool
 }
 
-func (a *auditor) fault(format string, args ...any) {
-	a.faults = append(a.faults, fmt.Sprintf("at %v: ", a.now)+fmt.Sprintf(format, args...))
+// tally shows that the histories do what they are meant to.
+type tally struct{ crashes, losses, late, outages, releases int }
+
+// process is what one run of the autoscaler has been told, and has done.
+type process struct {
+	watchBroken bool
+	// writes holds the latest for each group.
+	writes map[*group]*call
+	// looks are the latest reads of each node's pods, and under "" that of all the nodes.
+	looks map[string]look
+	// calledOff are the nodes that a plan has released, and none has removed since.
+	calledOff map[string]bool
+	// surprised is set once a write of an earlier process has landed, which this one could not allow for.
+	surprised bool
+}
+
+type look struct {
+	at time.Duration
+	// saw holds the names of the pods or nodes.
+	saw []string
+}
+
+func newProcess() *process {
+	return &process{writes: map[*group]*call{}, looks: map[string]look{}, calledOff: map[string]bool{}}
+}
+
+// call is a request on its way.
+type call struct {
+	request engine.Request
+	by      *process
+	at      time.Duration
+	// The rest is for a write to a group. It is open until it is answered, pending while it may yet
+	// land, and in doubt from an answer that promises nothing until the group has been read.
+	group                  *group
+	open, pending, inDoubt bool
+	answeredAt             time.Duration
+	looks                  map[string]look
+}
+
+func (a *auditor) fault(rule int, format string, args ...any) {
+	a.faults = append(a.faults, fmt.Sprintf("rule %d, at %v: ", rule, a.now)+fmt.Sprintf(format, args...))
+	a.record("FAULT")
 }
 
 func (a *auditor) record(format string, args ...any) {
-	a.log = append(a.log, fmt.Sprintf("%v ", a.now)+fmt.Sprintf(format, args...))
+	if a.log != nil {
+		fmt.Fprintf(a.log, "%v "+format+"\n", append([]any{a.now}, args...)...)
+	}
 }
 
-func (a *auditor) planned(in plan.Input, p *plan.Plan) {
-	write := func(id string) {
-		if a.suffers(a.groupsByID[id], Unreadable) {
-			a.fault("a write to group %s, which is unreadable", id)
+func (a *auditor) sent(request engine.Request) *call {
+	c := &call{request: request, by: a.process, at: a.now}
+	switch q := request.(type) {
+	case *engine.MakePlan:
+		if a.process.watchBroken {
+			a.fault(2, "a plan is made while a watch is broken")
+		}
+	case *engine.Grow:
+		a.sentWrite(c, q.Group)
+	case *engine.Withdraw:
+		a.sentWrite(c, q.Group)
+	case *engine.Remove:
+		a.sentWrite(c, q.Group)
+		c.looks = maps.Clone(a.process.looks)
+		for _, m := range q.Machines {
+			if m.Node != nil && a.process.calledOff[m.Node.Name] {
+				a.fault(7, "node %s is deleted, though a plan has called that off", m.Node.Name)
+			}
+		}
+	case *engine.Evict:
+		if !q.DryRun {
+			a.checkEviction(q.Pod)
 		}
 	}
-	for _, repair := range p.Cleanups {
-		a.record("repair %s: %s", repair.Group, repair.Reason.Text)
-		if write(repair.Group); in.Cloud.Busy[repair.Group] {
-			a.fault("a repair of group %s, whose last write is in doubt", repair.Group)
+	return c
+}
+
+func (a *auditor) sentWrite(c *call, id string) {
+	g := a.cloud.groupsByID[id]
+	c.group, c.open, c.pending = g, true, true
+	switch last := a.process.writes[g]; {
+	case last == nil:
+	case last.open:
+		a.fault(3, "group %s has two writes at once", id)
+	case last.inDoubt:
+		a.fault(3, "group %s is written again before it has been read", id)
+	case last.pending:
+		a.fault(3, "group %s is written again while the last write may still land", id)
+	}
+	a.process.writes[g] = c
+	if slices.ContainsFunc(g.Faults, func(f Fault) bool { return f.Kind == Unreadable && f.From+time.Minute <= a.now && a.now < f.To }) {
+		a.fault(2, "a write to group %s, which has long been unreadable", id)
+	}
+}
+
+func (a *auditor) answered(c *call, err error) {
+	read := func(g provider.Group) {
+		if last := a.process.writes[a.cloud.groupsByID[g.ID]]; last != nil && err == nil && g.Err == nil && last.answeredAt <= c.at {
+			last.inDoubt = false
 		}
 	}
-	for _, up := range p.ScaleUps {
-		if up.To > up.From {
-			a.record("grow %s %d -> %d: %s", up.Group, up.From, up.To, up.Reason.Text)
-			write(up.Group)
+	switch q := c.request.(type) {
+	case *engine.ReadGroup:
+		read(q.Group)
+	case *engine.ListGroups:
+		for _, g := range q.Groups {
+			read(g)
 		}
 	}
-	for _, release := range p.Releases {
-		a.record("release %s: %s", release.Node, release.Reason.Text)
-		if a.nodes[release.Node].object.Annotations[cluster.RemovalAnnotation] == "" {
-			a.fault("node %s is released, but davit did not taint it", release.Node)
+	c.open, c.inDoubt, c.answeredAt = false, errors.Is(err, provider.ErrNoAnswer), a.now
+}
+
+func (a *auditor) checkEviction(pod *cluster.Pod) {
+	if !a.expendable(pod) && (pod.Owner == nil || pod.Eviction == cluster.EvictNever || pod.DoNotDisrupt) {
+		a.fault(1, "pod %s must not be evicted", pod)
+	}
+	if a.process.calledOff[pod.Node] {
+		a.fault(7, "pod %s is evicted, though a plan has called its node's drain off", pod)
+	}
+}
+
+// audited performs a request, and judges what it does.
+func (a *auditor) audited(c *call) error {
+	c.pending = false
+	if c.group != nil && c.by != a.process {
+		a.process.surprised = true
+	}
+	switch q := c.request.(type) {
+	case *engine.EditNode:
+		return a.auditedEdit(q)
+	case *engine.Remove:
+		return a.auditedRemoval(c, q)
+	case *engine.Evict:
+		err := a.perform(q)
+		if err == nil && !q.DryRun {
+			a.record("evict %s from %s", q.Pod, q.Pod.Node)
+		}
+		return err
+	case *engine.Grow:
+		before := c.group.target
+		err := a.perform(q)
+		a.record("grow %s from %d to %d: %v", q.Group, q.From, q.To, err)
+		if c.group.target > before {
+			a.checkCeilings(c)
+		}
+		return err
+	}
+	err := a.perform(c.request)
+	var saw []string
+	switch q := c.request.(type) {
+	case *engine.ListPods:
+		for _, pod := range q.Pods {
+			saw = append(saw, string(pod.UID))
+		}
+		c.by.looks[q.Node] = look{a.now, saw}
+	case *engine.ListNodes:
+		for _, n := range q.Nodes {
+			saw = append(saw, n.Name)
+		}
+		c.by.looks[""] = look{a.now, saw}
+	}
+	return err
+}
+
+// tooLate reports whether something came only after a last look that was as fresh as one can be.
+func (c *call) tooLate(subject, name string) bool {
+	last, looked := c.looks[subject]
+	return looked && c.at-last.at < 4*maxDelay+time.Second && !slices.Contains(last.saw, name)
+}
+
+func (a *auditor) auditedRemoval(c *call, q *engine.Remove) error {
+	running := slices.DeleteFunc(slices.Clone(c.group.machines), func(m *machine) bool { return m.state == provider.Deleting })
+	err := a.perform(q)
+	for _, m := range running {
+		if m.state != provider.Deleting {
+			continue
+		}
+		a.record("delete %s", m.name)
+		a.checkFloors(c, q.Machines[0].Node != nil)
+		if m.node == nil {
+			continue
+		}
+		occupants := slices.DeleteFunc(a.podsOn(m.node), func(p *pod) bool { return p.resident })
+		if q.Machines[0].Node == nil {
+			if (m.node.ready && m.node.readySince < c.at-time.Minute/2 || len(occupants) > 0) && !c.tooLate("", m.name) {
+				a.fault(4, "machine %s is deleted as unregistered, but its node is at work", m.name)
+			}
+			continue
+		}
+		if !hasTaint(m.node.object, cluster.RemovalTaint) {
+			a.fault(1, "machine %s is deleted, but its node is not tainted", m.name)
+		}
+		for _, p := range occupants {
+			if !c.tooLate(m.name, string(p.object.UID)) {
+				a.fault(1, "machine %s is deleted under pod %s", m.name, p.object.Name)
+			}
 		}
 	}
-	a.checkCeilings(p)
-	if len(p.Removals) > 0 {
-		a.checkFloors(p)
-		a.checkBudgets(p)
-	}
-	for _, removal := range p.Removals {
-		a.record("remove %s: %s", removal.Node.Name, removal.Reason.Text)
-		a.checkRemoval(in, p, removal)
-	}
+	return err
 }
 
 func cores(g *group) int64 { return g.model.Status.Capacity.Cpu().Value() }
 
-func (a *auditor) checkCeilings(p *plan.Plan) {
-	var nodes, cpus, added int64
-	count := func(g *group, n int) { nodes, cpus = nodes+int64(n), cpus+int64(n)*cores(g) }
-	for _, g := range a.groups {
-		// What an unreadable group has gained since its last read, nobody could know.
-		count(g, min(g.target, g.seen.Target))
+func (a *auditor) checkCeilings(c *call) {
+	if g := c.group; g.target > g.Max {
+		a.fault(5, "group %s is grown to %d, past its maximum of %d", g.ID, g.target, g.Max)
 	}
-	for _, repair := range p.Cleanups {
-		count(a.groupsByID[repair.Group], -len(repair.Machines))
-	}
-	for _, up := range p.ScaleUps {
-		g := a.groupsByID[up.Group]
-		if up.To > up.From && (up.From != g.target && g.doubt == 0 || up.To > g.Max) {
-			a.fault("group %s has a target of %d and a maximum of %d, and is grown from %d to %d", g.ID, g.target, g.Max, up.From, up.To)
+	var nodes, cpus int64
+	for _, g := range a.cloud.groups {
+		// What a group holds that may never have been read, nobody could know; and failed machines never run.
+		if !slices.ContainsFunc(g.Faults, func(f Fault) bool { return f.Kind == Unreadable }) {
+			failed := len(slices.DeleteFunc(slices.Clone(g.machines), func(m *machine) bool { return m.failure == nil }))
+			nodes, cpus = nodes+int64(g.target-failed), cpus+int64(g.target-failed)*cores(g)
 		}
-		count(g, up.To-up.From)
-		added += int64(up.To - up.From)
 	}
-	if limits := a.variant.Plan.Placement.Limits; added > 0 && (limits.MaxNodes > 0 && nodes > int64(limits.MaxNodes) || cpus > limits.Cores.Max) {
-		a.fault("a purchase takes the cluster past its limits, to %d nodes and %d cores", nodes, cpus)
+	if limits := a.variant.Plan.Placement.Limits; !a.process.surprised && (limits.MaxNodes > 0 && nodes > int64(limits.MaxNodes) || cpus > limits.Cores.Max) {
+		a.fault(5, "a purchase takes the cluster past its limits, to %d nodes and %d cores", nodes, cpus)
 	}
 }
 
-func (a *auditor) leaving(p *plan.Plan, name string) bool {
-	released := slices.ContainsFunc(p.Releases, func(r disrupt.Release) bool { return r.Node == name })
-	return a.controller.drains[name] != nil && !released || slices.ContainsFunc(p.Removals, func(r disrupt.Removal) bool { return r.Node.Name == name })
-}
-
-func (a *auditor) checkFloors(p *plan.Plan) {
+func (a *auditor) checkFloors(c *call, registered bool) {
 	var cpus int64
-	for _, g := range a.groups {
-		left := g.target
-		for _, m := range g.machines {
-			if m.state != provider.Deleting && a.leaving(p, m.name) {
-				left--
-			}
-		}
-		if left < g.Min && slices.ContainsFunc(p.Removals, func(r disrupt.Removal) bool { return r.Group == g.ID }) {
-			a.fault("removals take group %s below its minimum, to %d", g.ID, left)
-		}
-		cpus += int64(left) * cores(g)
+	for _, g := range a.cloud.groups {
+		cpus += int64(g.target) * cores(g)
 	}
-	if cpus < a.variant.Plan.Placement.Limits.Cores.Min {
-		a.fault("removals take the cluster below its minimum, to %d cores", cpus)
+	if g := c.group; g.target < g.Min {
+		a.fault(5, "a removal takes group %s below its minimum, to %d", g.ID, g.target)
+	}
+	if registered && cpus < a.variant.Plan.Placement.Limits.Cores.Min {
+		a.fault(5, "a removal takes the cluster below its minimum, to %d cores", cpus)
 	}
 }
 
-// checkBudgets wants no drain begun that a budget would stop at its first pod.
-func (a *auditor) checkBudgets(p *plan.Plan) {
-	for _, removal := range p.Removals {
-		for _, evicted := range removal.Pods {
-			pod := a.pods[evicted.Key()]
-			for _, b := range pod.budgets {
-				if pod.ready && !pod.stopping && b.status().DisruptionsAllowed == 0 && removal.Node.Taint(cluster.RemovalTaint) == nil {
-					a.fault("node %s is to be drained, but budget %s allows no disruption", removal.Node.Name, b.object.Name)
-				}
-			}
-		}
+func (a *auditor) auditedEdit(q *engine.EditNode) error {
+	n := a.nodes[q.Name]
+	if n == nil {
+		return a.perform(q)
 	}
+	before := n.object
+	err := a.perform(q)
+	a.record("edit %s: %T%+v: %v", q.Name, q.Edit, q.Edit, err)
+	switch after := n.object; {
+	case theirs(before) != theirs(after):
+		a.fault(6, "the marks of others on node %s change from %s to %s", q.Name, theirs(before), theirs(after))
+	case before.Spec.Unschedulable && !after.Spec.Unschedulable && !a.cordoned[q.Name]:
+		a.fault(6, "node %s is uncordoned, but davit did not cordon it", q.Name)
+	case before.Spec.Unschedulable != after.Spec.Unschedulable:
+		a.cordoned[q.Name] = after.Spec.Unschedulable
+	}
+	return err
 }
 
-func (a *auditor) checkRemoval(in plan.Input, p *plan.Plan, removal disrupt.Removal) {
-	n := a.nodes[removal.Node.Name]
-	if notes := n.object.Annotations; notes[cluster.ScaleDownDisabledAnnotation]+notes[cluster.DoNotDisruptAnnotation] != "" {
-		a.fault("node %s has opted out", n.object.Name)
+// theirs prints the taints and annotations that are not davit's.
+func theirs(n *corev1.Node) string {
+	var marks []string
+	for _, t := range n.Spec.Taints {
+		marks = append(marks, t.Key)
 	}
-	if a.suffers(n.machine.group, Unreadable) || removal.Group != n.machine.group.ID || removal.Machine.ID != n.machine.id {
-		a.fault("node %s is removed as %s of group %s, which is unreadable or not its own", n.object.Name, removal.Machine.ID, removal.Group)
-	}
-	world := fit.NewWorld(in.Cluster, fit.Options{})
-	var self *fit.Host
-	var others []*fit.Host
-	for _, node := range in.Cluster.Nodes {
-		// Expendable pods make way.
-		h := world.Add(node.WithPods(slices.DeleteFunc(slices.Clone(node.Pods), a.expendable)))
-		if node == removal.Node {
-			self = h
-		} else if a.nodes[node.Name].ready && !a.leaving(p, node.Name) {
-			others = append(others, h)
-		}
-	}
-	for _, pod := range in.Cluster.Unbound {
-		if need := world.Need(pod); n.ready && !a.expendable(pod) && need.Fits(self) && !slices.ContainsFunc(others, need.Suits) && !awaitsNode(p, pod) {
-			a.fault("node %s is removed, though waiting pod %s fits it and no other", n.object.Name, pod)
-		}
-	}
-	for _, pod := range removal.Pods {
-		// A node that is released in this very plan is still tainted in the input.
-		if need := world.Need(pod); !a.expendable(pod) && !pod.Terminating() && len(p.Releases) == 0 && !slices.ContainsFunc(others, need.Suits) {
-			a.fault("node %s is removed, though no other has room for pod %s", n.object.Name, pod)
-		}
-	}
+	marks = slices.AppendSeq(marks, maps.Keys(n.Annotations))
+	slices.Sort(marks)
+	return strings.Join(slices.DeleteFunc(marks, func(key string) bool {
+		return key == cluster.RemovalTaint || key == cluster.CandidateTaint || strings.HasPrefix(key, "davit.dev/")
+	}), " ")
 }
 
-func awaitsNode(p *plan.Plan, pod *cluster.Pod) bool {
-	return slices.ContainsFunc(p.Pods, func(o plan.Outcome) bool { return o.Pod == pod && o.Fate == plan.AwaitsNode })
+func hasTaint(o *corev1.Node, key string) bool {
+	return slices.ContainsFunc(o.Spec.Taints, func(t corev1.Taint) bool { return t.Key == key })
 }
 
 func (a *auditor) expendable(p *cluster.Pod) bool {
 	return p.Priority < a.variant.Plan.Drainability.PriorityCutoff
-}
-
-func (a *auditor) evicts(p *pod) {
-	stored := a.store.Pod(nameOf(p.object))
-	if !a.expendable(stored) && (stored.Owner == nil || stored.Eviction == cluster.EvictNever || stored.DoNotDisrupt) {
-		a.fault("pod %s must not be evicted", stored)
-	}
-	if !hasTaint(p.node.object, cluster.RemovalTaint) {
-		a.fault("pod %s is evicted from a node that is not tainted", stored)
-	}
-}
-
-func (a *auditor) removes(m *machine) {
-	if m.node == nil {
-		return
-	}
-	if !hasTaint(m.node.object, cluster.RemovalTaint) && m.node.ready {
-		a.fault("machine %s is deleted, but its node is ready and was never tainted", m.name)
-	}
-	for _, p := range a.podsOn(m.node) {
-		if !p.resident && !p.stopping {
-			a.fault("machine %s is deleted under pod %s", m.name, p.object.Name)
-		}
-	}
 }

@@ -1,9 +1,11 @@
 package simulate
 
 import (
+	"errors"
 	"slices"
 
 	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -73,19 +75,19 @@ func (b *budget) status() policyv1.PodDisruptionBudgetStatus {
 		DisruptionsAllowed: int32(max(0, healthy-desired))}
 }
 
-// evict is the Eviction API. It reports whether the pod was let go.
-func (r *run) evict(p *pod) bool {
+// checkBudgets is the Eviction API's answer for a pod.
+func (r *run) checkBudgets(p *pod) error {
 	r.countBudgets()
+	if len(p.budgets) > 1 {
+		return apierrors.NewInternalError(errors.New("this pod has more than one PodDisruptionBudget"))
+	}
 	for _, b := range p.budgets {
 		status := b.object.Status
 		unreadyMayGo := ptr.Deref(b.object.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow ||
 			status.DesiredHealthy > 0 && status.CurrentHealthy >= status.DesiredHealthy
-		if len(p.budgets) > 1 || status.DisruptionsAllowed == 0 && (p.ready || !unreadyMayGo) {
-			return false
+		if status.DisruptionsAllowed == 0 && (p.ready || !unreadyMayGo) {
+			return apierrors.NewTooManyRequests("the eviction would violate the pod's disruption budget", 0)
 		}
 	}
-	r.controller.audit.evicts(p)
-	r.meter.evictions++
-	r.stop(p)
-	return true
+	return nil
 }

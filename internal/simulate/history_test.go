@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/plan/placement"
 	"github.com/davit/davit/internal/plan/scaleup"
 )
@@ -140,13 +141,11 @@ func (h *history) variant() Variant {
 	option(30, "--max-drain-parallelism=4", func() { s.ScaleDown.MaxDrains = 4 })
 	option(20, "--scale-down-utilization-threshold=0.9", func() { s.Fleet.Group.ScaleDownUtilizationThreshold = 0.9 })
 	option(40, "--scale-down-unneeded-time=1m --scale-down-delay-after-add=0s", func() { s.Fleet.Group.ScaleDownUnneededTime, s.ScaleDown.DelayAfterAdd = time.Minute, 0 })
+	option(15, "--drain-priority-config=0:5,100:30", func() {
+		v.Drain.Bands, v.Drain.OrderedDaemons = []engine.Band{{Grace: 5 * time.Second}, {Priority: 100, Grace: 30 * time.Second}}, true
+	})
+	option(20, "--node-deletion-batcher-interval=20s", func() { v.Drain.BatchInterval = 20 * time.Second })
+	option(15, "--node-delete-delay-after-taint=0s", func() { v.Drain.AfterTaint = 0 })
+	option(15, "--cordon-node-before-terminating=false", func() { v.Drain.Cordon = false })
 	return v
-}
-
-func (h *history) restarts() (times []time.Duration) {
-	for range pick(h, 0, 0, 1, 5) {
-		times = append(times, h.moment())
-		h.about = append(h.about, fmt.Sprint("--restart-at=", times[len(times)-1]))
-	}
-	return times
 }

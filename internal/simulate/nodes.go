@@ -1,9 +1,7 @@
 package simulate
 
 import (
-	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -61,20 +59,17 @@ func (r *run) editNode(n *node, edit func(*corev1.Node)) {
 	}
 	n.object = new(*n.object)
 	edit(n.object)
-	r.store.Set(n.object)
+	r.set(n.object)
 }
 
 func (r *run) register(m *machine) {
 	o := *m.group.model
 	o.Name, o.UID, o.Spec.ProviderID, o.CreationTimestamp = m.name, types.UID(m.id), m.id, metav1.NewTime(r.time())
 	o.Labels = labels.Merge(o.Labels, labels.Set{corev1.LabelHostname: m.name})
-	if r.variant.Plan.Placement.Hints {
-		addTaint(&o, corev1.Taint{Key: cluster.HoldTaint, Value: unixTime(r.time()), Effect: corev1.TaintEffectNoSchedule})
-	}
 	m.node = &node{object: &o, machine: m}
 	r.nodes[m.name] = m.node
 	r.setReady(m.node, false)
-	r.scheduleInterruption(m)
+	r.cloud.scheduleInterruption(m)
 }
 
 func (r *run) becomeReady(n *node) {
@@ -84,31 +79,32 @@ func (r *run) becomeReady(n *node) {
 	r.setReady(n, true)
 	r.runDaemons(n)
 	r.acted()
-	if r.variant.Plan.Placement.Hints {
-		r.urgent()
-	}
 }
 
 func (r *run) setReady(n *node, ready bool) {
 	n.ready, n.readySince = ready, r.now
 	r.editNode(n, func(o *corev1.Node) {
 		condition := corev1.NodeCondition{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(r.time())}
-		if dropTaint(o, corev1.TaintNodeNotReady); !ready {
+		o.Spec.Taints = withoutTaint(o.Spec.Taints, corev1.TaintNodeNotReady)
+		if !ready {
 			condition.Status = corev1.ConditionFalse
-			addTaint(o, corev1.Taint{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule})
+			o.Spec.Taints = append(o.Spec.Taints, corev1.Taint{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule})
 		}
 		o.Status.Conditions = []corev1.NodeCondition{condition}
 	})
 	for _, p := range r.podsOn(n) {
 		r.setPodReady(p, ready)
 	}
-	if r.changed(); ready {
+	if ready {
 		r.roomFreed()
 	}
 }
 
 // runDaemons starts the DaemonSet pods that a node lacks, ahead of all others.
 func (r *run) runDaemons(n *node) {
+	if !n.ready {
+		return
+	}
 	snapshot := r.store.Snapshot()
 	world, self := fit.NewWorld(snapshot, r.variant.Plan.Placement.Scheduler.Fit), snapshot.Node(n.object.Name)
 	host := world.Add(self.WithTaints(withoutTaint(self.Object.Spec.Taints, cluster.HoldTaint), self.Object.Spec.Unschedulable))
@@ -135,7 +131,7 @@ func (r *run) deleteNode(n *node) {
 	pods := r.podsOn(n)
 	n.gone = true
 	delete(r.nodes, n.object.Name)
-	r.store.Delete(n.object)
+	r.unset(n.object)
 	for _, p := range pods {
 		r.lose(p)
 	}
@@ -151,23 +147,6 @@ func (r *run) podsOn(n *node) (pods []*pod) {
 	return pods
 }
 
-func unixTime(t time.Time) string { return strconv.FormatInt(t.Unix(), 10) }
-
-func hasTaint(o *corev1.Node, key string) bool {
-	return slices.ContainsFunc(o.Spec.Taints, func(t corev1.Taint) bool { return t.Key == key })
-}
-
 func withoutTaint(taints []corev1.Taint, key string) []corev1.Taint {
 	return slices.DeleteFunc(slices.Clone(taints), func(t corev1.Taint) bool { return t.Key == key })
-}
-
-func addTaint(o *corev1.Node, t corev1.Taint) {
-	o.Spec.Taints = append(withoutTaint(o.Spec.Taints, t.Key), t)
-}
-
-func dropTaint(o *corev1.Node, key string) { o.Spec.Taints = withoutTaint(o.Spec.Taints, key) }
-
-func dropAnnotation(o *corev1.Node, key string) {
-	o.Annotations = maps.Clone(o.Annotations)
-	delete(o.Annotations, key)
 }

@@ -46,7 +46,7 @@ func (r *run) addPod(object *corev1.Pod, w *workload) {
 	if object.Spec.NodeName == "" {
 		object.CreationTimestamp, object.Status = metav1.NewTime(r.time()), corev1.PodStatus{Phase: corev1.PodPending}
 	}
-	r.store.Set(object)
+	r.set(object)
 	stored := r.store.Pod(nameOf(object))
 	p := &pod{object: object, workload: w, node: r.nodes[object.Spec.NodeName], requests: stored.Requests, created: r.now,
 		resident: stored.Resident(), ready: stored.Ready}
@@ -61,7 +61,7 @@ func (r *run) addPod(object *corev1.Pod, w *workload) {
 		r.meter.use(p, 1)
 	}
 	if stored.Terminating() {
-		r.stop(p)
+		r.stop(p, stored.GraceSeconds)
 	}
 }
 
@@ -69,9 +69,8 @@ func (r *run) addPod(object *corev1.Pod, w *workload) {
 func (r *run) editPod(p *pod, edit func(*corev1.Pod)) {
 	p.object = new(*p.object)
 	edit(p.object)
-	r.store.Set(p.object)
+	r.set(p.object)
 	r.recount(p)
-	r.changed()
 }
 
 func (r *run) bind(p *pod, n *node) {
@@ -93,8 +92,8 @@ func (r *run) setPodReady(p *pod, ready bool) {
 }
 
 // stop lets a bound pod end gracefully.
-func (r *run) stop(p *pod) {
-	grace := time.Duration(min(r.store.Pod(nameOf(p.object)).GraceSeconds, 86400)) * time.Second
+func (r *run) stop(p *pod, graceSeconds int64) {
+	grace := time.Duration(min(graceSeconds, 86400)) * time.Second
 	p.stopping = true
 	r.editPod(p, func(o *corev1.Pod) { o.DeletionTimestamp = new(metav1.NewTime(r.time().Add(grace))) })
 	r.after(min(grace, stopTime), func() { r.replace(p) })
@@ -129,9 +128,8 @@ func (r *run) deletePod(p *pod) {
 	p.disown()
 	r.dropEphemeralClaims(p)
 	delete(r.pods, nameOf(p.object))
-	r.store.Delete(p.object)
+	r.unset(p.object)
 	r.recount(p)
-	r.changed()
 	if p.waiting() {
 		r.meter.endWait(p, r.now)
 		r.meter.totals.PodsNeverRan++

@@ -3,136 +3,138 @@ package simulate
 import (
 	"flag"
 	"fmt"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/davit/davit/internal/cluster"
-	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
-	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/internal/reason"
-	"github.com/davit/davit/provider"
 )
 
 var (
-	histories = flag.Int("histories", 150, "how many random histories to run")
+	histories = flag.Uint64("histories", 250, "how many random histories to run")
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first history")
+	failures  = flag.Int64("failures", 1, "how many histories may fail before the rest are left out")
 )
 
 const (
-	// calm is how long after the storm the cluster gets to settle, and watch how long it must then stay still.
+	// calm is how long the cluster gets to settle, the storm included, and still how long it must then do nothing.
 	calm  = 8 * time.Hour
-	watch = 7 * time.Hour
+	still = 7 * time.Hour
 )
 
 func TestRandomHistoriesAreSafeAndSettle(t *testing.T) {
-	var all Totals
-	for seed := *firstSeed; seed < *firstSeed+uint64(*histories); seed++ {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			r := runHistory(t, seed)
-			all.NodesAdded += r.meter.totals.NodesAdded
-			all.NodesRemoved += r.meter.totals.NodesRemoved
-			all.FailedLaunches += r.meter.totals.FailedLaunches
-			all.Evictions += r.meter.evictions
+	defer debug.SetGCPercent(debug.SetGCPercent(800))
+	var next atomic.Uint64
+	var failed atomic.Int64
+	var workers sync.WaitGroup
+	var mu sync.Mutex
+	sums := map[string]int{}
+	for range runtime.GOMAXPROCS(0) {
+		workers.Go(func() {
+			for i := next.Add(1) - 1; i < *histories && failed.Load() < *failures; i = next.Add(1) - 1 {
+				seed := *firstSeed + i
+				a := runHistory(t, seed, nil)
+				if len(a.faults) > 0 {
+					failed.Add(1)
+					t.Errorf("history %d: %s\n%s", seed, a.faults[0], replay(t, seed))
+				}
+				mu.Lock()
+				for what, n := range a.counts() {
+					sums[what] += n
+				}
+				mu.Unlock()
+			}
 		})
 	}
-	t.Logf("%d nodes added, %d removed, %d failed launches, %d evictions", all.NodesAdded, all.NodesRemoved, all.FailedLaunches, all.Evictions)
-	if *histories >= 100 && min(all.NodesAdded, all.NodesRemoved, all.FailedLaunches, all.Evictions) < *histories/10 {
-		t.Errorf("the histories are too tame to prove anything: %+v", all)
+	workers.Wait()
+	t.Log(sums)
+	for what, n := range sums {
+		if !t.Failed() && *histories >= 100 && n < int(*histories)/20 {
+			t.Errorf("the histories are too tame to prove anything: only %d %s", n, what)
+		}
 	}
 }
 
-func runHistory(t *testing.T, seed uint64) *run {
+func (a *auditor) counts() map[string]int {
+	totals := a.meter.totals
+	return map[string]int{"nodes added": totals.NodesAdded, "nodes removed": totals.NodesRemoved, "failed launches": totals.FailedLaunches,
+		"evictions": a.meter.evictions, "failed drains": totals.FailedDrains, "releases": a.tally.releases, "crashes": a.tally.crashes,
+		"lost answers": a.tally.losses, "late writes": a.tally.late, "watch faults": a.tally.outages}
+}
+
+// replay runs a history again, and returns its files and its last steps.
+func replay(t *testing.T, seed uint64) string {
+	var log strings.Builder
+	runHistory(t, seed, &log)
+	h, lines := newHistory(seed), strings.Split(log.String(), "\n")
+	h.variant()
+	return fmt.Sprintf("repeat it with -seed %d -histories 1\n%sflags: %s\n%s", seed, &h.files, strings.Join(h.about, " "), strings.Join(lines[max(0, len(lines)-60):], "\n"))
+}
+
+func runHistory(t *testing.T, seed uint64, log *strings.Builder) (a *auditor) {
 	h := newHistory(seed)
-	scenario, variant := parse(t, h.files.String()), h.variant()
-	scenario.Restarts = h.restarts()
-	r := newRun(scenario, variant, Options{Seed: seed})
-	a := &auditor{run: r}
-	r.controller.audit = a
+	r := newRun(parse(t, h.files.String()), h.variant(), Options{Seed: seed})
+	defer r.autoscaler.kill()
+	a = &auditor{autoscaler: r.autoscaler, process: newProcess(), log: log, cordoned: map[string]bool{}}
+	r.autoscaler.link = newChaos(a, seed)
 	defer func() {
 		if fault := recover(); fault != nil {
-			t.Errorf("at %v: panic: %v\n%s", r.now, fault, debug.Stack())
-		}
-		if t.Failed() {
-			t.Logf("last actions:\n%s\ndavit simulate --seed=%d %s -f - <<EOF\n%sEOF",
-				strings.Join(a.log[max(0, len(a.log)-25):], "\n"), seed, strings.Join(h.about, " "), &h.files)
+			a.faults = append(a.faults, fmt.Sprintf("at %v: panic: %v\n%s", r.now, fault, debug.Stack()))
 		}
 	}()
-	// Passes are skipped while nothing changes, so some are forced.
-	for at := calm; at < calm+watch; at += watch - time.Hour {
-		r.at(at, r.changed)
-	}
-	for len(a.faults) == 0 && r.step(calm+watch) {
+	// Scans are skipped while nothing changes, so some are forced.
+	r.at(calm, r.autoscaler.changed)
+	r.at(calm+still-time.Hour, r.autoscaler.changed)
+	for len(a.faults) == 0 && r.step(calm+still) {
 		if r.meter.lastAction > calm {
-			a.fault("steady demand, yet it still acts")
+			a.unsettled("steady demand, yet it still acts")
 		}
 	}
 	if len(a.faults) == 0 {
 		a.checkRest()
 	}
-	for _, fault := range a.faults {
-		t.Error(fault)
-	}
-	return r
+	return a
+}
+
+func (a *auditor) unsettled(format string, args ...any) {
+	a.faults = append(a.faults, fmt.Sprintf("not settled at %v: ", a.now)+fmt.Sprintf(format, args...))
 }
 
 // checkRest looks at a cluster that has settled.
 func (a *auditor) checkRest() {
-	for _, g := range a.groups {
+	for _, g := range a.cloud.groups {
 		if g.target != len(g.machines) {
-			a.fault("group %s is left with a target of %d and %d machines", g.ID, g.target, len(g.machines))
+			a.unsettled("group %s is left with a target of %d and %d machines", g.ID, g.target, len(g.machines))
 		}
 	}
 	for name, n := range a.nodes {
-		if hasTaint(n.object, cluster.RemovalTaint) || n.ready && hasTaint(n.object, cluster.HoldTaint) {
-			a.fault("node %s is left tainted: %v", name, n.object.Spec.Taints)
+		o := n.object
+		if hasTaint(o, cluster.RemovalTaint) || n.ready && hasTaint(o, cluster.HoldTaint) || a.cordoned[name] ||
+			o.Annotations[cluster.RemovalAnnotation]+o.Annotations[cluster.CommandAnnotation] != "" {
+			a.unsettled("node %s is left with %v and %v", name, o.Spec.Taints, o.Annotations)
 		}
 	}
-	for _, o := range a.controller.last.Pods {
+	for _, o := range a.last.Pods {
 		spurned := slices.ContainsFunc(o.Reasons, func(r reason.Reason) bool { return r.Code == reason.NotChosen })
 		if !o.Virtual && o.Fate != plan.Ignored && (o.Fate != plan.Unplaced || spurned) {
-			a.fault("a pod is left waiting: %s %s %s %v", o.Pod, o.Fate, o.Node, o.Reasons)
+			a.unsettled("a pod is left waiting: %s %s %s %v", o.Pod, o.Fate, o.Node, o.Reasons)
 		}
 	}
 }
 
-// sabotage changes each plan before it is audited and carried out.
-type sabotage struct {
-	*auditor
-	change func(*plan.Plan)
-}
-
-func (s sabotage) planned(in plan.Input, p *plan.Plan) {
-	s.change(p)
-	s.auditor.planned(in, p)
-}
-
-func TestAuditorNoticesBrokenPlans(t *testing.T) {
-	for want, change := range map[string]func(*plan.Plan){
-		"and is grown from": func(p *plan.Plan) {
-			for i := range p.ScaleUps {
-				p.ScaleUps[i].To += 9
-			}
-		},
-		"no other has room": func(p *plan.Plan) {
-			for _, n := range p.Nodes {
-				p.Removals = append(p.Removals, disrupt.Removal{Node: n.Node, Group: "g", Pods: n.Pods})
-			}
-		},
-		"is deleted under pod": func(p *plan.Plan) {
-			if len(p.Nodes) > 0 && len(p.Nodes[0].Pods) > 0 {
-				p.Cleanups = []fleet.Cleanup{{Group: "g", Machines: []provider.Machine{{ID: p.Nodes[0].Object.Spec.ProviderID}}}}
-			}
-		},
-	} {
-		r := newRun(parse(t, groupFile("g", "", "")+workloadFile("web", "3", "0h=1", "")), defaultVariant(), Options{})
-		a := &auditor{run: r}
-		r.controller.audit = sabotage{a, change}
-		if err := r.advance(t.Context(), 3*time.Minute); err != nil || !strings.Contains(strings.Join(a.faults, "\n"), want) {
-			t.Errorf("want a fault with %q, got %q, %v", want, a.faults, err)
+func TestAHistoryRepeatsExactly(t *testing.T) {
+	for seed := range uint64(20) {
+		var first, second strings.Builder
+		runHistory(t, seed, &first)
+		if runHistory(t, seed, &second); first.String() != second.String() {
+			t.Errorf("history %d went another way the second time", seed)
 		}
 	}
 }

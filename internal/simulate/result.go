@@ -124,18 +124,18 @@ const samples = 288
 
 func (r *run) result(end time.Duration) *Result {
 	res := &Result{Name: r.variant.Name, Seconds: end.Seconds(), LastAction: r.meter.lastAction.Round(time.Second).Seconds(), Totals: r.meter.totals,
-		Unplaced: []Unplaced{}, Warnings: append([]string{}, r.controller.warnings...)}
+		Unplaced: []Unplaced{}, Warnings: append([]string{}, r.autoscaler.warnings...)}
 	res.PodsWaiting, res.Evictions = r.meter.waiting, r.meter.evictions
-	for _, g := range r.groups {
-		res.Groups = append(res.Groups, GroupResult{Group: g.ID, HourlyPrice: r.controller.prices[g.ID].hourly})
+	for _, g := range r.cloud.groups {
+		res.Groups = append(res.Groups, GroupResult{Group: g.ID, HourlyPrice: r.autoscaler.prices[g.ID].hourly})
 	}
 	res.integrate(r.meter.history, end)
 	for _, g := range res.Groups {
-		res.Cost.Estimated = res.Cost.Estimated || g.NodeHours > 0 && r.controller.prices[g.Group].estimated
+		res.Cost.Estimated = res.Cost.Estimated || g.NodeHours > 0 && r.autoscaler.prices[g.Group].estimated
 	}
 	res.Series = series(r.meter.history, end, res.Groups)
 	res.Waits = r.waits(end)
-	if last := r.controller.last; last != nil {
+	if last := r.autoscaler.last; last != nil {
 		res.addUnplaced(last.Pods)
 	}
 	return res

@@ -109,7 +109,6 @@ func (o *round) try(stored *cluster.Pod) {
 			object.Status = corev1.PodStatus{Phase: corev1.PodPending, Conditions: []corev1.PodCondition{
 				{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable}}}
 		})
-		o.urgent()
 	}
 }
 

@@ -1,9 +1,8 @@
-// Package simulate runs the real planner against a model cluster and cloud, on a virtual clock.
+// Package simulate drives the real engine against a model cluster and cloud, on a virtual clock.
 //
 // Everything is an event in one queue, so quiet time costs nothing. Workloads make and delete pods,
-// a model scheduler binds them, and a model controller calls [plan.Make] when the real one would
-// have something new to see, and carries the plan out on a model cloud. The same scenario, settings
-// and seed give the same result.
+// a model scheduler binds them, and the engine's effects are carried out on models of the API
+// server and the cloud. The same scenario, settings and seed give the same result.
 package simulate
 
 import (
@@ -11,21 +10,20 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/davit/davit/internal/cluster"
-	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/engine"
 )
 
 // Variant is one set of settings to try.
 type Variant struct {
-	Name         string
-	Plan         plan.Settings
-	ScanInterval time.Duration
-	// The rest are the controller's drain settings.
-	Cordon                    bool
-	AfterTaint, EvictionRetry time.Duration
-	MaxSoftTaints             int
+	Name string
+	engine.Settings
+	// QPS and Burst limit the calls to the API server. Zero is no limit.
+	QPS   float64
+	Burst int
 }
 
 // Options are common to all variants.
@@ -51,6 +49,7 @@ func Run(ctx context.Context, scenario *Scenario, variants []Variant, o Options)
 	runs, end := make([]*run, len(variants)), o.Duration
 	for i, v := range variants {
 		runs[i] = newRun(scenario, v, o)
+		defer runs[i].autoscaler.kill()
 		if o.Duration == 0 {
 			calm, err := runs[i].settle(ctx)
 			if err != nil {
@@ -75,29 +74,26 @@ type run struct {
 	clock
 	variant  Variant
 	progress func()
-	// boots and lives draw from sources of their own, so that one does not disturb the other.
-	boots, lives *rand.Rand
 
-	store      *cluster.Store
-	groups     []*group
-	groupsByID map[string]*group
-	nodes      map[string]*node
-	pods       map[cluster.Name]*pod
-	claims     map[cluster.Name]*corev1.PersistentVolumeClaim
-	budgets    map[string][]*budget // by namespace
+	store   *cluster.Store
+	nodes   map[string]*node
+	pods    map[cluster.Name]*pod
+	claims  map[cluster.Name]*corev1.PersistentVolumeClaim
+	budgets map[string][]*budget // by namespace
 	// staleBudgets are those whose status must be counted again.
 	staleBudgets []*budget
 
 	scheduler  scheduler
-	controller controller
+	cloud      *cloud
+	autoscaler *autoscaler
 	meter      meter
 }
 
 func newRun(s *Scenario, v Variant, o Options) *run {
 	source := func(stream uint64) *rand.Rand { return rand.New(rand.NewPCG(o.Seed, stream)) }
-	r := &run{Scenario: s, variant: v, boots: source(1), lives: source(2), progress: func() {}, store: cluster.NewStore(),
-		groupsByID: map[string]*group{}, nodes: map[string]*node{}, pods: map[cluster.Name]*pod{},
+	r := &run{Scenario: s, variant: v, progress: func() {}, store: cluster.NewStore(), nodes: map[string]*node{}, pods: map[cluster.Name]*pod{},
 		claims: map[cluster.Name]*corev1.PersistentVolumeClaim{}, budgets: map[string][]*budget{}}
+	r.cloud = &cloud{run: r, groupsByID: map[string]*group{}, boots: source(1), lives: source(2)}
 	if length := s.length(); o.Progress != nil {
 		if o.Duration > 0 {
 			length = o.Duration
@@ -105,10 +101,13 @@ func newRun(s *Scenario, v Variant, o Options) *run {
 		r.progress = func() { o.Progress(v.Name, min(1, r.now.Seconds()/max(length, margin).Seconds())) }
 	}
 	r.scheduler.ties = source(3)
-	r.controller = controller{drains: map[string]*drain{}, prices: map[string]price{}, audit: unaudited{}}
+	r.autoscaler = &autoscaler{run: r, prices: map[string]price{}, calls: rate.NewLimiter(rate.Inf, 0)}
+	r.autoscaler.link = direct{r.store, r.autoscaler}
+	if v.QPS > 0 {
+		r.autoscaler.calls = rate.NewLimiter(rate.Limit(v.QPS), max(1, v.Burst))
+	}
 	r.meter.machines = make([]int, len(s.Groups))
 	r.load()
-	r.changed()
 	return r
 }
 
@@ -122,14 +121,18 @@ func (r *run) load() {
 			r.addObject(object)
 		}
 	}
-	r.loadGroups()
+	r.cloud.loadGroups()
 	r.loadWorkloads(pods)
+	r.at(0, r.autoscaler.restart)
 	for _, at := range r.Restarts {
-		r.at(at, r.restart)
+		r.at(at, r.autoscaler.restart)
 	}
 }
 
 func (r *run) time() time.Time { return r.Start.Add(r.now) }
+
+// acted notes that a node has come, or begun or ceased to go.
+func (r *run) acted() { r.meter.lastAction = r.now }
 
 // advance plays every event up to a time.
 func (r *run) advance(ctx context.Context, to time.Duration) error {
@@ -154,7 +157,7 @@ func (r *run) settle(ctx context.Context) (time.Duration, error) {
 		if to == limit {
 			return limit, nil
 		}
-		if to >= r.meter.lastAction+settleTime && !r.controller.expectsMore() {
+		if to >= r.meter.lastAction+settleTime && !r.autoscaler.expectsMore() {
 			return max(length, (r.meter.lastAction + 2*margin - 1).Truncate(margin)), nil
 		}
 	}

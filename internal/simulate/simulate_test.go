@@ -10,14 +10,14 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/manifest"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/plan/disrupt"
 )
 
 func defaultVariant() Variant {
-	return Variant{Name: "defaults", Plan: plan.Defaults(), ScanInterval: 10 * time.Second,
-		Cordon: true, AfterTaint: 5 * time.Second, EvictionRetry: 2 * time.Minute, MaxSoftTaints: 10}
+	return Variant{Name: "defaults", Settings: engine.Defaults()}
 }
 
 func tryParse(files string, stage Stage) (*Scenario, error) {

@@ -72,9 +72,9 @@ func (r *run) follow(w *workload, changes []Change) {
 		w.replicas = changes[0].Replicas
 		r.reconcile(w)
 		if owner := w.controller(); w.replicas == 0 && len(changes) == 1 {
-			r.store.Delete(owner)
+			r.unset(owner)
 		} else {
-			r.store.Set(owner)
+			r.set(owner)
 		}
 		r.follow(w, changes[1:])
 	})

@@ -10,7 +10,7 @@ import (
 	"github.com/davit/davit/internal/plan/scaleup"
 )
 
-// Observer is told what the controller decides and does. Its methods are called from several
+// Observer is told what the engine decides and does. Its methods are called from several
 // goroutines, on the critical path: they must not block.
 type Observer interface {
 	Planned(Pass)

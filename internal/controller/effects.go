@@ -1,0 +1,108 @@
+package controller
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/davit/davit/internal/engine"
+	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/disrupt"
+	"github.com/davit/davit/internal/plan/scaleup"
+)
+
+// Every call has a limit, so that every request is answered.
+const (
+	callTimeout  = 2 * time.Minute
+	writeTimeout = 5 * time.Minute
+)
+
+// carryOut does not block: each request gets a goroutine of its own.
+func (c *controller) carryOut(effect engine.Effect) {
+	switch e := effect.(type) {
+	case engine.Request:
+		ctx, cancel := context.WithCancel(c.life)
+		c.inFlight[e] = cancel
+		go func() {
+			defer cancel()
+			c.send(engine.Done{Request: e, Err: c.perform(ctx, e)})
+		}()
+	case engine.Cancel:
+		c.inFlight[e.Request]()
+	case engine.Pass:
+		for _, o := range c.Observers {
+			o.Planned(e)
+		}
+	case engine.Action:
+		for _, o := range c.Observers {
+			o.Acted(e)
+		}
+	case engine.Log:
+		log := c.Log
+		if e.Node != "" {
+			log = log.With("node", e.Node)
+		}
+		if e.Warning {
+			log.Warn(e.Message, "error", e.Err)
+		} else {
+			log.Info(e.Message, "reason", e.Err)
+		}
+	}
+}
+
+func (c *controller) perform(ctx context.Context, request engine.Request) (err error) {
+	timeout, call := callTimeout, c.callAPIServer
+	switch r := request.(type) {
+	case *engine.MakePlan:
+		c.complete(c.life, &r.Input)
+		r.Plan, err = unlessCancelled(ctx, func() *plan.Plan { return plan.Make(r.Input, c.Plan) })
+		return err
+	case *engine.Search:
+		r.Result, err = unlessCancelled(ctx, func() disrupt.SearchResult { return plan.Search(r.Input, c.Plan, r.Cursor) })
+		return err
+	case *engine.Grow, *engine.Withdraw, *engine.Remove:
+		timeout, call = writeTimeout, c.callProvider
+	case *engine.ListGroups, *engine.ReadGroup, *engine.GroupOf, *engine.VetoRemoval:
+		call = c.callProvider
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return classify(call(ctx, request))
+}
+
+// unlessCancelled leaves a pure computation to finish on its own.
+func unlessCancelled[T any](ctx context.Context, compute func() T) (result T, err error) {
+	done := make(chan T, 1)
+	go func() { done <- compute() }()
+	select {
+	case result = <-done:
+		return result, nil
+	case <-ctx.Done():
+		return result, ctx.Err()
+	}
+}
+
+// complete adds to a plan's input what the engine does not hold.
+func (c *controller) complete(ctx context.Context, in *plan.Input) {
+	in.Cluster, in.Priorities = c.store.Snapshot(), *c.priorities.Load()
+	if c.Advisor != nil {
+		in.Advisor = func(options []scaleup.Option) []string { return c.advise(ctx, options) }
+	}
+}
+
+// advise lets every option pass if the gRPC expander fails or names none of them.
+func (c *controller) advise(ctx context.Context, options []scaleup.Option) []string {
+	var all []string
+	for _, o := range options {
+		all = append(all, o.Group)
+	}
+	kept, err := c.Advisor(ctx, options)
+	if err != nil {
+		c.Log.Warn("The gRPC expander failed, so every group stays in the running", "error", err)
+		return all
+	}
+	if len(kept) > 0 && !slices.ContainsFunc(kept, func(id string) bool { return slices.Contains(all, id) }) {
+		return all
+	}
+	return kept
+}

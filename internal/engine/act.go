@@ -1,0 +1,140 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/scaleup"
+	"github.com/davit/davit/provider"
+)
+
+// act starts everything that the plan calls for. The next plan sees all of it as in flight.
+func (e *Engine) act(in *plan.Input, p *plan.Plan) {
+	for i := range p.Cleanups {
+		e.cleanUp(groupOf(p, p.Cleanups[i].Group), &p.Cleanups[i])
+	}
+	for i := range p.ScaleUps {
+		if up := &p.ScaleUps[i]; up.To > up.From {
+			e.grow(groupOf(p, up.Group), up)
+		}
+	}
+	for i := range p.Releases {
+		release := &p.Releases[i]
+		if r := e.removals[release.Node]; r != nil {
+			r.task.cancel(fmt.Errorf("%w: %s", errCalledOff, release.Reason))
+		} else if _, ended := in.Removing[release.Node]; !ended {
+			e.releaseLeftover(p, release)
+		}
+	}
+	whole := map[string]*removal{}
+	for i := range p.Removals {
+		node := &p.Removals[i]
+		r := whole[node.Group]
+		if r == nil {
+			r = e.startRemoval(groupOf(p, node.Group))
+		}
+		if node.Together {
+			whole[node.Group] = r
+		}
+		r.drains, e.removals[node.Node.Name] = append(r.drains, &drain{Removal: node, group: r.group}), r
+	}
+}
+
+func groupOf(p *plan.Plan, id string) *fleet.Group {
+	return p.Groups[slices.IndexFunc(p.Groups, func(g *fleet.Group) bool { return g.ID == id })]
+}
+
+// preview reports each action once, for as long as it stays in the plan.
+func (e *Engine) preview(p *plan.Plan, full bool) {
+	current := map[string]bool{}
+	once := func(key string, a Action) {
+		current[key] = true
+		if !e.loop.previewed[key] {
+			e.report(a)
+		}
+	}
+	for i, up := range p.ScaleUps {
+		once(fmt.Sprint("grow ", up.Group, up.From, up.To), Action{Kind: Grew, Group: groupOf(p, up.Group), ScaleUp: &p.ScaleUps[i]})
+	}
+	for i, r := range p.Cleanups {
+		once(fmt.Sprint("clean ", r.Group, r.Machines, r.To), Action{Kind: Repaired, Group: groupOf(p, r.Group), Cleanup: &p.Cleanups[i]})
+	}
+	for i, r := range p.Removals {
+		once("remove "+r.Node.Name, Action{Kind: RemovalBegan, Group: groupOf(p, r.Group), Removal: &p.Removals[i]})
+	}
+	if !full {
+		maps.Copy(current, e.loop.previewed)
+	}
+	e.loop.previewed = current
+}
+
+// maxConflicts is how many writes in a row may find the group changed before that counts as a failure.
+const maxConflicts = 3
+
+func (e *Engine) grow(g *fleet.Group, up *scaleup.ScaleUp) {
+	w := e.cloud.enqueue(g, up.To-up.From)
+	e.root.spawn(func(t *task) {
+		err := w.awaitTurn(t)
+		if err == nil {
+			err = w.grow(t, up.From, up.To)
+		}
+		w.end(t)
+		conflict := errors.Is(err, provider.ErrConflict)
+		if conflict && w.group.conflicts <= maxConflicts {
+			return
+		}
+		t.report(Action{Kind: Grew, Group: g, ScaleUp: up, Err: err})
+		if err == nil {
+			watchLaunch(t, g.ID)
+			return
+		}
+		code := "cloudProviderError"
+		if errors.Is(err, provider.ErrOutOfCapacity) {
+			code = "OutOfCapacity"
+		}
+		t.loop.fail(fleet.Failure{Group: g.ID, Code: code, Message: err.Error(), Transient: conflict || transient(err)})
+	})
+}
+
+// retryPause is the wait after a failure of something that the next plan would only call for again.
+const retryPause = 10 * time.Second
+
+func (e *Engine) cleanUp(g *fleet.Group, c *fleet.Cleanup) {
+	w := e.cloud.enqueue(g, 0)
+	e.root.spawn(func(t *task) {
+		err := w.awaitTurn(t)
+		switch {
+		case err != nil:
+		case len(c.Machines) == 0:
+			err = w.withdraw(t, c.From, c.To)
+		default:
+			err = removeUnregistered(t, w, c.Machines)
+		}
+		t.report(Action{Kind: Repaired, Group: g, Cleanup: c, Err: err})
+		if err != nil {
+			_ = t.sleep(retryPause)
+		}
+		w.end(t)
+	})
+}
+
+// removeUnregistered first asks the API server that none of the machines has a node, since the
+// watch could be behind.
+func removeUnregistered(t *task, w *write, machines []provider.Machine) error {
+	list := &ListNodes{}
+	if err := t.do(list); err != nil {
+		return fmt.Errorf("%w: %w", provider.ErrConflict, err)
+	}
+	for _, node := range list.Nodes {
+		id := t.cloud.instanceID(node)
+		if slices.ContainsFunc(machines, func(m provider.Machine) bool { return m.ID == id }) {
+			return fmt.Errorf("%w: one of the machines has just registered as node %s", provider.ErrConflict, node.Name)
+		}
+	}
+	return w.remove(t, machines)
+}

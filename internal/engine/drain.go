@@ -1,0 +1,225 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/drainability"
+	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/plan/disrupt"
+	"github.com/davit/davit/internal/reason"
+)
+
+// drain empties one node. Its stages are in the order of this file.
+type drain struct {
+	*disrupt.Removal
+	group *fleet.Group
+	// begun is set once the node may have been tainted.
+	begun bool
+	// reluctant are the pods whose eviction would be put off at present.
+	reluctant []types.UID
+	// found are the node's pods as read afresh after the taint.
+	found []*cluster.Pod
+}
+
+// vet asks the provider, and the Eviction API in a dry run, before the node is touched.
+func (d *drain) vet(t *task) error {
+	if t.cloud.Vetoes {
+		veto := &VetoRemoval{Group: d.Group, Node: d.Node.Ref()}
+		if err := t.do(veto); err != nil {
+			return fmt.Errorf("asking the provider: %w", err)
+		} else if veto.Reason != "" {
+			return errors.New("the provider vetoes it: " + veto.Reason)
+		}
+	}
+	return each(t, d.Pods, allAtOnce, func(t *task, pod *cluster.Pod) error {
+		err := requestEviction(t, &Evict{Pod: pod, GraceSeconds: pod.GraceSeconds, DryRun: true})
+		if apierrors.IsTooManyRequests(err) {
+			d.reluctant = append(d.reluctant, pod.UID)
+		} else if err != nil {
+			return fmt.Errorf("the eviction of pod %s would be refused: %w", pod, err)
+		}
+		return nil
+	})
+}
+
+func (d *drain) taint(t *task) error {
+	d.begun = true // a write that fails may still land
+	t.report(Action{Kind: RemovalBegan, Group: d.group, Removal: d.Removal})
+	return t.finish(&EditNode{Name: d.Node.Name, Edit: MarkForRemoval{UID: d.Node.Object.UID, Cordon: t.settings.Drain.Cordon, At: t.now}})
+}
+
+// freshNode also checks that nobody has opted the node out, or lifted its taint to keep it.
+func (d *drain) freshNode(t *task) (*corev1.Node, error) {
+	get := &GetNode{Name: d.Node.Name}
+	if err := t.do(get); err != nil {
+		return nil, err
+	}
+	if !hasTaint(get.Node, cluster.RemovalTaint) {
+		return nil, errors.New("someone lifted its taint")
+	}
+	return get.Node, stillRemovable(get.Node, d.Node.Object.UID)
+}
+
+// freshPods checks the node, and reads its pods from the API server, since one may have bound unseen.
+func (d *drain) freshPods(t *task) ([]*cluster.Pod, error) {
+	if _, err := d.freshNode(t); err != nil {
+		return nil, err
+	}
+	list := &ListPods{Node: d.Node.Name}
+	if err := t.do(list); err != nil {
+		return nil, fmt.Errorf("reading its pods: %w", err)
+	}
+	return list.Pods, nil
+}
+
+func (d *drain) recheck(t *task) (err error) {
+	if d.found, err = d.freshPods(t); err != nil {
+		return err
+	}
+	for _, pod := range drainability.Occupants(d.found, t.now) {
+		if !slices.ContainsFunc(d.Pods, func(planned *cluster.Pod) bool { return planned.UID == pod.UID }) {
+			return fmt.Errorf("pod %s has come to it since the plan", pod)
+		}
+	}
+	if why := drainability.New(t.cache.Snapshot(), t.settings.Plan.Drainability, t.now).Blocker(d.found); why.Code != "" {
+		return errors.New(why.Text)
+	}
+	return nil
+}
+
+// evictAll evicts band by band, and waits for each to be gone.
+func (d *drain) evictAll(t *task) error {
+	s, pods := &t.settings.Drain, drainability.Occupants(d.found, t.now)
+	evictDaemons := s.EvictDaemonsIfDrained
+	if len(pods) == 0 {
+		evictDaemons = s.EvictDaemonsIfEmpty
+	}
+	daemons := where(d.found, func(p *cluster.Pod) bool { return p.Daemon && !p.Mirror && ptr.Deref(p.EvictDaemon, evictDaemons) })
+	if s.OrderedDaemons {
+		pods, daemons = append(pods, daemons...), nil
+	}
+	for _, band := range s.Bands {
+		if err := d.evictBand(t, where(pods, func(p *cluster.Pod) bool { return s.bandOf(p) == band }), band.Grace); err != nil {
+			return err
+		}
+	}
+	// Daemons go last, since they carry the others' network and logs, and on a best effort.
+	_ = each(t, daemons, allAtOnce, func(t *task, pod *cluster.Pod) error { return d.evict(t, pod, 0) })
+	return nil
+}
+
+// bandOf is the highest band not above the pod's priority, or else the lowest.
+func (s *DrainSettings) bandOf(pod *cluster.Pod) Band {
+	for _, band := range slices.Backward(s.Bands) {
+		if band.Priority <= pod.Priority {
+			return band
+		}
+	}
+	return s.Bands[0]
+}
+
+func (d *drain) evictBand(t *task, pods []*cluster.Pod, grace time.Duration) error {
+	// The reluctant go first: if they stay, the others need not have been disturbed.
+	for _, reluctant := range []bool{true, false} {
+		turn := where(pods, func(p *cluster.Pod) bool { return !p.Terminating() && slices.Contains(d.reluctant, p.UID) == reluctant })
+		if err := each(t, turn, allAtOnce, func(t *task, p *cluster.Pod) error { return d.evict(t, p, t.settings.Drain.EvictionRetry) }); err != nil {
+			return err
+		}
+	}
+	// This follows the watch; confirmEmpty has the last word.
+	deadline := t.now.Add(grace + 35*time.Second)
+	for _, pod := range pods {
+		gone := func() bool {
+			now := t.cache.Pod(pod.Key())
+			return now == nil || now.UID != pod.UID || drainability.Lingers(now, t.now)
+		}
+		if err := t.await(gone, deadline); err != nil {
+			return err
+		} else if !gone() {
+			return fmt.Errorf("pod %s has not stopped within %v", pod, grace)
+		}
+	}
+	return nil
+}
+
+func (d *drain) evict(t *task, pod *cluster.Pod, retryFor time.Duration) error {
+	deadline, pauses := t.now.Add(retryFor), doubling(250*time.Millisecond, 10*time.Second)
+	grace := min(pod.GraceSeconds, int64(t.settings.Drain.bandOf(pod).Grace.Seconds()))
+	for t.err() == nil {
+		err := requestEviction(t, &Evict{Pod: pod, GraceSeconds: grace})
+		if err != nil && t.now.Before(deadline) {
+			_ = t.sleep(min(pauses.Step(), deadline.Sub(t.now)))
+			continue
+		}
+		t.report(Action{Kind: Evicted, Group: d.group, Removal: d.Removal, Pod: pod, Err: err})
+		if err != nil {
+			return fmt.Errorf("evicting pod %s: %w", pod, err)
+		}
+		return nil
+	}
+	return t.err()
+}
+
+func requestEviction(t *task, eviction *Evict) error {
+	err := t.do(eviction)
+	if apierrors.IsConflict(err) {
+		// Either another pod has the name now, or the budget was being written.
+		if now := t.cache.Pod(eviction.Pod.Key()); now == nil || now.UID != eviction.Pod.UID {
+			return nil
+		}
+		return apierrors.NewTooManyRequests(err.Error(), 0)
+	}
+	return ignoreGone(err)
+}
+
+// awaitHolders waits for other controllers to lift their delay-deletion annotations.
+func (d *drain) awaitHolders(t *task) error {
+	holds := func(key string) bool { return strings.HasPrefix(key, cluster.DelayDeletionPrefix) }
+	for deadline := t.now.Add(t.settings.Drain.DelayTimeout); t.now.Before(deadline); {
+		node, err := d.freshNode(t)
+		if err != nil || !slices.ContainsFunc(slices.Collect(maps.Keys(node.Annotations)), holds) {
+			return err
+		}
+		_ = t.sleep(min(time.Second, deadline.Sub(t.now)))
+	}
+	return nil
+}
+
+// confirmEmpty is the last look before the machine is deleted.
+func (d *drain) confirmEmpty(t *task) error {
+	pods, err := d.freshPods(t)
+	if left := drainability.Occupants(pods, t.now); len(left) > 0 {
+		return fmt.Errorf("pod %s is on it after the drain", left[0])
+	}
+	return err
+}
+
+// undo follows a stage that failed.
+func (d *drain) undo(t *task, cause error) error {
+	if !d.begun && d.Node.Taint(cluster.RemovalTaint) == nil {
+		return nil
+	}
+	return release(t, d.Node, d.group, &disrupt.Release{Node: d.Node.Name, Reason: reason.Reason{Code: reason.RecentlyFailed, Text: cause.Error()}})
+}
+
+func where[T any](all []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(all), func(item T) bool { return !keep(item) })
+}
+
+func ignoreGone(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,61 @@
+package engine
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/plan"
+)
+
+// keepSoftTaints keeps the soft taint on the nodes that the latest full plan expects to remove.
+func keepSoftTaints(t *task) {
+	var p *plan.Plan
+	for t.until(func() bool { return t.loop.latestFull != p }) == nil {
+		p = t.loop.latestFull
+		for _, edit := range softTaintEdits(p, t.settings.Drain.MaxSoftTaints) {
+			if t.warn(ignoreGone(t.do(edit)), "Could not update a soft taint", edit.Name) {
+				break
+			}
+		}
+	}
+}
+
+// softTaintEdits lifts first: a needed node that repels pods does more harm than an unneeded one
+// that takes them. With a cap of zero, it lifts all and adds none.
+func softTaintEdits(p *plan.Plan, most int) []*EditNode {
+	var lifts, adds []*EditNode
+	for _, n := range p.Nodes {
+		since, wanted := p.SoftTainted[n.Name]
+		switch tainted := n.Taint(cluster.CandidateTaint) != nil; {
+		case n.Group == nil || n.State == fleet.StateDraining || n.State == fleet.StateDeleted:
+		case tainted && (!wanted || most == 0):
+			lifts = append(lifts, &EditNode{Name: n.Name, Edit: LiftTaint{cluster.CandidateTaint}})
+		case wanted && !tainted:
+			adds = append(adds, &EditNode{Name: n.Name, Edit: AddTaint{cluster.CandidateTaint, corev1.TaintEffectPreferNoSchedule, since}})
+		}
+	}
+	if most == 0 {
+		return lifts
+	}
+	return append(lifts, adds...)[:min(most, len(lifts)+len(adds))]
+}
+
+// keepRecords notes on their nodes the commands that are under way, so that they outlast a restart.
+func keepRecords(t *task) {
+	var p *plan.Plan
+	for t.until(func() bool { return t.loop.latest != p }) == nil {
+		p = t.loop.latest
+		outdated := where(p.Nodes, func(n *fleet.Node) bool {
+			return n.Group != nil && n.State != fleet.StateDeleted && n.Object.Annotations[cluster.CommandAnnotation] != p.Records[n.Name]
+		})
+		err := each(t, outdated, parallelCalls, func(t *task, n *fleet.Node) error {
+			return ignoreGone(t.do(&EditNode{Name: n.Name, Edit: Record{p.Records[n.Name]}}))
+		})
+		if t.warn(err, "Could not record a command on its node", "") {
+			_ = t.sleep(time.Second)
+		}
+	}
+}

@@ -1,0 +1,167 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/provider"
+)
+
+// removal is the draining and deletion of one node, or of all of a group that only goes as a whole.
+type removal struct {
+	task   *task
+	group  *fleet.Group
+	drains []*drain
+	// committed is set once a plan can no longer call it off.
+	committed bool
+	// deletion is the outcome of the batch that it is in.
+	deletion call
+}
+
+// errCalledOff is a removal that a later plan thought better of.
+var errCalledOff = errors.New("called off")
+
+func (e *Engine) startRemoval(g *fleet.Group) *removal {
+	r := &removal{group: g}
+	r.task = e.root.spawn(func(t *task) { r.conclude(t, r.run(t)) })
+	return r
+}
+
+// run takes the nodes through the six stages together.
+func (r *removal) run(t *task) error {
+	for _, stage := range []func(*task) error{
+		r.onEach((*drain).vet),
+		r.onEach((*drain).taint),
+		r.commit,
+		r.evict,
+		r.onEach((*drain).awaitHolders),
+		r.deleteMachines,
+	} {
+		if err := stage(t); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// onEach does a stage on all the nodes at once. The first to fail stops the others.
+func (r *removal) onEach(stage func(*drain, *task) error) func(*task) error {
+	return func(t *task) error {
+		_ = each(t, r.drains, allAtOnce, func(child *task, d *drain) error {
+			if err := stage(d, child); t.err() == nil {
+				t.cancel(err)
+			}
+			return nil
+		})
+		return t.err()
+	}
+}
+
+// slots is 1 if the removal needs one of the drain slots.
+func (r *removal) slots() int {
+	if slices.ContainsFunc(r.drains, func(d *drain) bool { return len(d.Pods) > 0 }) {
+		return 1
+	}
+	return 0
+}
+
+// commit waits for the scheduler to see the taint and for a drain slot, and checks the nodes again.
+func (r *removal) commit(t *task) error {
+	_ = t.sleep(t.settings.Drain.AfterTaint)
+	_ = t.until(func() bool { return t.evicting+r.slots() <= max(1, t.settings.Plan.ScaleDown.MaxDrains) })
+	t.evicting += r.slots()
+	_ = r.onEach((*drain).recheck)(t)
+	// A plan in the making has been told that it may call this off, and may count on that.
+	if err := t.until(func() bool { return !t.loop.planning }); err != nil {
+		t.evicting -= r.slots()
+		return err
+	}
+	r.committed, t.loop.wantsQuick = true, true
+	return nil
+}
+
+func (r *removal) evict(t *task) error {
+	defer func() { t.evicting -= r.slots() }()
+	return r.onEach((*drain).evictAll)(t)
+}
+
+// deleteAttempts is how often a deletion is sent that is known not to have landed.
+const deleteAttempts = 3
+
+func (r *removal) deleteMachines(t *task) (err error) {
+	for attempt := range deleteAttempts {
+		if err := t.sleep(time.Duration(attempt) * 2 * time.Second); err != nil {
+			return err
+		}
+		g := t.cloud.group(r.group.ID)
+		if len(g.batch) == 0 {
+			t.root.spawn(func(t *task) { deleteBatch(t, r.group) })
+		}
+		g.batch, r.deletion = append(g.batch, r), call{}
+		t.pause(t.when(func() bool { return r.deletion.answered }, time.Time{}))
+		err = r.deletion.err
+		if errors.Is(err, errInDoubt) || !transient(err) && !errors.Is(err, provider.ErrConflict) {
+			break
+		}
+	}
+	return err
+}
+
+// deleteBatch deletes, in one call, the machines of a group that are drained at about the same time.
+func deleteBatch(t *task, g *fleet.Group) {
+	// Even with no interval set, nodes that were tainted together finish within moments of each other.
+	_ = t.sleep(max(t.settings.Drain.BatchInterval, 50*time.Millisecond))
+	w := t.cloud.enqueue(g, 0)
+	err := w.awaitTurn(t)
+	batch := w.group.batch
+	w.group.batch = nil
+
+	// The last look comes after every wait, with nothing between it and the call.
+	var machines []provider.Machine
+	if err == nil {
+		_ = each(t, batch, allAtOnce, func(t *task, r *removal) error {
+			r.deletion.err = each(t, r.drains, allAtOnce, func(t *task, d *drain) error { return d.confirmEmpty(t) })
+			return nil
+		})
+	}
+	for _, r := range batch {
+		for _, d := range r.drains {
+			if r.deletion.err == nil {
+				machines = append(machines, d.Machine)
+			}
+		}
+	}
+	if err == nil && len(machines) > 0 {
+		err = w.remove(t, machines)
+	}
+	w.end(t)
+	for _, r := range batch {
+		r.deletion = call{answered: true, err: cmp.Or(r.deletion.err, err)}
+	}
+}
+
+// conclude gives the nodes back unless their machines went, and tells the loop.
+func (r *removal) conclude(t *task, err error) {
+	// A machine that may be on its way out must take no new pods. The next plan looks at it again.
+	stays := err != nil && !errors.Is(err, errInDoubt)
+	if stays {
+		t.regardless(func(t *task) {
+			_ = each(t, r.drains, allAtOnce, func(t *task, d *drain) error { return d.undo(t, err) })
+		})
+	}
+	for _, d := range r.drains {
+		delete(t.removals, d.Node.Name)
+		if stays && !errors.Is(err, errCalledOff) {
+			t.loop.fail(fleet.Failure{Group: r.group.ID, Node: d.Node.Name, Message: err.Error(), Harmless: !r.committed, Transient: transient(err)})
+		}
+		if d.begun {
+			t.report(Action{Kind: Removed, Group: r.group, Removal: d.Removal, Err: err})
+		} else if !isAny(err, errCalledOff, errStopping) {
+			t.emit(Log{Message: "Keeping node", Node: d.Node.Name, Err: err})
+		}
+	}
+	t.loop.wantsFull = true
+}

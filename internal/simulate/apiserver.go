@@ -1,0 +1,106 @@
+package simulate
+
+import (
+	"cmp"
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/engine"
+)
+
+// watched passes a change of the store on, as a watch would.
+func (r *run) watched(object runtime.Object, change cluster.Change) {
+	r.autoscaler.changed()
+	event := engine.ClusterChanged{Change: change}
+	if p, ok := object.(*corev1.Pod); ok {
+		event.Scheduler = cmp.Or(p.Spec.SchedulerName, corev1.DefaultSchedulerName)
+	}
+	if change != cluster.Routine {
+		r.autoscaler.link.notify(event)
+	}
+}
+
+func (r *run) set(object runtime.Object)   { r.watched(object, r.store.Set(object)) }
+func (r *run) unset(object runtime.Object) { r.watched(object, r.store.Delete(object)) }
+
+// apiServer answers the engine's calls.
+type apiServer struct{ *run }
+
+func (s apiServer) call(request engine.Request) (err error) {
+	switch q := request.(type) {
+	case *engine.GetNode:
+		q.Node, err = s.getNode(q.Name)
+	case *engine.ListNodes:
+		for _, n := range s.store.Snapshot().Nodes {
+			q.Nodes = append(q.Nodes, n.Ref())
+		}
+	case *engine.ListPods:
+		if n := s.store.Node(q.Node); n != nil {
+			q.Pods = n.Pods
+		}
+	case *engine.EditNode:
+		q.Changed, err = s.updateNode(q.Name, q.Edit)
+	case *engine.Evict:
+		err = s.evict(q)
+	case *engine.Nominate:
+		if p := s.pods[q.Pod]; p != nil && p.waiting() && p.object.Status.NominatedNodeName == "" {
+			s.editPod(p, func(o *corev1.Pod) { o.Status.NominatedNodeName = q.Node })
+		}
+	}
+	return err
+}
+
+func (s apiServer) getNode(name string) (*corev1.Node, error) {
+	if n := s.nodes[name]; n != nil {
+		return n.object.DeepCopy(), nil
+	}
+	return nil, apierrors.NewNotFound(corev1.Resource("nodes"), name)
+}
+
+func (s apiServer) updateNode(name string, edit engine.Edit) (changed bool, err error) {
+	object, err := s.getNode(name)
+	if err == nil {
+		changed, err = edit.Apply(object)
+	}
+	if !changed {
+		return false, err
+	}
+	n := s.nodes[name]
+	s.editNode(n, func(o *corev1.Node) { *o = *object })
+	switch edit.(type) {
+	case engine.MarkForRemoval:
+		s.acted()
+	case engine.Unmark:
+		s.acted()
+		s.runDaemons(n)
+		s.roomFreed()
+	case engine.LiftTaint:
+		s.roomFreed()
+	}
+	return true, nil
+}
+
+// evict is the Eviction API.
+func (s apiServer) evict(e *engine.Evict) error {
+	p := s.pods[e.Pod.Key()]
+	switch {
+	case p == nil:
+		return apierrors.NewNotFound(corev1.Resource("pods"), e.Pod.Name)
+	case p.object.UID != e.Pod.UID:
+		return apierrors.NewConflict(corev1.Resource("pods"), e.Pod.Name, errors.New("the UID in the precondition does not match"))
+	case p.stopping:
+		return nil
+	}
+	if err := s.checkBudgets(p); err != nil || e.DryRun {
+		return err
+	}
+	if !p.resident {
+		s.meter.evictions++
+	}
+	s.stop(p, e.GraceSeconds)
+	return nil
+}

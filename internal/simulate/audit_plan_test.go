@@ -1,0 +1,94 @@
+package simulate
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/engine"
+	"github.com/davit/davit/internal/fit"
+	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/disrupt"
+)
+
+// planned judges a plan by the cluster that it was given, since the truth may have moved on.
+func (a *auditor) planned(pass engine.Pass) {
+	p := pass.Plan
+	if p == nil {
+		return
+	}
+	for _, up := range p.ScaleUps {
+		a.record("plan: grow %s from %d to %d: %s", up.Group, up.From, up.To, up.Reason.Text)
+	}
+	for _, cleanup := range p.Cleanups {
+		a.record("plan: clean %s up: %s", cleanup.Group, cleanup.Reason.Text)
+	}
+	for _, release := range p.Releases {
+		a.record("plan: release %s: %s", release.Node, release.Reason.Text)
+		a.process.calledOff[release.Node] = true
+		a.tally.releases++
+	}
+	for _, removal := range p.Removals {
+		a.record("plan: remove %s: %s", removal.Node.Name, removal.Reason.Text)
+		delete(a.process.calledOff, removal.Node.Name)
+		if notes := removal.Node.Object.Annotations; notes[cluster.ScaleDownDisabledAnnotation]+notes[cluster.DoNotDisruptAnnotation] != "" {
+			a.fault(7, "node %s is to go, but has opted out", removal.Node.Name)
+		}
+		a.checkBudgets(pass, removal)
+		a.checkRoom(pass, removal)
+	}
+}
+
+// checkBudgets wants no drain begun that a budget would stop at its first pod.
+func (a *auditor) checkBudgets(pass engine.Pass, removal disrupt.Removal) {
+	for _, b := range pass.Input.Cluster.Budgets {
+		for _, pod := range removal.Pods {
+			if b.Allowed == 0 && b.Selector.Matches(pod.Shape, nil) && pod.Ready && !pod.Terminating() && removal.Node.Taint(cluster.RemovalTaint) == nil {
+				a.fault(5, "node %s is to be drained, but budget %s allows no disruption", removal.Node.Name, b.Name)
+			}
+		}
+	}
+}
+
+func (a *auditor) checkRoom(pass engine.Pass, removal disrupt.Removal) {
+	in, p := pass.Input, pass.Plan
+	ready := func(n *cluster.Node) bool {
+		is, _ := n.Condition(corev1.NodeReady)
+		return is
+	}
+	leaving := func(name string) bool {
+		_, removing := in.Removing[name]
+		return removing || slices.ContainsFunc(p.Removals, func(r disrupt.Removal) bool { return r.Node.Name == name })
+	}
+	world := fit.NewWorld(in.Cluster, fit.Options{})
+	var self *fit.Host
+	var others []*fit.Host
+	for _, node := range in.Cluster.Nodes {
+		// Expendable pods make way.
+		h := world.Add(node.WithPods(slices.DeleteFunc(slices.Clone(node.Pods), a.expendable)))
+		if node == removal.Node {
+			self = h
+		} else if ready(node) && !leaving(node.Name) {
+			others = append(others, h)
+		}
+	}
+	// A node that is released in this very plan is still tainted in the input.
+	if len(p.Releases) > 0 {
+		return
+	}
+	for _, pod := range in.Cluster.Unbound {
+		if need := world.Need(pod); ready(removal.Node) && !a.expendable(pod) && need.Fits(self) && !slices.ContainsFunc(others, need.Suits) && !awaitsNode(p, pod) {
+			a.fault(7, "node %s is to go, though waiting pod %s fits it and no other", removal.Node.Name, pod)
+		}
+	}
+	for _, pod := range removal.Pods {
+		if need := world.Need(pod); !a.expendable(pod) && !pod.Terminating() && !slices.ContainsFunc(others, need.Suits) {
+			a.fault(7, "node %s is to go, though no other has room for pod %s", removal.Node.Name, pod)
+		}
+	}
+}
+
+func awaitsNode(p *plan.Plan, pod *cluster.Pod) bool {
+	return slices.ContainsFunc(p.Pods, func(o plan.Outcome) bool { return o.Pod == pod && o.Fate == plan.AwaitsNode })
+}

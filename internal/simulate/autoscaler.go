@@ -1,0 +1,198 @@
+package simulate
+
+import (
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/engine"
+	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/disrupt"
+)
+
+// callTime is how long a call to the API server or the cloud takes.
+const callTime = 5 * time.Millisecond
+
+// autoscaler is the process that runs the engine.
+type autoscaler struct {
+	*run
+	engine *engine.Engine
+	link   link
+	calls  *rate.Limiter
+	// tick rings at the engine's deadline. scan rings for its next scan, but only while one could find
+	// something new: a change that no full pass has seen or no list has shown, or nodes not yet searched.
+	tick, scan        alarm
+	nextScan          time.Time
+	unplanned, unread bool
+	unsearched        float64
+	// searchWaits is set if time alone may yet give the search something to find.
+	searchWaits bool
+
+	// last is the latest full plan, and backoffs are what the status ConfigMap would hold.
+	last     *plan.Plan
+	backoffs map[string]fleet.Backoff
+	prices   map[string]price
+	warnings []string
+}
+
+type price struct {
+	hourly    float64
+	estimated bool
+}
+
+// link stands between the engine and the model. The random histories put their faults there.
+type link interface {
+	engine.Cache
+	carryOut(engine.Effect)
+	notify(engine.Event)
+}
+
+// direct is the link that loses nothing.
+type direct struct {
+	*cluster.Store
+	a *autoscaler
+}
+
+func (d direct) notify(event engine.Event) { d.a.stepEngine(event) }
+
+func (d direct) carryOut(effect engine.Effect) {
+	a, asker := d.a, d.a.engine
+	switch e := effect.(type) {
+	case engine.Request:
+		a.after(a.latency(e), func() {
+			if asker == a.engine {
+				a.stepEngine(engine.Done{Request: e, Err: a.perform(e)})
+			}
+		})
+	case engine.Pass:
+		a.note(e)
+	}
+}
+
+// restart starts the autoscaler afresh. It finds the marks that it left, and its backoffs.
+func (a *autoscaler) restart() {
+	a.kill()
+	a.engine = engine.New(a.variant.Settings, engine.Traits{ReadsGroup: true}, a.link, a.backoffs)
+	a.changed()
+	a.link.notify(engine.WatchesChanged{})
+}
+
+func (a *autoscaler) kill() {
+	if a.engine != nil {
+		a.engine.Close()
+		a.engine = nil
+	}
+}
+
+func (a *autoscaler) stepEngine(event engine.Event) {
+	stepped := a.engine
+	if stepped == nil {
+		return
+	}
+	out := stepped.Step(a.time(), event)
+	if !out.Deadline.IsZero() {
+		a.ring(&a.tick, out.Deadline.Sub(a.Start), func() { a.stepEngine(engine.Tick{}) })
+	}
+	a.nextScan = out.Scan
+	a.awaitScan()
+	for _, effect := range out.Effects {
+		if stepped == a.engine {
+			a.link.carryOut(effect)
+		}
+	}
+}
+
+// changed notes something that only a scan would bring to the engine's notice.
+func (a *autoscaler) changed() {
+	a.unplanned = true
+	a.awaitScan()
+}
+
+// cloudChanged is changed for what only a read of the cloud shows.
+func (a *autoscaler) cloudChanged() {
+	a.unread = true
+	a.awaitScan()
+}
+
+func (a *autoscaler) scanning() bool { return a.unplanned || a.unread || a.unsearched > 0 }
+
+func (a *autoscaler) awaitScan() {
+	if a.scanning() && !a.nextScan.IsZero() {
+		due := a.nextScan.Sub(a.Start)
+		// The scans that were passed over keep their rhythm.
+		a.ring(&a.scan, due+roundUp(max(0, a.now-due), a.variant.ScanInterval), func() {
+			if a.scanning() {
+				a.stepEngine(engine.Scan{})
+			}
+		})
+	}
+}
+
+func (a *autoscaler) latency(request engine.Request) time.Duration {
+	switch request.(type) {
+	case *engine.MakePlan, *engine.Search:
+		return 0
+	case *engine.ListGroups, *engine.ReadGroup, *engine.Grow, *engine.Withdraw, *engine.Remove:
+		return callTime
+	}
+	return callTime + a.calls.ReserveN(a.time(), 1).DelayFrom(a.time())
+}
+
+func (a *autoscaler) perform(request engine.Request) error {
+	switch q := request.(type) {
+	case *engine.MakePlan:
+		a.countBudgets()
+		q.Input.Cluster, q.Input.Priorities = a.link.Snapshot(), a.Priorities
+		q.Plan = plan.Make(q.Input, a.variant.Plan)
+		if !q.Input.GrowOnly && a.unplanned && a.variant.Plan.ScaleDown.Consolidation.Enabled {
+			a.unsearched = 1
+		}
+		a.unplanned = q.Input.GrowOnly
+	case *engine.Search:
+		q.Result = plan.Search(q.Input, a.variant.Plan, q.Cursor)
+		a.unsearched, a.searchWaits = a.unsearched-q.Result.Coverage, !q.Result.Wake.IsZero()
+		a.unplanned = a.unplanned || q.Result.Proposal != nil
+	case *engine.ListGroups, *engine.ReadGroup, *engine.Grow, *engine.Withdraw, *engine.Remove:
+		return a.cloud.call(request)
+	default:
+		return apiServer{a.run}.call(request)
+	}
+	return nil
+}
+
+// note keeps what the result needs of a pass.
+func (a *autoscaler) note(pass engine.Pass) {
+	p := pass.Plan
+	if p == nil {
+		return
+	}
+	for _, f := range pass.Input.Failures {
+		if f.Node != "" {
+			a.meter.totals.FailedDrains++
+		}
+	}
+	a.backoffs = p.Memory.Backoffs
+	if pass.Input.GrowOnly {
+		return
+	}
+	a.last = p
+	for _, g := range p.Groups {
+		if g.PriceSource != "" {
+			a.prices[g.ID] = price{g.Hourly, g.PriceSource == fleet.EstimatedPrice}
+		}
+	}
+	for _, w := range p.Warnings.Texts() {
+		if !slices.Contains(a.warnings, w) {
+			a.warnings = append(a.warnings, w)
+		}
+	}
+}
+
+// expectsMore reports whether a timer will yet lead to an action.
+func (a *autoscaler) expectsMore() bool {
+	last := a.last
+	return a.searchWaits || last != nil && (last.Step != nil || slices.ContainsFunc(last.Kept, func(k disrupt.Kept) bool { return k.Unneeded }))
+}

@@ -1,0 +1,102 @@
+package simulate
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/davit/davit/internal/engine"
+	"github.com/davit/davit/provider"
+)
+
+var errTimeout = fmt.Errorf("%w: the call timed out", provider.ErrNoAnswer)
+
+// call keeps the contract of [provider.Provider].
+func (c *cloud) call(request engine.Request) error {
+	switch q := request.(type) {
+	case *engine.ListGroups:
+		c.autoscaler.unread = false
+		for _, g := range c.groups {
+			q.Groups = append(q.Groups, c.read(g))
+		}
+	case *engine.ReadGroup:
+		q.Group = c.read(c.groupsByID[q.ID])
+	case *engine.Grow:
+		return c.grow(c.groupsByID[q.Group], q.From, q.To)
+	case *engine.Withdraw:
+		g := c.groupsByID[q.Group]
+		if g.target != q.From || g.filled() > q.To {
+			return provider.ErrConflict
+		}
+		return c.write(g, func() { g.target = q.To })
+	case *engine.Remove:
+		return c.remove(c.groupsByID[q.Group], q.Machines)
+	}
+	return nil
+}
+
+func (c *cloud) read(g *group) provider.Group {
+	if c.suffers(g, Unreadable) {
+		return provider.Group{ID: g.ID, Err: errTimeout}
+	}
+	seen := g.Group.Group
+	seen.Target, seen.Instances = g.target, make([]provider.Instance, len(g.machines))
+	for i, m := range g.machines {
+		seen.Instances[i] = provider.Instance{ID: c.listedID(m), State: m.state, Failure: m.failure}
+	}
+	return seen
+}
+
+func (c *cloud) listedID(m *machine) string {
+	if c.suffers(m.group, WrongIDs) {
+		return "other-" + m.id
+	}
+	return m.id
+}
+
+func (c *cloud) write(g *group, change func()) (err error) {
+	c.acted()
+	c.autoscaler.cloudChanged()
+	if c.suffers(g, Timeouts) {
+		g.timeouts++
+		err = errTimeout
+	}
+	if err == nil || g.timeouts%2 == 1 {
+		change()
+	}
+	return err
+}
+
+func (c *cloud) grow(g *group, from, to int) error {
+	switch {
+	case g.target != from:
+		return provider.ErrConflict
+	case c.suffers(g, Quota):
+		c.meter.totals.FailedLaunches += to - from
+		return provider.ErrOutOfCapacity
+	}
+	return c.write(g, func() {
+		g.target = to
+		c.fill(g)
+	})
+}
+
+func (c *cloud) remove(g *group, named []provider.Machine) error {
+	machines := slices.DeleteFunc(slices.Clone(g.machines), func(m *machine) bool {
+		return !slices.ContainsFunc(named, func(n provider.Machine) bool { return n.ID == c.listedID(m) })
+	})
+	if len(machines) == 0 {
+		return provider.ErrRefused
+	}
+	return c.write(g, func() {
+		for _, m := range machines {
+			if m.state == provider.Deleting {
+				continue
+			}
+			g.target, m.state, m.failure = g.target-1, provider.Deleting, nil
+			c.after(shutdownTime, func() { c.destroy(m) })
+			if m.node != nil {
+				c.meter.totals.NodesRemoved++
+			}
+		}
+	})
+}
