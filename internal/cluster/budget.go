@@ -2,7 +2,6 @@ package cluster
 
 import (
 	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 )
 
@@ -20,7 +19,7 @@ func newBudget(pdb *policyv1.PodDisruptionBudget) *Budget {
 	namespaces := []string{pdb.Namespace}
 	selector, err := parseSelector(pdb.Spec.Selector, namespaces, nil)
 	if err != nil {
-		selector = newSelector(labels.Nothing(), namespaces, nil) // as the Eviction API reads it
+		selector, _ = parseSelector(nil, namespaces, nil) // picks no pod, as the Eviction API reads it
 	}
 	b := &Budget{Name: Name{Namespace: pdb.Namespace, Name: pdb.Name}, Selector: selector, Allowed: int(pdb.Status.DisruptionsAllowed)}
 	b.UnreadyMayGo = ptr.Deref(pdb.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow ||

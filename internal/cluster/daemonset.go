@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -18,8 +19,6 @@ type DaemonSet struct {
 	Placement *Placement
 	// Pod is what a new node would get.
 	Pod *Pod
-	// Admitted is set if Pod's requests come from a live pod, and not from the template.
-	Admitted bool
 }
 
 // NewDaemonSet converts a DaemonSet, given the LimitRanges of its namespace.
@@ -28,35 +27,33 @@ func NewDaemonSet(ds *appsv1.DaemonSet, ranges []*corev1.LimitRange) *DaemonSet 
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 	pod.Namespace, pod.Name, pod.Spec.NodeName = ds.Namespace, ds.Name, ""
 	pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(ds, appsv1.SchemeGroupVersion.WithKind("DaemonSet"))}
-	pod.Spec.Tolerations = append(pod.Spec.Tolerations, daemonTolerations(pod.Spec.HostNetwork)...)
+	addDaemonTolerations(&pod.Spec)
 	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
 		for i := range containers {
 			defaultRequests(&containers[i].Resources, ranges)
 		}
 	}
-	d := &DaemonSet{Name: Name{Namespace: ds.Namespace, Name: ds.Name}, NodeName: template.Spec.NodeName, Placement: NewPlacement(&pod.Spec), Pod: NewPod(pod)}
+	d := &DaemonSet{Name: Name{Namespace: ds.Namespace, Name: ds.Name}, NodeName: template.Spec.NodeName, Placement: newPlacement(&pod.Spec), Pod: NewPod(pod)}
 	d.Pod.generation = ds.Annotations[appsv1.DeprecatedTemplateGeneration]
 	return d
 }
 
-func daemonTolerations(hostNetwork bool) []corev1.Toleration {
-	tolerate := func(effect corev1.TaintEffect, keys ...string) (list []corev1.Toleration) {
+func addDaemonTolerations(spec *corev1.PodSpec) {
+	tolerate := func(effect corev1.TaintEffect, keys ...string) {
 		for _, key := range keys {
-			list = append(list, corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: effect})
+			spec.Tolerations = append(spec.Tolerations, corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: effect})
 		}
-		return list
 	}
-	noSchedule := []string{corev1.TaintNodeDiskPressure, corev1.TaintNodeMemoryPressure, corev1.TaintNodePIDPressure, corev1.TaintNodeUnschedulable}
-	if hostNetwork {
-		noSchedule = append(noSchedule, corev1.TaintNodeNetworkUnavailable)
+	tolerate(corev1.TaintEffectNoExecute, corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable)
+	tolerate(corev1.TaintEffectNoSchedule, corev1.TaintNodeDiskPressure, corev1.TaintNodeMemoryPressure, corev1.TaintNodePIDPressure, corev1.TaintNodeUnschedulable)
+	if spec.HostNetwork {
+		tolerate(corev1.TaintEffectNoSchedule, corev1.TaintNodeNetworkUnavailable)
 	}
-	return slices.Concat(tolerate(corev1.TaintEffectNoExecute, corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable),
-		tolerate(corev1.TaintEffectNoSchedule, noSchedule...))
 }
 
 // defaultRequests fills in missing requests as admission does: from limits, then from LimitRanges.
 func defaultRequests(r *corev1.ResourceRequirements, ranges []*corev1.LimitRange) {
-	sources := []corev1.ResourceList{r.Limits}
+	sources := []corev1.ResourceList{r.Requests, r.Limits}
 	for _, lr := range ranges {
 		for _, item := range lr.Spec.Limits {
 			if item.Type == corev1.LimitTypeContainer {
@@ -64,15 +61,9 @@ func defaultRequests(r *corev1.ResourceRequirements, ranges []*corev1.LimitRange
 			}
 		}
 	}
-	if r.Requests == nil {
-		r.Requests = corev1.ResourceList{}
-	}
-	for _, source := range sources {
-		for name, q := range source {
-			if _, ok := r.Requests[name]; !ok {
-				r.Requests[name] = q
-			}
-		}
+	r.Requests = corev1.ResourceList{}
+	for _, source := range slices.Backward(sources) {
+		maps.Copy(r.Requests, source)
 	}
 }
 
@@ -90,7 +81,7 @@ func (d *DaemonSet) admittedAs(live *Pod) *DaemonSet {
 		}
 		spec.Requests, spec.Ports = NewResources(larger), d.Pod.Ports
 	}
-	c.Pod, pod.Shape, shape.Spec, c.Admitted = &pod, &shape, &spec, true
+	c.Pod, pod.Shape, shape.Spec = &pod, &shape, &spec
 	return &c
 }
 

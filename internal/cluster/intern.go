@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/labels"
 	resourcehelper "k8s.io/component-helpers/resource"
 	"k8s.io/utils/ptr"
 )
@@ -37,11 +38,10 @@ func (in *interner) shape(pod *corev1.Pod, daemon bool) *Shape {
 		spec = newSpec(pod.Namespace, view, in.placement(view))
 		in.specs[specKey] = spec
 	}
-	keys := slices.Sorted(maps.Keys(pod.Labels))
-	key := shapeKey{spec, joinLabels(keys, pod.Labels)}
+	key := shapeKey{spec, labels.Set(pod.Labels).String()}
 	shape := in.shapes[key]
 	if shape == nil {
-		shape = &Shape{Namespace: pod.Namespace, Labels: pod.Labels, Spec: spec, labelKeys: keys}
+		shape = &Shape{Namespace: pod.Namespace, Labels: pod.Labels, Spec: spec, labelKeys: slices.Sorted(maps.Keys(pod.Labels))}
 		in.shapes[key] = shape
 	}
 	return shape
@@ -54,7 +54,7 @@ func (in *interner) placement(view *corev1.PodSpec) *Placement {
 	}
 	key := fingerprint(rules)
 	if in.placements[key] == nil {
-		in.placements[key] = NewPlacement(rules)
+		in.placements[key] = newPlacement(rules)
 	}
 	return in.placements[key]
 }
@@ -83,17 +83,6 @@ func (in *interner) size() int { return len(in.shapes) + len(in.owners) }
 func fingerprint(spec *corev1.PodSpec) string {
 	data, _ := spec.Marshal() // generated code that sorts maps and cannot fail
 	return string(data)
-}
-
-func joinLabels(keys []string, values map[string]string) string {
-	var b strings.Builder
-	for _, key := range keys {
-		b.WriteString(key)
-		b.WriteByte('=')
-		b.WriteString(values[key])
-		b.WriteByte(',')
-	}
-	return b.String()
 }
 
 // schedulingView is a spec of one container that schedules exactly as the pod does.

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/davit/davit/provider"
 )
@@ -56,15 +57,15 @@ func NewNode(node *corev1.Node) *Node {
 }
 
 func profile(node *corev1.Node) unique.Handle[string] {
-	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(node.Labels)), func(key string) bool { return key == corev1.LabelHostname })
-	parts := []string{joinLabels(keys, node.Labels)}
+	shared := labels.Set(maps.Clone(node.Labels))
+	if shared.Has(corev1.LabelHostname) {
+		shared[corev1.LabelHostname] = "" // having one matters, but not which
+	}
+	parts := []string{shared.String()}
 	for _, t := range node.Spec.Taints {
 		if t.Effect != corev1.TaintEffectPreferNoSchedule {
 			parts = append(parts, t.ToString())
 		}
-	}
-	if _, ok := node.Labels[corev1.LabelHostname]; !ok {
-		parts = append(parts, "nameless")
 	}
 	if node.Spec.Unschedulable {
 		parts = append(parts, "cordoned")

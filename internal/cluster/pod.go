@@ -74,6 +74,8 @@ const (
 	EvictOnCompletion
 )
 
+var evictions = map[string]Eviction{"": EvictByRules, "true": EvictFreely, "false": EvictNever, "on-completion": EvictOnCompletion}
+
 // Key returns the pod's namespace and name.
 func (p *Pod) Key() Name { return Name{Namespace: p.Namespace, Name: p.Name} }
 
@@ -154,17 +156,11 @@ func (p *Pod) readAnnotations(pod *corev1.Pod) {
 	_, p.Mirror = a[corev1.MirrorPodAnnotationKey]
 	p.Daemon = p.Daemon || a[DaemonPodAnnotation] == "true"
 	p.DoNotDisrupt = OptsOut(a[DoNotDisruptAnnotation])
-	switch value := a[SafeToEvictAnnotation]; value {
-	case "":
-	case "true":
-		p.Eviction = EvictFreely
-	case "false":
-		p.Eviction = EvictNever
-	case "on-completion":
-		p.Eviction = EvictOnCompletion
-	default:
+	if eviction, ok := evictions[a[SafeToEvictAnnotation]]; ok {
+		p.Eviction = eviction
+	} else {
 		// Someone meant something, and the safe reading is "no".
-		p.Eviction, p.Malformed = EvictNever, SafeToEvictAnnotation+" is "+value+", not true, false or on-completion"
+		p.Eviction, p.Malformed = EvictNever, SafeToEvictAnnotation+" is "+a[SafeToEvictAnnotation]+", not true, false or on-completion"
 	}
 	if value, ok := a[DaemonEvictionAnnotation]; ok {
 		p.EvictDaemon = new(value == "true")

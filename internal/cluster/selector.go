@@ -24,36 +24,29 @@ type Selector struct {
 	Key string
 }
 
-func newSelector(pods labels.Selector, namespaces []string, namespaceLabels labels.Selector) *Selector {
-	s := &Selector{Labels: pods, Namespaces: namespaces, NamespaceLabels: namespaceLabels}
-	requirements, selectable := pods.Requirements()
+func parseSelector(pods *metav1.LabelSelector, namespaces []string, namespaceLabels *metav1.LabelSelector) (s *Selector, err error) {
+	s = &Selector{Namespaces: namespaces}
+	if s.Labels, err = metav1.LabelSelectorAsSelector(pods); err != nil {
+		return nil, err
+	}
+	s.Key = s.Labels.String() + "|" + strings.Join(namespaces, ",")
+	if namespaceLabels != nil {
+		if s.NamespaceLabels, err = metav1.LabelSelectorAsSelector(namespaceLabels); err != nil {
+			return nil, err
+		}
+		s.Key += "|" + s.NamespaceLabels.String()
+	}
+	requirements, selectable := s.Labels.Requirements()
 	for _, r := range requirements {
 		// The last of the sorted keys is more often a name or a hash than a broad component.
 		if values := r.ValuesUnsorted(); len(values) == 1 && (r.Operator() == selection.Equals || r.Operator() == selection.In) {
 			s.Anchor = Label{r.Key(), values[0]}
 		}
 	}
-	if selectable {
-		s.Key = pods.String() + "|" + strings.Join(namespaces, ",")
-		if namespaceLabels != nil {
-			s.Key += "|" + namespaceLabels.String()
-		}
+	if !selectable {
+		s.Key = "" // it picks no pod, yet prints like one that picks all
 	}
-	return s
-}
-
-func parseSelector(pods *metav1.LabelSelector, namespaces []string, namespaceLabels *metav1.LabelSelector) (*Selector, error) {
-	podSelector, err := metav1.LabelSelectorAsSelector(pods)
-	if err != nil {
-		return nil, err
-	}
-	var namespaceSelector labels.Selector
-	if namespaceLabels != nil {
-		if namespaceSelector, err = metav1.LabelSelectorAsSelector(namespaceLabels); err != nil {
-			return nil, err
-		}
-	}
-	return newSelector(podSelector, namespaces, namespaceSelector), nil
+	return s, nil
 }
 
 // Matches reports whether the selector picks pods of this shape.

@@ -92,8 +92,8 @@ func (p *Placement) Selects(node *corev1.Node) bool {
 	return ok
 }
 
-// NewPlacement extracts the node rules of a pod.
-func NewPlacement(spec *corev1.PodSpec) *Placement {
+// newPlacement extracts the node rules of a pod.
+func newPlacement(spec *corev1.PodSpec) *Placement {
 	p := &Placement{NodeSelector: spec.NodeSelector, Tolerations: spec.Tolerations,
 		required: nodeaffinity.NewRequiredNodeAffinity(spec.NodeSelector, spec.Affinity)}
 	_, p.ByName = spec.NodeSelector[corev1.LabelHostname]

@@ -142,7 +142,8 @@ func BenchmarkPodChanges(b *testing.B) {
 	store := NewStore()
 	var changes [][]byte
 	for i := range pods {
-		if store.Set(pod(i)); i < nodes {
+		store.Set(pod(i))
+		if i < nodes {
 			store.Set(testNode(fmt.Sprint("node-", i)))
 			data, _ := pod(i * 7919 % pods).Marshal()
 			changes = append(changes, data)
@@ -156,7 +157,8 @@ func BenchmarkPodChanges(b *testing.B) {
 				b.Fatal(err)
 			}
 			store.Set(&p)
-			if next++; next%100 == 0 {
+			next++
+			if next%100 == 0 {
 				store.Snapshot()
 			}
 		}
