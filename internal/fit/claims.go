@@ -137,12 +137,10 @@ func (v *podVolumes) addInline(volume *corev1.Volume, namespace string) {
 			v.disks = append(v.disks, disk{"RBD image " + monitor + "/" + volume.RBD.RBDPool + "/" + volume.RBD.RBDImage, volume.RBD.ReadOnly})
 		}
 	}
-	if translator.IsInlineMigratable(volume) {
-		if pv, err := translator.TranslateInTreeInlineVolumeToCSI(klog.Logger{}, volume, namespace); err == nil {
-			a := attachmentOf(pv)
-			a.inTree, _ = translator.GetInTreePluginNameFromSpec(nil, volume)
-			v.attach(a)
-		}
+	if pv, err := translator.TranslateInTreeInlineVolumeToCSI(klog.Logger{}, volume, namespace); err == nil {
+		a := attachmentOf(pv)
+		a.inTree, _ = translator.GetInTreePluginNameFromSpec(nil, volume)
+		v.attach(a)
 	}
 }
 

@@ -1,6 +1,8 @@
 package fit
 
 import (
+	"cmp"
+
 	"github.com/davit/davit/internal/cluster"
 )
 
@@ -14,21 +16,24 @@ type axis struct {
 // noDomain is the domain of a host that lacks the key.
 const noDomain = -1
 
+// cell returns the place of an element, after filling the slice up to it with zeros.
+func cell[T any](s *[]T, i int) *T {
+	if i >= len(*s) {
+		*s = append(*s, make([]T, i+1-len(*s))...)
+	}
+	return &(*s)[i]
+}
+
 func (a *axis) domain(h *Host) int32 {
-	if h.index >= len(a.byHost) {
-		a.byHost = append(a.byHost, make([]int32, h.index+1-len(a.byHost))...)
-	}
-	if a.byHost[h.index] == 0 {
-		id := int32(noDomain)
+	id := cell(&a.byHost, h.index)
+	if *id == 0 {
+		*id = noDomain
 		if value, ok := h.Node.Object.Labels[a.key]; ok {
-			if id = a.ids[value]; id == 0 {
-				id = int32(len(a.ids) + 1)
-				a.ids[value] = id
-			}
+			*id = cmp.Or(a.ids[value], int32(len(a.ids)+1))
+			a.ids[value] = *id
 		}
-		a.byHost[h.index] = id
 	}
-	return a.byHost[h.index]
+	return *id
 }
 
 // scope is the hosts that count for a spread constraint, and so the domains that exist for it.
@@ -55,11 +60,9 @@ func (s *scope) hostChanged(h *Host, delta int32) {
 	if !s.includes(h) {
 		return
 	}
-	d := int(s.axis.domain(h))
-	if d >= len(s.hosts) {
-		s.hosts = append(s.hosts, make([]int32, d+1-len(s.hosts))...)
-	}
-	if s.hosts[d] += delta; s.hosts[d] == max(0, delta) {
+	hosts := cell(&s.hosts, int(s.axis.domain(h)))
+	*hosts += delta
+	if *hosts == max(0, delta) { // the domain's first host came, or its last went
 		s.domains += delta
 	}
 }
@@ -94,11 +97,8 @@ func (c *counter) add(pod *cluster.Pod, h *Host, delta int32) {
 	if c.scope == nil {
 		return
 	}
-	for int(after) >= len(c.domainsWith) {
-		c.domainsWith = append(c.domainsWith, 0)
-	}
+	*cell(&c.domainsWith, int(after))++
 	c.domainsWith[before]--
-	c.domainsWith[after]++
 	c.least = max(1, min(c.least, after))
 }
 

@@ -2,6 +2,8 @@ package fit
 
 import (
 	"math"
+	"math/bits"
+	"slices"
 
 	"github.com/davit/davit/internal/cluster"
 )
@@ -18,7 +20,7 @@ type Finder struct {
 	Checks int
 }
 
-type room struct{ cpu, memory, pods int64 }
+type room struct{ cpu, memory int64 }
 
 type searchKey struct {
 	filter      *nodeFilter
@@ -26,18 +28,12 @@ type searchKey struct {
 	extra       cluster.Amount
 }
 
-var noRoom = room{math.MinInt64, math.MinInt64, math.MinInt64}
+var noRoom = room{math.MinInt64, math.MinInt64}
 
 // NewFinder searches the hosts in this order. It takes them over from any earlier finder.
 func NewFinder(hosts []*Host) *Finder {
-	f := &Finder{hosts: hosts, leaves: 1, from: map[searchKey]int{}}
-	for f.leaves < len(hosts) {
-		f.leaves *= 2
-	}
-	f.tree = make([]room, 2*f.leaves)
-	for i := range f.leaves {
-		f.tree[f.leaves+i] = noRoom
-	}
+	leaves := 1 << bits.Len(uint(max(1, len(hosts))-1))
+	f := &Finder{hosts: hosts, leaves: leaves, tree: slices.Repeat([]room{noRoom}, 2*leaves), from: map[searchKey]int{}}
 	for i, h := range hosts {
 		h.finder, h.position = f, i
 		f.tree[f.leaves+i] = h.room()
@@ -55,11 +51,11 @@ func (h *Host) room() room {
 	if !h.present || h.Free.Pods < 1 {
 		return noRoom
 	}
-	return room{max(0, h.Free.CPU), max(0, h.Free.Memory), h.Free.Pods}
+	return room{max(0, h.Free.CPU), max(0, h.Free.Memory)}
 }
 
 func (r room) or(o room) room {
-	return room{max(r.cpu, o.cpu), max(r.memory, o.memory), max(r.pods, o.pods)}
+	return room{max(r.cpu, o.cpu), max(r.memory, o.memory)}
 }
 
 func (f *Finder) update(h *Host) {

@@ -33,9 +33,10 @@ func (w *World) Need(pod *cluster.Pod) Need {
 // Fits reports whether the scheduler could put the pod on the host.
 func (n *Need) Fits(h *Host) bool {
 	if len(h.nominees) > 0 {
-		mark := n.seatNominees(h)
+		mark := n.placeNominees(h)
 		m := n.check(h)
-		if n.world.Rollback(mark); m.code != Fits {
+		n.world.Rollback(mark)
+		if m.code != Fits {
 			return false
 		}
 	}
@@ -48,17 +49,17 @@ func (n *Need) Why(h *Host) Reason {
 	if m := n.check(h); m.code != Fits {
 		return n.describe(m, h)
 	}
-	defer n.world.Rollback(n.seatNominees(h))
+	defer n.world.Rollback(n.placeNominees(h))
 	return n.describe(n.check(h), h)
 }
 
 // Suits reports whether the pod would fit the host if no rule about other pods' whereabouts applied.
 func (n *Need) Suits(h *Host) bool { return n.checkHost(h).code == Fits }
 
-func (n *Need) seatNominees(h *Host) Mark {
+func (n *Need) placeNominees(h *Host) Mark {
 	mark := n.world.Mark()
-	n.world.storage.seating = true
-	defer func() { n.world.storage.seating = false }()
+	n.world.storage.placingNominees = true
+	defer func() { n.world.storage.placingNominees = false }()
 	for _, p := range h.nominees {
 		if p.Priority >= n.Pod.Priority && p.Key() != n.Pod.Key() {
 			n.world.Place(p, h)
@@ -71,7 +72,7 @@ func (n *Need) check(h *Host) misfit {
 	if m := n.checkHost(h); m.code != Fits {
 		return m
 	}
-	return n.rules.check(h, everyKey)
+	return n.rules.check(h, "")
 }
 
 func (n *Need) checkHost(h *Host) misfit {

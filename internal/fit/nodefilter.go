@@ -40,13 +40,11 @@ func (f *nodeFilter) verdict(h *Host) verdict {
 	if f.placement.ByName {
 		return judge(f.placement, h.Node.Object)
 	}
-	if h.profile >= len(f.verdicts) {
-		f.verdicts = append(f.verdicts, make([]verdict, h.profile+1-len(f.verdicts))...)
+	v := cell(&f.verdicts, h.profile)
+	if *v == 0 {
+		*v = judge(f.placement, h.Node.Object)
 	}
-	if f.verdicts[h.profile] == 0 {
-		f.verdicts[h.profile] = judge(f.placement, h.Node.Object)
-	}
-	return f.verdicts[h.profile]
+	return *v
 }
 
 func judge(p *cluster.Placement, node *corev1.Node) verdict {

@@ -193,7 +193,7 @@ func (r *rules) describe(m misfit, h *Host) Reason {
 		}
 		return Reason{m.code, fmt.Sprintf("pod affinity needs a pod with %s %s", c.selectors[m.index].Labels, where(c)), "start that pod first, or make the affinity preferred"}
 	case PodAntiAffinity:
-		c := r.avoids[m.index]
+		c := r.antiAffinity[m.index]
 		return Reason{m.code, fmt.Sprintf("anti-affinity keeps it from %s %s", holder(r.topology.counted(c, h)), where(c)), "add a group in another domain, or make the anti-affinity preferred"}
 	}
 	c := r.repelledBy()[m.index]

@@ -12,8 +12,8 @@ import (
 type rules struct {
 	topology *topology
 	entry    *shapeEntry
-	// spread, affinity and avoids go with the shape's Spread, Affinity and AntiAffinity.
-	spread, affinity, avoids []*counter
+	// spread, affinity and antiAffinity go with the shape's Spread, Affinity and AntiAffinity.
+	spread, affinity, antiAffinity []*counter
 	// own is 1 where the pod counts towards its own spread constraint.
 	own []int32
 	// selfAffine is set if the pod meets its own affinity, and so may be the first of its kind.
@@ -22,16 +22,6 @@ type rules struct {
 	repellers     []*counter
 	repellerCount int
 }
-
-// keys says which topology keys a check heeds.
-type keys bool
-
-const (
-	everyKey keys = true
-	wideKeys keys = false
-)
-
-func (k keys) heeds(c *counter) bool { return k == everyKey || !c.perHost() }
 
 func (c *counter) perHost() bool { return c.axis.key == corev1.LabelHostname }
 
@@ -61,7 +51,7 @@ func (t *topology) rulesFor(shape *cluster.Shape) *rules {
 	}
 	r.selfAffine = len(all) > 0 && t.picks(r.affinity[0], shape)
 	for _, term := range shape.AntiAffinity {
-		r.avoids = append(r.avoids, t.picked(term.TopologyKey, nil, term.Selector))
+		r.antiAffinity = append(r.antiAffinity, t.picked(term.TopologyKey, nil, term.Selector))
 	}
 	e.rules = r
 	return r
@@ -75,27 +65,28 @@ func (r *rules) repelledBy() []*counter {
 	return r.repellers
 }
 
-func (r *rules) check(h *Host, k keys) misfit {
+// check applies the rules, but does not count pods over the topology key skip, which may be empty.
+func (r *rules) check(h *Host, skip string) misfit {
 	for i, c := range r.spread {
 		if c.axis.domain(h) == noDomain {
 			return misfit{code: TopologyLabel, index: i}
 		}
-		if s := &r.entry.shape.Spread[i]; k.heeds(c) && c.at(h)+r.own[i]-c.minimum(s.MinDomains) > s.MaxSkew {
+		if s := &r.entry.shape.Spread[i]; c.axis.key != skip && c.at(h)+r.own[i]-c.minimum(s.MinDomains) > s.MaxSkew {
 			return misfit{code: Spread, index: i}
 		}
 	}
 	for i, c := range r.affinity {
-		if c.axis.domain(h) == noDomain || k.heeds(c) && c.at(h) == 0 && !r.mayBeFirst() {
+		if c.axis.domain(h) == noDomain || c.axis.key != skip && c.at(h) == 0 && !r.mayBeFirst() {
 			return misfit{code: PodAffinity, index: i}
 		}
 	}
-	for i, c := range r.avoids {
-		if c.at(h) > 0 && k.heeds(c) {
+	for i, c := range r.antiAffinity {
+		if c.at(h) > 0 && c.axis.key != skip {
 			return misfit{code: PodAntiAffinity, index: i}
 		}
 	}
 	for i, c := range r.repelledBy() {
-		if c.at(h) > 0 && k.heeds(c) {
+		if c.at(h) > 0 && c.axis.key != skip {
 			return misfit{code: Repelled, index: i}
 		}
 	}

@@ -29,8 +29,8 @@ type storage struct {
 	capacities map[string][]*storagev1.CSIStorageCapacity
 	// attached are the volumes that VolumeAttachments hold on each node.
 	attached map[string][]attachment
-	// seating is set while nominees are put on their host, for whom no static volume is kept.
-	seating bool
+	// placingNominees is set while nominees are put on their host, for whom no static volume is kept.
+	placingNominees bool
 }
 
 // hostVolumes is what a host's pods have attached, worked out again after a change.
@@ -81,7 +81,7 @@ func (s *storage) podChanged(pod *cluster.Pod, h *Host, delta int32) {
 			s.users[cluster.Name{Namespace: pod.Namespace, Name: v.Claim}] += delta
 		}
 	}
-	if pod.Node != "" || s.seating {
+	if pod.Node != "" || s.placingNominees {
 		return
 	}
 	// A pod placed in this world claims static volumes, as the scheduler assumes for its own.

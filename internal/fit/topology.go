@@ -115,8 +115,8 @@ func (t *topology) picks(c *counter, shape *cluster.Shape) bool {
 }
 
 func (t *topology) counter(key counterKey, selectors ...*cluster.Selector) (c *counter, isNew bool) {
-	if c = t.counters[key]; c != nil {
-		return c, false
+	if known := t.counters[key]; known != nil {
+		return known, false
 	}
 	c = &counter{id: len(t.counters), axis: t.axis(key.key), selectors: selectors, scope: key.scope, counts: map[int32]int32{}}
 	t.counters[key] = c
@@ -138,20 +138,20 @@ func (t *topology) picked(topologyKey string, s *scope, selectors ...*cluster.Se
 	for _, e := range t.labelled(selectors[0].Anchor) {
 		if t.picks(c, e.shape) {
 			e.counters = append(e.counters, c)
-			t.eachPod(e, func(pod *cluster.Pod, h *Host) { c.add(pod, h, 1) })
+			t.countPods(e, c)
 		}
 	}
 	return c
 }
 
-func (t *topology) eachPod(e *shapeEntry, visit func(*cluster.Pod, *Host)) {
+func (t *topology) countPods(e *shapeEntry, c *counter) {
 	slices.Sort(e.hosts)
 	e.hosts = slices.Compact(e.hosts)
 	for _, index := range e.hosts {
 		h := t.world.hosts[index]
 		for i, shape := range h.shapes {
 			if shape == e.shape && h.present {
-				visit(h.pods[i], h)
+				c.add(h.pods[i], h, 1)
 			}
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/davit/davit/internal/cluster"
 )
 
@@ -36,7 +38,7 @@ func (n *Need) Class() Class {
 
 // Exclusive reports whether the pod can clash with any other on a host, room aside.
 func (n *Need) Exclusive() bool {
-	return len(n.Pod.Ports) > 0 || slices.ContainsFunc(n.rules.avoids, (*counter).perHost)
+	return len(n.Pod.Ports) > 0 || slices.ContainsFunc(n.rules.antiAffinity, (*counter).perHost)
 }
 
 // Clashes reports whether two pods can never share a host.
@@ -46,7 +48,7 @@ func (n *Need) Clashes(o *Need) bool {
 			return true
 		}
 	}
-	return o.countedPerHost(n.rules.avoids) || n.countedPerHost(o.rules.avoids)
+	return o.countedPerHost(n.rules.antiAffinity) || n.countedPerHost(o.rules.antiAffinity)
 }
 
 // Follows reports whether the pod must be on a host with some other pod.
@@ -77,7 +79,7 @@ func (n *Need) SpreadLimit() int {
 
 // WideKeys lists the topology keys, wider than a host, on which the pod's fit depends.
 func (n *Need) WideKeys() (keys []string) {
-	for _, c := range slices.Concat(n.rules.spread, n.rules.affinity, n.rules.avoids, n.rules.repelledBy()) {
+	for _, c := range slices.Concat(n.rules.spread, n.rules.affinity, n.rules.antiAffinity, n.rules.repelledBy()) {
 		if !c.perHost() && !slices.Contains(keys, c.axis.key) {
 			keys = append(keys, c.axis.key)
 		}
@@ -86,11 +88,11 @@ func (n *Need) WideKeys() (keys []string) {
 }
 
 // FitsDomain reports whether the rules over [Need.WideKeys] allow the pod in the host's domains.
-func (n *Need) FitsDomain(h *Host) bool { return n.rules.check(h, wideKeys).code == Fits }
+func (n *Need) FitsDomain(h *Host) bool { return n.rules.check(h, corev1.LabelHostname).code == Fits }
 
 // ShunsResidents reports whether anti-affinity sets the pod against one that is on the host itself.
 func (n *Need) ShunsResidents(h *Host) bool {
-	return slices.ContainsFunc(slices.Concat(n.rules.avoids, n.rules.repelledBy()), func(c *counter) bool { return c.perHost() && c.at(h) > 0 })
+	return slices.ContainsFunc(slices.Concat(n.rules.antiAffinity, n.rules.repelledBy()), func(c *counter) bool { return c.perHost() && c.at(h) > 0 })
 }
 
 // Attachments counts the pod's volumes by CSI driver.

@@ -159,9 +159,7 @@ func (w *World) apply(c change) {
 
 func (w *World) count(pod *cluster.Pod, h *Host, delta int32) {
 	w.topology.podChanged(pod, pod.Shape, h, delta)
-	if len(pod.Volumes) > 0 {
-		w.storage.podChanged(pod, h, delta)
-	}
+	w.storage.podChanged(pod, h, delta)
 }
 
 func (h *Host) hold(pod *cluster.Pod, delta int32) {
