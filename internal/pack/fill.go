@@ -6,13 +6,6 @@ import (
 	"slices"
 )
 
-// scratch is memory that the inner loops reuse.
-type scratch struct {
-	room, total []int64
-	inverse     []float64
-	offers      []offer
-}
-
 // offer is an item that a bin might take.
 type offer struct {
 	item, most int
@@ -61,9 +54,7 @@ func (s *solver) greedyFill(kind int, values []float64, left []int) (load []Port
 		o := &offers[best]
 		item := &s.Items[o.item]
 		n := min(o.most, max(1, Fitting(item.Size, room, math.MaxInt32)/2))
-		for d, size := range item.Size {
-			room[d] -= size * int64(n)
-		}
+		addSize(room, item.Size, -n)
 		o.most, value, load = o.most-n, value+float64(n)*o.value, addTo(load, o.item, n)
 		for j := range offers {
 			if len(item.Clashes) > 0 && slices.Contains(item.Clashes, offers[j].item) {
@@ -202,10 +193,10 @@ func (q *knapsack) branch(j int, value float64) {
 	o := &q.offers[j]
 	for n := most; n >= 0 && q.nodes > 0; n-- {
 		q.nodes--
-		q.take(j, n)
+		addSize(q.room, q.Items[o.item].Size, -n)
 		q.counts[j] = n
 		q.branch(j+1, value+float64(n)*o.value)
-		q.take(j, -n)
+		addSize(q.room, q.Items[o.item].Size, n)
 	}
 }
 
@@ -220,10 +211,4 @@ func (q *knapsack) mostOf(j int) int {
 		}
 	}
 	return Fitting(item.Size, q.room, q.offers[j].most)
-}
-
-func (q *knapsack) take(j, n int) {
-	for d, size := range q.Items[q.offers[j].item].Size {
-		q.room[d] -= size * int64(n)
-	}
 }

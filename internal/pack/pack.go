@@ -100,13 +100,16 @@ type solver struct {
 	// kinds are those worth trying, and unitCost the price of a pod in bins of its item alone: zero if none holds it.
 	kinds    []int
 	unitCost []float64
-	scratch
+	// The rest is memory that the inner loops reuse.
+	room, total []int64
+	inverse     []float64
+	offers      []offer
 }
 
 func newSolver(p *Problem, effort Effort) *solver {
 	s := &solver{Problem: p, effort: effort, unitCost: make([]float64, len(p.Items))}
 	dims := len(p.Items[0].Size)
-	s.scratch = scratch{room: make([]int64, dims), total: make([]int64, dims), inverse: make([]float64, dims)}
+	s.room, s.total, s.inverse = make([]int64, dims), make([]int64, dims), make([]float64, dims)
 	maxPrice := 1e-9
 	for _, k := range p.Kinds {
 		maxPrice = max(maxPrice, k.Price)
@@ -194,6 +197,13 @@ func Fitting(size, room []int64, most int) int {
 		}
 	}
 	return most
+}
+
+// addSize adds n times a size to a vector, where n may be negative.
+func addSize(vector, size []int64, n int) {
+	for d, amount := range size {
+		vector[d] += amount * int64(n)
+	}
 }
 
 // affordable is how many bins of a kind the limits allow.

@@ -104,9 +104,7 @@ func (s *solver) cheapestKind(load []Portion, limits []float64) int {
 	clear(total)
 	for _, part := range load {
 		item := &s.Items[part.Item]
-		for d, size := range item.Size {
-			total[d] += size * int64(part.Count)
-		}
+		addSize(total, item.Size, part.Count)
 		if len(item.Clashes) > 0 && slices.ContainsFunc(load, func(o Portion) bool { return slices.Contains(item.Clashes, o.Item) }) {
 			return -1
 		}

@@ -155,9 +155,7 @@ func (r *rehearsal) selectHost(pod queued) int {
 }
 
 func (r *rehearsal) bind(pod queued, at int) {
-	for d, size := range r.Items[pod.item].Size {
-		r.machines[at].free[d] -= size
-	}
+	addSize(r.machines[at].free, r.Items[pod.item].Size, -1)
 	r.siblings[pod.owner][at]++
 	r.holds[pod.item][at]++
 }

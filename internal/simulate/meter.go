@@ -44,8 +44,9 @@ func (m *meter) bill(machine *machine, paid bool) {
 	if machine.paid == paid {
 		return
 	}
+	machine.paid = paid
 	n := -1
-	if machine.paid = paid; paid {
+	if paid {
 		n = 1
 	}
 	m.machines, m.dirty = slices.Clone(m.machines), true

@@ -15,17 +15,17 @@ func (o *round) preempt(need *fit.Need) *fit.Host {
 		return nil
 	}
 	var best *fit.Host
-	var doomed []*cluster.Pod
+	var bestVictims []*cluster.Pod
 	for _, h := range o.hosts {
 		if h.Node.LowestPriority >= need.Pod.Priority {
 			continue
 		}
 		victims := o.victims(need, h)
-		if len(victims) > 0 && (best == nil || cmp.Or(cmp.Compare(victims[0].Priority, doomed[0].Priority), len(victims)-len(doomed)) < 0) {
-			best, doomed = h, victims
+		if len(victims) > 0 && (best == nil || cmp.Or(cmp.Compare(victims[0].Priority, bestVictims[0].Priority), len(victims)-len(bestVictims)) < 0) {
+			best, bestVictims = h, victims
 		}
 	}
-	for _, victim := range doomed {
+	for _, victim := range bestVictims {
 		o.world.Evict(victim, best)
 		o.meter.totals.Preemptions++
 		o.replace(o.pods[victim.Key()])
@@ -46,7 +46,8 @@ func (o *round) victims(need *fit.Need, h *fit.Host) (victims []*cluster.Pod) {
 		return nil
 	}
 	for _, p := range lower {
-		if o.world.Place(p, h); !need.Fits(h) {
+		o.world.Place(p, h)
+		if !need.Fits(h) {
 			o.world.Evict(p, h)
 			victims = append(victims, p)
 		}
