@@ -148,7 +148,8 @@ func (s *Store) unlink(name Name, pod *Pod) {
 		s.dropIfEmpty(pod.Node)
 	}
 	if set, ok := daemonSetOf(pod); ok {
-		if delete(s.daemons[set], pod.Name); len(s.daemons[set]) == 0 {
+		delete(s.daemons[set], pod.Name)
+		if len(s.daemons[set]) == 0 {
 			delete(s.daemons, set)
 		}
 		s.resolved = nil

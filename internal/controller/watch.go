@@ -86,7 +86,8 @@ func (f *feed) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, 
 			return nil, err
 		}
 		info := page.(metav1.ListInterface)
-		if options.Continue = info.GetContinue(); options.Continue == "" {
+		options.Continue = info.GetContinue()
+		if options.Continue == "" {
 			f.sweep()
 			return &metav1.List{ListMeta: metav1.ListMeta{ResourceVersion: info.GetResourceVersion()}}, nil
 		}

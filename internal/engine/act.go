@@ -41,7 +41,8 @@ func (e *Engine) act(in *plan.Input, p *plan.Plan) {
 		if node.Together {
 			whole[node.Group] = r
 		}
-		r.drains, e.removals[node.Node.Name] = append(r.drains, &drain{Removal: node, group: r.group}), r
+		r.drains = append(r.drains, &drain{Removal: node, group: r.group})
+		e.removals[node.Node.Name] = r
 	}
 }
 

@@ -86,8 +86,9 @@ func refresh(t *task) error {
 		listed := make(map[string]bool, len(list.Groups))
 		for _, g := range list.Groups {
 			if !listed[g.ID] {
-				listed[g.ID], news = true, c.group(g.ID).accept(g, asOf, t.now) || news
+				news = c.group(g.ID).accept(g, asOf, t.now) || news
 			}
+			listed[g.ID] = true
 		}
 		maps.DeleteFunc(c.groups, func(id string, g *group) bool { return !listed[id] && len(g.queue)+len(g.batch) == 0 })
 	}

@@ -84,7 +84,8 @@ func (known *holds) holdNew(t *task, p *plan.Plan) (held []*hold, coming bool) {
 		present[n.Object.UID], coming = h, coming || starting
 		if tainted && !starting && !h.released {
 			hint.Node = n.Name
-			h.Hint, h.readySince, held = hint, cmp.Or(h.readySince, t.now), append(held, h)
+			h.Hint, h.readySince = hint, cmp.Or(h.readySince, t.now)
+			held = append(held, h)
 		}
 	}
 	*known = present

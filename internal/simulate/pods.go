@@ -115,7 +115,8 @@ func (r *run) lose(p *pod) {
 // replace deletes a pod, and lets its workload make another.
 func (r *run) replace(p *pod) {
 	w := p.workload
-	if r.deletePod(p); w != nil {
+	r.deletePod(p)
+	if w != nil {
 		r.reconcile(w)
 	}
 }

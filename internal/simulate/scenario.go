@@ -93,7 +93,8 @@ func (s *Scenario) length() (last time.Duration) {
 	}
 	for _, g := range s.Groups {
 		for _, f := range g.Faults {
-			if last = max(last, f.From); f.To != always {
+			last = max(last, f.From)
+			if f.To != always {
 				last = max(last, f.To)
 			}
 		}

@@ -64,7 +64,8 @@ func (r *run) schedule() {
 			due = append(due, stored)
 		}
 	}
-	if s.retry = false; len(due) == 0 {
+	s.retry = false
+	if len(due) == 0 {
 		return
 	}
 	// Hinted pods go first, which stands for the room that the scheduler keeps for them.

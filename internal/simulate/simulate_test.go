@@ -144,6 +144,15 @@ func TestBudgetsDecideWhetherNodesAreDrained(t *testing.T) {
 	}
 }
 
+func TestAPodThatComesBackUnderItsNameDoesNotHoldUpItsDrain(t *testing.T) {
+	const scratch = "volumes: [{name: v, ephemeral: {volumeClaimTemplate: {spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}}}],"
+	stateful := strings.Replace(workloadFile("small", "250m", "0h=0, 5m=0, 5m=4", scratch), "Deployment", "StatefulSet", 1)
+	r := simulate(t, groupFile("g", "", "")+workloadFile("large", "3", "0h=2, 1h=2, 1h=0", "")+stateful, Options{}, nil)
+	if r.FinalNodes != 1 || r.Evictions != 2 || r.FailedDrains != 0 || r.PodsWaiting != 0 {
+		t.Errorf("got %+v", r.Totals)
+	}
+}
+
 func TestExpendablePodsArePreemptedNotBoughtFor(t *testing.T) {
 	r := simulate(t, groupFile("g", "", "")+workloadFile("first", "1", "0h=1", "")+workloadFile("urgent", "2", "0h=0, 5m=0, 5m=1", "")+
 		workloadFile("filler", "3", "0h=1", "priorityClassName: low,")+"---\n{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: low}, value: -100}", Options{}, nil)

@@ -12,12 +12,12 @@ import (
 )
 
 // addStorage adds a new pod's claims, each followed by its volume if it has one. A claim that
-// outlived an earlier pod stays as it is.
+// outlived an earlier pod stays as it is, unless it is an ephemeral volume's.
 func (r *run) addStorage(objects []runtime.Object) {
 	exists := false
 	for _, object := range objects {
 		if claim, ok := object.(*corev1.PersistentVolumeClaim); ok {
-			exists = r.claims[nameOf(claim)] != nil
+			exists = r.claims[nameOf(claim)] != nil && metav1.GetControllerOfNoCopy(claim) == nil
 		}
 		if !exists {
 			r.addObject(object)

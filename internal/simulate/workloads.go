@@ -3,12 +3,14 @@ package simulate
 import (
 	"cmp"
 	"slices"
+	"strconv"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/davit/davit/internal/cluster"
 )
@@ -101,6 +103,7 @@ func (r *run) reconcile(w *workload) {
 	}
 	for ; len(w.pods) < w.replicas; w.next++ {
 		if object, storage := w.NewPod(w.next); r.pods[nameOf(object)] == nil {
+			r.distinguish(object, storage)
 			r.addStorage(storage)
 			r.addPod(object, w)
 		}
@@ -111,6 +114,16 @@ func (r *run) reconcile(w *workload) {
 			r.deletePod(p)
 		}
 		w.pods = slices.DeleteFunc(w.pods, func(p *pod) bool { return p.gone })
+	}
+}
+
+// distinguish gives a new pod a UID of its own, which is all that tells it from one that had its name.
+func (r *run) distinguish(p *corev1.Pod, storage []runtime.Object) {
+	p.UID += types.UID("/" + strconv.Itoa(r.meter.totals.Pods))
+	for _, object := range storage {
+		if claim, ok := object.(*corev1.PersistentVolumeClaim); ok && metav1.GetControllerOfNoCopy(claim) != nil {
+			metav1.GetControllerOfNoCopy(claim).UID = p.UID
+		}
 	}
 }
 
