@@ -46,6 +46,7 @@ type Outcome struct {
 }
 
 func outcomes(state *placement.State, buyer *scaleup.Buyer) (all []Outcome) {
+	all = slices.Grow(all, len(state.Cluster.Unbound))
 	for _, d := range state.Ignored {
 		all = append(all, Outcome{Pod: d.Pod, Fate: Ignored, Node: d.Pod.Nominated, Reasons: []reason.Reason{*d.Held}})
 	}

@@ -55,14 +55,15 @@ func names(nodes []*fleet.Node) (all []string) {
 // names bears it, or is past that and draining.
 func readRecords(f *fleet.Fleet) (steps []Step) {
 	for _, n := range f.Nodes {
-		s := Step{record: n.Object.Annotations[cluster.CommandAnnotation]}
-		if s.record == "" || slices.ContainsFunc(steps, func(known Step) bool { return known.record == s.record }) {
+		record := n.Object.Annotations[cluster.CommandAnnotation]
+		if record == "" || slices.ContainsFunc(steps, func(known Step) bool { return known.record == record }) {
 			continue
 		}
-		err := json.Unmarshal([]byte(s.record), &s)
+		s := Step{record: record}
+		err := json.Unmarshal([]byte(record), &s)
 		lacks := func(name string) bool {
 			m := f.NodeByName[name]
-			return m == nil || m.State != fleet.StateDraining && m.Object.Annotations[cluster.CommandAnnotation] != s.record
+			return m == nil || m.State != fleet.StateDraining && m.Object.Annotations[cluster.CommandAnnotation] != record
 		}
 		distinct := len(slices.Compact(slices.Sorted(slices.Values(s.Nodes)))) == len(s.Nodes)
 		if err == nil && s.Version == recordVersion && distinct && slices.Contains(s.Nodes, n.Name) && !slices.ContainsFunc(s.Nodes, lacks) {

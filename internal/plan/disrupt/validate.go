@@ -42,10 +42,7 @@ func (p *Planner) firstRefusal(c *command) refusal {
 		}
 	}
 	for _, n := range c.nodes {
-		if c.phase == proposed {
-			p.state.Evacuate(n)
-		}
-		c.displaced = append(c.displaced, p.state.Hosts[n.Index].Displaced...)
+		c.displaced = append(c.displaced, p.state.Evacuate(n)...)
 	}
 	if c.phase == proposed {
 		p.state.Prepare(c.displaced)

@@ -94,9 +94,13 @@ func (s *State) AssignTentatively(first []Assignment) {
 	set(s.log, &s.Tentative, slices.Clone(s.Assigned[firm:]))
 }
 
-// Evacuate closes a node and takes its pods off it. It returns those that need another place, unprepared.
+// Evacuate closes a node and takes its pods off it. It returns those that need another place,
+// which the first call for a node leaves unprepared.
 func (s *State) Evacuate(n *fleet.Node) []*Demand {
 	h := s.Hosts[n.Index]
+	if h.drained != nil {
+		return h.Displaced
+	}
 	demands := make([]Demand, 0, len(n.Pods)-len(n.Daemons))
 	for _, pod := range n.Pods {
 		if !pod.Resident() && !pod.Terminating() && !s.Rules.Expendable(pod) && pod.Eviction != cluster.EvictOnCompletion {

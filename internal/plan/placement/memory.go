@@ -24,11 +24,14 @@ func (s *State) Remember(leaves func(*fleet.Node) bool) (m Memory) {
 		if h.Stage == Closed || h.Stage == OrderedLater {
 			continue
 		}
-		var r rememberedHost
+		r := rememberedHost{pods: make([]cluster.Name, 0, len(h.Assigned))}
 		for _, d := range h.Assigned {
 			if d.Kind != Displaced || leaves(s.NodeByName[d.Pod.Node]) {
 				r.pods = append(r.pods, d.Pod.Key())
 			}
+		}
+		if len(r.pods) == 0 {
+			continue
 		}
 		if h.Group != nil {
 			r.group = h.Group.ID
@@ -36,9 +39,7 @@ func (s *State) Remember(leaves func(*fleet.Node) bool) (m Memory) {
 		if n := h.Member; n != nil && (h.Stage == Ready || n.Held || len(n.Pods) > len(n.Daemons)) {
 			r.node = n.Name
 		}
-		if len(r.pods) > 0 {
-			m.hosts = append(m.hosts, r)
-		}
+		m.hosts = append(m.hosts, r)
 	}
 	// Machines of a group are alike until they are ready, so the first to come get the most pods.
 	slices.SortStableFunc(m.hosts, func(a, b rememberedHost) int { return len(b.pods) - len(a.pods) })

@@ -55,9 +55,10 @@ type State struct {
 	log *undoLog
 	// popAssignment is unassignLast, bound once, as it is logged for every pod.
 	popAssignment func()
-	byIndex       map[int]*Host
-	shadows       map[*cluster.Shape]*cluster.Shape
-	probes        int
+	// byIndex finds a host by its index in the world.
+	byIndex []*Host
+	shadows map[*cluster.Shape]*cluster.Shape
+	probes  int
 }
 
 // undoLog holds the inverse of each change, oldest first.
@@ -121,13 +122,14 @@ const (
 // New starts from the nodes that exist and those on their way.
 func New(f *fleet.Fleet, rules *drainability.Rules, settings *Settings) *State {
 	s := &State{Fleet: f, Settings: settings, Rules: rules, World: fit.NewWorld(f.Cluster, settings.Scheduler.Fit), log: new(undoLog),
-		byIndex: make(map[int]*Host, len(f.Nodes)), shadows: map[*cluster.Shape]*cluster.Shape{}}
+		Hosts: make([]*Host, len(f.Nodes)), shadows: map[*cluster.Shape]*cluster.Shape{}}
 	s.Ledger, s.popAssignment = newLedger(f, &settings.Limits, s.log), s.unassignLast
 	hosts := make([]Host, len(f.Nodes))
 	for i, n := range f.Nodes {
 		hosts[i] = s.hostFor(n)
-		s.Hosts, s.byIndex[hosts[i].Index()] = append(s.Hosts, &hosts[i]), &hosts[i]
+		s.Hosts[i] = &hosts[i]
 	}
+	s.byIndex = slices.Clone(s.Hosts)
 	for _, g := range f.Groups {
 		for i := 0; i < g.Upcoming && g.Template != nil; i++ {
 			s.add(&Host{Host: s.Probe(g), Group: g, Stage: Upcoming})
@@ -199,7 +201,8 @@ func (s *State) shadow(pod *cluster.Pod, change func(*cluster.Spec)) *cluster.Po
 
 func (s *State) add(h *Host) *Host {
 	set(s.log, &s.Hosts, append(s.Hosts, h))
-	s.byIndex[h.Index()] = h // an index is never used again, so this needs no undoing
+	// An index is never used again, so this needs no undoing.
+	s.byIndex = append(append(s.byIndex, make([]*Host, h.Index()-len(s.byIndex))...), h)
 	return h
 }
 
@@ -236,7 +239,7 @@ func (s *State) OrderLater(h *Host) { set(s.log, &h.Stage, OrderedLater) }
 
 // Finder searches the hosts of the given stages, in that order.
 func (s *State) Finder(stages ...Stage) *fit.Finder {
-	var hosts []*fit.Host
+	hosts := make([]*fit.Host, 0, len(s.Hosts))
 	for _, stage := range stages {
 		for _, h := range s.Hosts {
 			if h.Stage == stage {
