@@ -54,6 +54,15 @@ func TestPurchases(t *testing.T) {
 			s.decide(0).want("g+2").pods("large", 2, "4")
 			s.decide(time.Second).want()
 		}},
+		{"a little more is paid for a node that the pods on their way cannot spoil", func(s *scene) {
+			s.group("big", "16", 1.6)
+			s.group("small", "4", 0.5)
+			s.pods("first", 12, "5")
+			// Two small nodes would hold these for less. But the scheduler may put one beside two of
+			// the first on a big node, which leaves a third of those with no place.
+			s.decide(0).want("big+4").pods("second", 2, "4")
+			s.decide(time.Second).want("big+1")
+		}},
 		{"a restart buys nothing twice", func(s *scene) {
 			s.settings.Placement.Hints = true
 			s.group("a", "16", 1)

@@ -75,7 +75,6 @@ func TestProposalsStepsAndDrainsAreJudgedAlike(t *testing.T) {
 			b := s.budget("web", "web", 2)
 			s.decide(0).want("big+1").boot(s.groups[1])
 			b.Status.DisruptionsAllowed = 1
-			s.restart().input.Memory = s.plan.Memory
 			s.decide(time.Second).want().wantNoStep()
 		}},
 		{"a waiting step keeps its share of a budget from other drains", func(s *scene) {
@@ -168,6 +167,12 @@ func TestStepsSurviveARestart(t *testing.T) {
 			s.pods("small", 4, "3", on(n))
 			s.settings.ScaleDown.Consolidation.MinSaving = 0
 			s.decide(0).want("cheap+2").annotate(n).restart().decide(time.Second).want().wantRecords("dear-0")
+		}},
+		{"it is awaited even if the pods could squeeze in elsewhere", func(s *scene) {
+			begin(s)
+			s.pod("full", "30", on(s.node(s.group("roomy", "36", 1))))
+			s.restart().decide(time.Second).want().decide(time.Second).want().boot(s.groups[1])
+			s.decide(time.Second).want("-small-0", "-small-1")
 		}},
 		{"a crash with only some nodes tainted finishes the step", func(s *scene) {
 			nodes := begin(s)

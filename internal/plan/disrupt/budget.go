@@ -1,7 +1,6 @@
 package disrupt
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -20,8 +19,6 @@ type budget struct {
 	state    *placement.State
 	settings *Settings
 	pauses   map[string]pauses
-	// removals counts those in flight, and drains those of them that have pods to evict.
-	removals, drains int
 }
 
 // pauses holds when each cause of a scale-down delay last happened.
@@ -84,7 +81,7 @@ func (b *budget) notePurchases() {
 	}
 }
 
-// pause says why the group may lose no node for now.
+// pause says why the group may lose no node for now, and until when.
 func (b *budget) pause(g *fleet.Group) (d delay) {
 	for event, rule := range [...]struct {
 		length      time.Duration
@@ -104,33 +101,23 @@ func (b *budget) pause(g *fleet.Group) (d delay) {
 
 // count takes a removal into the caps.
 func (b *budget) count(n *fleet.Node) {
-	if n.Group == nil {
-		return
-	}
-	b.removals++
-	if drainability.Occupied(n.Pods, b.Now) {
-		b.drains++
+	if n.Group != nil {
+		b.state.Ledger.Start(drainability.Occupied(n.Pods, b.Now))
 	}
 }
 
-// queues says why a command that is due must wait its turn. dueIn counts each group's nodes that are due.
-func (b *budget) queues(c *command, dueIn map[*fleet.Group]int) (why reason.Reason) {
-	for _, n := range c.nodes {
-		switch g := n.Group; {
-		case g.Settings.ZeroOrMaxNodeScaling:
-			if needed := g.Live + g.Upcoming - dueIn[g]; needed > 0 {
-				return reason.Reason{Code: reason.ZeroOrMax, Text: fmt.Sprintf("group %s shrinks only as a whole, and %d of its nodes are needed", g.ID, needed)}
-			}
-		case b.Preview:
-		case c.paced && b.removals >= b.settings.MaxRemovals:
-			return reason.Reason{Code: reason.RemovalCap, Text: fmt.Sprintf("%d nodes are being removed already", b.removals), Advice: "raise --max-scale-down-parallelism"}
-		case c.paced && b.drains >= b.settings.MaxDrains && drainability.Occupied(n.Pods, b.Now):
-			return reason.Reason{Code: reason.RemovalCap, Text: fmt.Sprintf("%d nodes are being drained already", b.drains), Advice: "raise --max-drain-parallelism"}
-		default:
-			why = cmp.Or(why, b.overspends(n))
-		}
+// refuses says why a command's node must wait its turn.
+func (b *budget) refuses(c *command, n *fleet.Node) reason.Reason {
+	switch l := b.state.Ledger; {
+	case !c.paced || c.phase != proposed:
+	case b.Preview:
+		return reason.Reason{} // each would have its turn
+	case l.Removals >= b.settings.MaxRemovals:
+		return reason.Reason{Code: reason.RemovalCap, Text: fmt.Sprintf("%d nodes are being removed already", l.Removals), Advice: "raise --max-scale-down-parallelism"}
+	case l.Drains >= b.settings.MaxDrains && drainability.Occupied(n.Pods, b.Now):
+		return reason.Reason{Code: reason.RemovalCap, Text: fmt.Sprintf("%d nodes are being drained already", l.Drains), Advice: "raise --max-drain-parallelism"}
 	}
-	return why
+	return b.overspends(n)
 }
 
 // overspends names a budget that other drains have left too little of for the node's pods. A node

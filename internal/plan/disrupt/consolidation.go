@@ -73,8 +73,8 @@ func (m consolidation) mayBegin(p *Planner) bool {
 	s := &p.settings.Consolidation
 	coming := func(h *placement.Host) bool { return h.Stage >= placement.Upcoming }
 	landing := func(d *placement.Demand) bool { return d.Kind == placement.Pending && (d.Host != nil || d.Held != nil) }
-	return s.Enabled && len(p.steps) == 0 && p.budget.removals == 0 && !slices.ContainsFunc(p.state.Hosts, coming) && !slices.ContainsFunc(p.state.Demands, landing) &&
-		!p.Waits(nextOpen(s.Windows, p.Now)) && !p.breaker.tripped(m.policy())
+	busy := len(p.steps)+p.state.Ledger.Removals > 0 || slices.ContainsFunc(p.state.Hosts, coming) || slices.ContainsFunc(p.state.Demands, landing)
+	return s.Enabled && !busy && !p.Waits(nextOpen(s.Windows, p.Now)) && !p.breaker.tripped(m.policy())
 }
 
 // movable reports whether the node could be part of a step now. An empty one is left to its timer.

@@ -51,6 +51,7 @@ type policy struct {
 // command is the removal of some nodes.
 type command struct {
 	policy
+	// nodes is just one, unless the command replaces.
 	nodes []*fleet.Node
 	// why gets its code from the policy.
 	why   reason.Reason
@@ -194,7 +195,8 @@ func (p *Planner) Propose(proposal *Proposal) {
 	p.result.Paused = slices.ContainsFunc(p.Groups, func(g *fleet.Group) bool { return p.budget.pause(g).Code != "" })
 	var valid, blocked []*command
 	judge := func(c *command) {
-		if no := p.validate(c); no.Code != "" {
+		no := p.validate(c)
+		if no.Code != "" {
 			p.keep(c, Kept{Reason: no.Reason})
 		} else {
 			valid = append(valid, c)

@@ -2,6 +2,7 @@ package disrupt
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -51,42 +52,56 @@ func (p *Planner) execute(commands []*command) {
 	for _, c := range commands {
 		if c.replaces {
 			p.advance(c)
-		} else if d := p.wait(c); d.Code != "" {
+			continue
+		}
+		p.markUnneeded(c)
+		if d := p.delay(c); d.Code != "" {
 			p.keep(c, Kept{Reason: d.Reason, Unneeded: true, Due: d.until})
 		} else {
 			due = append(due, c)
-			dueIn[c.nodes[0].Group] += len(c.nodes)
+			dueIn[c.nodes[0].Group]++
 		}
 	}
 	for _, c := range due {
-		if why := p.budget.queues(c, dueIn); why.Code != "" {
+		if why := p.queues(c, dueIn); why.Code != "" {
 			p.keep(c, Kept{Reason: why, Unneeded: true, Due: p.Now})
 			continue
 		}
 		p.breaker.noteTry(c.policy)
-		for _, n := range c.nodes {
-			p.budget.spend(n)
-			p.budget.count(n)
-			p.remove(c, n)
-		}
+		p.budget.spend(c.nodes[0])
+		p.budget.count(c.nodes[0])
+		p.remove(c, c.nodes[0])
 	}
 }
 
-// wait keeps the timer of a command that needs no replacement, and soft-taints its nodes meanwhile.
-func (p *Planner) wait(c *command) delay {
-	d := delay{until: p.Now}
+// queues asks the budget, except that a zero-or-max group goes whole or not at all.
+func (p *Planner) queues(c *command, dueIn map[*fleet.Group]int) reason.Reason {
+	g := c.nodes[0].Group
+	if !g.Settings.ZeroOrMaxNodeScaling {
+		return p.budget.refuses(c, c.nodes[0])
+	}
+	if needed := g.Live + g.Upcoming - dueIn[g]; needed > 0 {
+		return reason.Reason{Code: reason.ZeroOrMax, Text: fmt.Sprintf("group %s shrinks only as a whole, and %d of its nodes are needed", g.ID, needed)}
+	}
+	return reason.Reason{}
+}
+
+// markUnneeded starts or keeps the node's timer, and soft-taints it meanwhile.
+func (p *Planner) markUnneeded(c *command) {
 	c.since = cmp.Or(c.since, p.Now)
+	p.memory.unneeded[c.nodes[0].Name], p.result.SoftTainted[c.nodes[0].Name] = c.since, c.since
+}
+
+func (p *Planner) delay(c *command) delay {
+	n, d := c.nodes[0], delay{until: p.Now}
 	if due := c.since.Add(c.timer.length); p.Waits(due) {
 		d = delay{reason.Reason{Code: c.timer.cause, Advice: "lower " + c.timer.flag,
 			Text: "it has not been needed since " + reason.Time(c.since) + ", and goes at " + reason.Time(due) + " if that lasts"}, due}
 	}
-	for _, n := range c.nodes {
-		p.memory.unneeded[n.Name], p.result.SoftTainted[n.Name] = c.since, c.since
-		if pause := p.budget.pause(n.Group); c.paced && pause.until.After(d.until) {
-			d = pause
-		}
-		d.Reason = cmp.Or(p.podBlocker(n), d.Reason)
+	if pause := p.budget.pause(n.Group); c.paced && pause.until.After(d.until) {
+		d = pause
 	}
+	d.Reason = cmp.Or(p.podBlocker(n), d.Reason)
 	return d
 }
 
@@ -100,17 +115,27 @@ func (p *Planner) advance(c *command) {
 	for _, n := range c.nodes {
 		p.leaving[n], p.memory.avoided, p.memory.avoidUntil = true, *step, p.Now.Add(avoidFor)
 	}
-	if slices.ContainsFunc(c.displaced, func(d *placement.Demand) bool { return d.Host.Stage != placement.Ready }) && !p.Preview {
+	if p.awaitsReplacements(c) && !p.Preview {
 		p.Pending(step.Expires)
 	} else {
 		step.tainted = true
 		p.noteReplacements(c)
 		for _, n := range c.nodes {
-			p.budget.count(n)
+			if !c.paced {
+				p.budget.count(n)
+			}
 			p.remove(c, n)
 		}
 	}
 	p.memory.steps = append(p.memory.steps, *step)
+}
+
+// awaitsReplacements takes an idle upcoming node for one of an inherited step's. The pods may have
+// found other room, but the step was rehearsed with that node.
+func (p *Planner) awaitsReplacements(c *command) bool {
+	idle := func(h *placement.Host) bool { return h.Stage == placement.Upcoming && len(h.Assigned) == 0 }
+	return slices.ContainsFunc(c.displaced, func(d *placement.Demand) bool { return d.Host.Stage != placement.Ready }) ||
+		c.step.inherited && len(c.nodes) > 0 && slices.ContainsFunc(p.state.Hosts, idle)
 }
 
 func (p *Planner) noteReplacements(c *command) {

@@ -33,12 +33,21 @@ func (p *Planner) Review() {
 		p.reviewDrain(n)
 	}
 	for _, c := range p.steps {
-		released := slices.ContainsFunc(p.result.Releases, func(r Release) bool { return slices.Contains(c.step.Nodes, r.Node) })
-		if released || p.validate(c).Code != "" {
-			p.callOff(c)
-		} else {
-			p.execute([]*command{c})
-		}
+		p.reviewStep(c)
+	}
+}
+
+func (p *Planner) reviewStep(c *command) {
+	var why reason.Reason
+	if i := slices.IndexFunc(p.result.Releases, func(r Release) bool { return slices.Contains(c.step.Nodes, r.Node) }); i >= 0 {
+		why = p.result.Releases[i].Reason
+	} else {
+		why = p.validate(c).Reason
+	}
+	if why.Code != "" {
+		p.callOff(c)
+	} else {
+		p.advance(c)
 	}
 }
 

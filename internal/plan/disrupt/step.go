@@ -26,8 +26,8 @@ type Step struct {
 	record string
 	// avoid are other nodes that the pods should not move to, or they would have to move twice.
 	avoid []string
-	// tainted is set once its nodes have been handed over for removal.
-	tainted bool
+	// inherited is set if an earlier process began it, and tainted once its nodes are handed over for removal.
+	inherited, tainted bool
 }
 
 const recordVersion = 1
@@ -59,7 +59,7 @@ func readRecords(f *fleet.Fleet) (steps []Step) {
 		if record == "" || slices.ContainsFunc(steps, func(known Step) bool { return known.record == record }) {
 			continue
 		}
-		s := Step{record: record}
+		s := Step{record: record, inherited: true}
 		err := json.Unmarshal([]byte(record), &s)
 		lacks := func(name string) bool {
 			m := f.NodeByName[name]

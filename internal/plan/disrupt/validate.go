@@ -37,8 +37,12 @@ func (p *Planner) firstRefusal(c *command) refusal {
 			return refusal{why, n}
 		}
 		p.state.Ledger.Leave(n)
+		// A command that buys holds its part of the budget from then on.
 		if c.replaces {
 			p.budget.spend(n)
+		}
+		if c.replaces && c.paced {
+			p.budget.count(n)
 		}
 	}
 	for _, n := range c.nodes {
@@ -77,9 +81,11 @@ func (p *Planner) blocker(c *command, n *fleet.Node) reason.Reason {
 	switch {
 	case c.phase == draining:
 		return p.state.Rules.Blocker(n.Pods)
+	case c.replaces && c.paced && c.phase == proposed && p.budget.pause(n.Group).Code != "":
+		return p.budget.pause(n.Group).Reason
 	case c.replaces:
 		// Nothing is bought for a node that could not be drained at once.
-		return cmp.Or(p.podBlocker(n), p.budget.overspends(n))
+		return cmp.Or(p.podBlocker(n), p.budget.refuses(c, n))
 	case p.podBlocker(n).Code == reason.AwaitsPod:
 		return reason.Reason{} // the executor waits for it
 	}
@@ -115,18 +121,19 @@ func (p *Planner) nodeBlocker(n *fleet.Node, at phase) reason.Reason {
 	case len(h.Nominees()) > 0:
 		return reason.Reason{Code: reason.Wanted, Pod: h.Nominees()[0].String(), Text: "pod " + h.Nominees()[0].String() + " is nominated to it"}
 	}
-	if i := slices.IndexFunc(h.Assigned, func(d *placement.Demand) bool { return d.Kind != placement.Spare }); i >= 0 {
-		return wantedBy(h.Assigned[i])
-	}
-	return reason.Reason{}
+	return wantedBy(h.Assigned)
 }
 
-func wantedBy(d *placement.Demand) reason.Reason {
-	pod := d.Pod.String()
-	if d.Kind == placement.Displaced {
-		return reason.Reason{Code: reason.Wanted, Pod: pod, Text: "it is to take pod " + pod + " from node " + d.Pod.Node}
+// wantedBy names the first real pod of those that are assigned to a node.
+func wantedBy(assigned []*placement.Demand) reason.Reason {
+	for _, d := range assigned {
+		if pod := d.Pod.String(); d.Kind == placement.Displaced {
+			return reason.Reason{Code: reason.Wanted, Pod: pod, Text: "it is to take pod " + pod + " from node " + d.Pod.Node}
+		} else if d.Kind != placement.Spare {
+			return reason.Reason{Code: reason.Wanted, Pod: pod, Text: "pending pod " + pod + " fits it"}
+		}
 	}
-	return reason.Reason{Code: reason.Wanted, Pod: pod, Text: "pending pod " + pod + " fits it"}
+	return reason.Reason{}
 }
 
 // podBlocker says which of its pods keeps a drain from starting on the node.
@@ -155,12 +162,10 @@ func (p *Planner) needed(c *command, n *fleet.Node) reason.Reason {
 		}
 	}
 	// A proposal's node was open to the waiting pods in this very plan.
-	if c.phase != proposed {
-		if d := p.state.Reopen(n); d != nil {
-			return wantedBy(d)
-		}
+	if c.phase == proposed {
+		return reason.Reason{}
 	}
-	return reason.Reason{}
+	return wantedBy(p.state.Reopen(n))
 }
 
 // checksPerNode is the effort after which a pass grows frugal.

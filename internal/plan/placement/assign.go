@@ -144,8 +144,8 @@ func (s *State) Returning(n *fleet.Node) *cluster.Pod {
 }
 
 // Reopen puts an evacuated node back as it would be once released, if unmet demand can use it.
-// It returns the first such demand, or nil.
-func (s *State) Reopen(n *fleet.Node) *Demand {
+// It returns the demands that it then takes.
+func (s *State) Reopen(n *fleet.Node) []*Demand {
 	unmet := s.Unmet()
 	if len(unmet) == 0 || !n.ReportsReady() {
 		return nil
@@ -162,7 +162,6 @@ func (s *State) Reopen(n *fleet.Node) *Demand {
 	s.AssignAnywhere(unmet, fit.NewFinder([]*fit.Host{h.Host}))
 	if len(h.Assigned) == 0 {
 		s.Rollback(before)
-		return nil
 	}
-	return h.Assigned[0]
+	return h.Assigned
 }

@@ -31,6 +31,8 @@ type Ledger struct {
 	Groups []Account
 	// Left is how much more may be bought of each total, and then of each group.
 	Left []float64
+	// Removals counts those that have started, and Drains those of them with pods to evict.
+	Removals, Drains int
 
 	totals []total
 	spent  map[*cluster.Budget]int
@@ -167,6 +169,14 @@ func (l *Ledger) Leave(n *fleet.Node) {
 	}
 	for i, t := range l.totals {
 		set(l.log, &l.totals[i].spare, t.spare-t.amount(n.Node, n.Group))
+	}
+}
+
+// Start counts a removal as started.
+func (l *Ledger) Start(evicts bool) {
+	set(l.log, &l.Removals, l.Removals+1)
+	if evicts {
+		set(l.log, &l.Drains, l.Drains+1)
 	}
 }
 

@@ -78,7 +78,7 @@ func describe(s *State) string {
 	for _, budget := range s.Cluster.Budgets {
 		fmt.Fprintln(&b, s.Ledger.Spent(budget))
 	}
-	fmt.Fprintln(&b, s.Tentative, s.Ledger.Groups, s.Ledger.Left, s.World.Mark())
+	fmt.Fprintln(&b, s.Tentative, s.Ledger.Groups, s.Ledger.Left, s.Ledger.Removals, s.Ledger.Drains, s.World.Mark())
 	return b.String()
 }
 
@@ -109,6 +109,7 @@ func operate(t *testing.T, s *State, random *rand.Rand, depth int) {
 		s.Reopen(n)
 	case op == 8:
 		s.Ledger.Leave(n)
+		s.Ledger.Start(evacuated)
 	case op == 9:
 		s.Ledger.Spend(s.Rules.Charges(n.Pods))
 	case op == 10:
