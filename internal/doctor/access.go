@@ -86,7 +86,8 @@ func describeMissing(user string, missing []need) (findings []Finding) {
 	verbs := map[need][]string{}
 	for _, n := range missing {
 		verb := n.Verb
-		if n.Verb = ""; verbs[n] == nil {
+		n.Verb = ""
+		if verbs[n] == nil {
 			resources = append(resources, n)
 		}
 		verbs[n] = append(verbs[n], verb)

@@ -90,8 +90,8 @@ func (n *Need) WideKeys() (keys []string) {
 // FitsDomain reports whether the rules over [Need.WideKeys] allow the pod in the host's domains.
 func (n *Need) FitsDomain(h *Host) bool { return n.rules.check(h, corev1.LabelHostname).code == Fits }
 
-// ShunsResidents reports whether anti-affinity sets the pod against one that is on the host itself.
-func (n *Need) ShunsResidents(h *Host) bool {
+// RepelledByResidents reports whether anti-affinity sets the pod against one that is on the host itself.
+func (n *Need) RepelledByResidents(h *Host) bool {
 	return slices.ContainsFunc(slices.Concat(n.rules.antiAffinity, n.rules.repelledBy()), func(c *counter) bool { return c.perHost() && c.at(h) > 0 })
 }
 

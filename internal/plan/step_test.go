@@ -170,6 +170,7 @@ func TestStepsSurviveARestart(t *testing.T) {
 		}},
 		{"it is awaited even if the pods could squeeze in elsewhere", func(s *scene) {
 			begin(s)
+			s.settings.Fleet.Group.ScaleDownUnneededTime = time.Minute
 			s.pod("full", "30", on(s.node(s.group("roomy", "36", 1))))
 			s.restart().decide(time.Second).want().decide(time.Second).want().boot(s.groups[1])
 			s.decide(time.Second).want("-small-0", "-small-1")

@@ -100,7 +100,8 @@ func writePods(s *sheet, verb string, pods []Pod) {
 	left := len(pods)
 	for _, first := range firsts[:min(len(firsts), maxRows)] {
 		n := alike[key(first)]
-		if left -= n; n > 1 {
+		left -= n
+		if n > 1 {
 			s.line("  %s and %d more like it", first.Pod, n-1)
 		} else {
 			s.line("  %s", first.Pod)

@@ -120,7 +120,8 @@ func (s *Simulation) change(m measure, r *simulate.Result) string {
 func (s *Simulation) figures() [][]string {
 	rows := [][]string{{""}}
 	for i := range s.Runs {
-		if rows[0] = append(rows[0], s.label(i)); i > 0 {
+		rows[0] = append(rows[0], s.label(i))
+		if i > 0 {
 			rows[0] = append(rows[0], "change")
 		}
 	}
@@ -130,7 +131,8 @@ func (s *Simulation) figures() [][]string {
 		}
 		row := []string{m.label}
 		for i, r := range s.Runs {
-			if row = append(row, m.format(m.value(r))); i > 0 {
+			row = append(row, m.format(m.value(r)))
+			if i > 0 {
 				row = append(row, s.change(m, r))
 			}
 		}

@@ -59,7 +59,8 @@ func (c cohort) why() string {
 	var firsts []reason.Reason
 	counts := map[reason.Cause]int{}
 	for _, r := range c.reasons {
-		if counts[r.Code]++; counts[r.Code] == 1 {
+		counts[r.Code]++
+		if counts[r.Code] == 1 {
 			firsts = append(firsts, r)
 		}
 	}

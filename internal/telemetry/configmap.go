@@ -99,7 +99,8 @@ func encodeBackoffs(backoffs map[string]fleet.Backoff) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		if size += len(entry); size > maxSavedBytes {
+		size += len(entry)
+		if size > maxSavedBytes {
 			break
 		}
 		saved.Groups[group] = b

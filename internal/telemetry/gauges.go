@@ -127,7 +127,8 @@ func groupGauges() []gauge {
 		each("node_group_target_count", "A group's target.", func(g *fleet.Group, add adder) { add.count(g.Target, g.ID) }),
 		each("node_group_healthiness", "1 if a group is healthy.", func(g *fleet.Group, add adder) { add.flag(g.Healthy && g.Err == nil, g.ID) }),
 		each("node_group_backoff_status", "1 while a group is in backoff.", func(g *fleet.Group, add adder) {
-			if add(0, g.ID, ""); g.Backoff != nil {
+			add(0, g.ID, "")
+			if g.Backoff != nil {
 				add(1, g.ID, g.Backoff.Code)
 			}
 		}, "reason"),

@@ -23,7 +23,8 @@ func (h *health) start(now time.Time) {
 func (h *health) passed(now time.Time, good bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.last = now; good {
+	h.last = now
+	if good {
 		h.lastGood = now
 	}
 }

@@ -47,7 +47,8 @@ func OpenLogs(settings LogSettings, stderr io.Writer) (*Logs, error) {
 	l := &Logs{settings: settings, stderr: stderr}
 	if !settings.ToStderr && settings.File != "" {
 		var err error
-		if l.file, err = os.OpenFile(settings.File, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644); err != nil {
+		l.file, err = os.OpenFile(settings.File, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+		if err != nil {
 			return nil, fmt.Errorf("--log-file: %w", err)
 		}
 	}
@@ -64,7 +65,8 @@ func OpenLogs(settings LogSettings, stderr io.Writer) (*Logs, error) {
 // CommandLogs is the log of a command that prints a result: warnings only, below --v=5.
 func CommandLogs(verbosity int, stderr io.Writer) *Logs {
 	l := &Logs{settings: DefaultLogSettings(), stderr: stderr}
-	if l.settings.Verbosity = verbosity; verbosity < 5 {
+	l.settings.Verbosity = verbosity
+	if verbosity < 5 {
 		l.settings.StderrThreshold = slog.LevelWarn
 	}
 	l.Logger = l.logger(slog.LevelDebug)

@@ -81,7 +81,8 @@ func (e *events) due(key eventKey) bool {
 
 func (e *events) record(about subject, severity, reason, message string) {
 	key, now := eventKey{subject: about, reason: reason}, e.now()
-	if message = clip(message, maxMessage); about.kind == configMapKind {
+	message = clip(message, maxMessage)
+	if about.kind == configMapKind {
 		key.message = message
 	}
 	sent := e.recent[key]
@@ -141,7 +142,8 @@ func (e *events) deliver(ctx context.Context, next event) {
 			return
 		}
 		if try == tries || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
-			if e.dropped(); !e.failing {
+			e.dropped()
+			if !e.failing {
 				e.config.Log.Warn("cannot write events", "err", err)
 			}
 			e.failing = true

@@ -131,7 +131,8 @@ func (r *Reporter) Planned(pass engine.Pass) {
 	r.mu.Lock()
 	next := *r.latest.Load()
 	r.metrics.planned(now, pass, next.Refresh)
-	if next.failure = pass.Err; pass.Plan != nil {
+	next.failure = pass.Err
+	if pass.Plan != nil {
 		next.Pass = pass
 		if pass.Plan.Kept != nil || !pass.Input.GrowOnly {
 			next.kept = pass.Plan.Kept

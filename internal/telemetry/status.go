@@ -122,7 +122,8 @@ func newScope(healthy, growing bool, c fleet.Counts, unneeded int) (s scopeStatu
 	if growing {
 		s.ScaleUp.Status = "InProgress"
 	}
-	if s.ScaleDown.Candidates = unneeded; unneeded > 0 {
+	s.ScaleDown.Candidates = unneeded
+	if unneeded > 0 {
 		s.ScaleDown.Status = "CandidatesPresent"
 	}
 	r := &s.Health.Counts.Registered

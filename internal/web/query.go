@@ -35,7 +35,8 @@ func parseQuery(values url.Values) (query, error) {
 	for name, n := range map[string]*int{"offset": &q.offset, "limit": &q.limit} {
 		if values.Has(name) {
 			var err error
-			if *n, err = strconv.Atoi(values.Get(name)); err != nil || *n < 0 {
+			*n, err = strconv.Atoi(values.Get(name))
+			if err != nil || *n < 0 {
 				return q, fmt.Errorf("%s must be a whole number that is not negative", name)
 			}
 		}

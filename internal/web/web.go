@@ -75,7 +75,8 @@ func digest(text string) string {
 func (p *Page) Planned(pass engine.Pass) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.state.err, p.state.cloudErr = pass.Err, pass.CloudErr; pass.Plan == nil {
+	p.state.err, p.state.cloudErr = pass.Err, pass.CloudErr
+	if pass.Plan == nil {
 		return
 	}
 	p.state.latest = explain.View{Input: pass.Input, Plan: pass.Plan, Live: true}

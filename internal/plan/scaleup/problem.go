@@ -96,7 +96,7 @@ func pose(s *placement.State, demands []*placement.Demand, groups []*fleet.Group
 func (c *class) fits(h *fit.Host) bool {
 	need := &c.like[0].Need
 	if len(c.wide) > 0 {
-		return need.Suits(h) && !need.ShunsResidents(h)
+		return need.Suits(h) && !need.RepelledByResidents(h)
 	}
 	return need.Fits(h)
 }

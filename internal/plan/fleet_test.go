@@ -12,9 +12,9 @@ import (
 
 var stockOut = &provider.Failure{Code: "Stockout", Message: "no capacity", OutOfCapacity: true}
 
-func TestRepair(t *testing.T) {
-	stray := func(g *provider.Group, failure *provider.Failure) {
-		g.Target, g.Instances = max(1, g.Target), append(g.Instances, provider.Instance{ID: "stray", State: provider.Creating, Failure: failure})
+func TestFailedLaunches(t *testing.T) {
+	addInstance := func(g *provider.Group, failure *provider.Failure) {
+		g.Target, g.Instances = max(1, g.Target), append(g.Instances, provider.Instance{ID: "unregistered", State: provider.Creating, Failure: failure})
 	}
 	tell(t, []story{
 		{"a stock-out falls back in the same plan, even at the cluster's limit", func(s *scene) {
@@ -23,8 +23,8 @@ func TestRepair(t *testing.T) {
 			s.settings.Placement.Limits.MaxNodes = 1
 			s.pod("web", "3")
 			s.decide(0).want("spot+1")
-			stray(spot, stockOut)
-			s.decide(time.Second).want("discard stray", "demand+1")
+			addInstance(spot, stockOut)
+			s.decide(time.Second).want("discard unregistered", "demand+1")
 		}},
 		{"a failure with no instance is withdrawn at once", func(s *scene) {
 			spot := s.group("spot", "4", 1)
@@ -54,18 +54,18 @@ func TestRepair(t *testing.T) {
 			s.decide(0).want().decide(5 * time.Second).want("g+1")
 		}},
 		{"an unregistered machine goes after the provision time", func(s *scene) {
-			stray(s.group("g", "4", 1), nil)
-			s.decide(0).decide(14 * time.Minute).want().decide(time.Minute).want("discard stray")
+			addInstance(s.group("g", "4", 1), nil)
+			s.decide(0).decide(14 * time.Minute).want().decide(time.Minute).want("discard unregistered")
 		}},
 		{"the minimum keeps useless machines unless forced", func(s *scene) {
 			g := s.group("g", "4", 1)
 			g.Min = 1
-			stray(g, nil)
+			addInstance(g, nil)
 			s.decide(0).decide(time.Hour).want().settings.Fleet.Health.ForceDeleteUnregistered = true
-			s.decide(0).want("discard stray")
+			s.decide(0).want("discard unregistered")
 			g.Instances[0].Failure = stockOut
 			s.decide(0).want().settings.Fleet.Health.ForceDeleteFailed = true
-			s.decide(0).want("discard stray")
+			s.decide(0).want("discard unregistered")
 		}},
 		{"instances are spared while a node that the provider claims matches none", func(s *scene) {
 			g := s.group("g", "4", 1)
@@ -96,8 +96,8 @@ func TestRepair(t *testing.T) {
 			s.decide(0).want("g+1").wantKept("g-0", reason.Unmanaged, "").boot(s.groups[0])
 			s.decide(time.Hour).want()
 		}},
-		{"nothing is repaired while a write is in doubt", func(s *scene) {
-			stray(s.group("g", "4", 1), stockOut)
+		{"nothing is cleaned up while a write is in doubt", func(s *scene) {
+			addInstance(s.group("g", "4", 1), stockOut)
 			s.input.Cloud.Busy = map[string]bool{"g": true}
 			s.decide(0).want()
 		}},
