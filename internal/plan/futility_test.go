@@ -56,11 +56,11 @@ func TestNothingIsTriedForEver(t *testing.T) {
 		{"under a load that only wobbles, each step that is undone makes the next wait longer", func(s *scene) {
 			keeper, n, pod := s.consolidating().keeperAndNode("6")
 			s.decide(0)
-			for _, wait := range []time.Duration{0, 2, 6, 14, 30} {
+			for _, wait := range []time.Duration{0, 2 * time.Minute, 6 * time.Minute, 14 * time.Minute, 30 * time.Minute} {
 				n, pod = s.want("-"+n.Name).buyBack(keeper, n, pod)
 				s.pod("wobble", "10m", on(keeper))
 				if wait > 0 {
-					s.decide(wait*time.Minute - time.Second).want().wantSearchWake(time.Second)
+					s.decide(wait - time.Second).want().wantSearchWake(time.Second)
 				}
 				s.decide(time.Second)
 			}
