@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/reason"
 )
@@ -51,6 +52,16 @@ func TestNothingIsTriedForEver(t *testing.T) {
 		{"so do consolidation steps", func(s *scene) {
 			if n := s.consolidating().undoRemovals("6"); n != 4 {
 				s.t.Fatalf("%d removals, want 4", n)
+			}
+		}},
+		{"so do drains and steps that fail once they have evicted", func(s *scene) {
+			for cpu, s := range map[string]*scene{"2": newScene(s.t).eager(), "6": newScene(s.t).consolidating()} {
+				_, n, _ := s.keeperAndNode(cpu)
+				for range 4 {
+					s.decide(time.Hour).want("-" + n.Name).input.Failures = []fleet.Failure{{Group: "g", Node: n.Name, Message: "refused"}}
+					s.decide(time.Minute).want()
+				}
+				s.decide(24 * time.Hour).want()
 			}
 		}},
 		{"under a load that only wobbles, each step that is undone makes the next wait longer", func(s *scene) {

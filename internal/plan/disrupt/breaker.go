@@ -3,6 +3,7 @@ package disrupt
 import (
 	"maps"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -11,9 +12,9 @@ import (
 )
 
 // breaker stops a method whose removals keep being undone, as when the scheduler puts evicted pods
-// where they leave others no room, and a node is bought back. A try is a miss if a purchase follows
-// it and the cost reaches no new low under the same load. After each miss the method waits longer,
-// and after maxMisses it stops for as long as nothing changes at all.
+// where they leave others no room, and a node is bought back. A try is a miss if a purchase or a
+// failed drain follows it, and the cost reaches no new low under the same load. After each miss the
+// method waits longer, and after maxMisses it stops for as long as nothing changes at all.
 type breaker struct {
 	*fleet.Fleet
 	churn map[reason.Cause]churn
@@ -27,14 +28,14 @@ const (
 	exactly = 1e-9
 )
 
-var undone = reason.Reason{Code: reason.RecentlyFailed, Text: "the last few drains each ended in a purchase, and demand has not changed since",
+var undone = reason.Reason{Code: reason.RecentlyFailed, Text: "the last few drains each failed or ended in a purchase, and demand has not changed since",
 	Advice: "lower --scale-down-utilization-threshold"}
 
 // churn is one method's run of tries that came to nothing.
 type churn struct {
 	first, last reading
 	misses      int
-	// missed is the time of the last miss. It is zero until a purchase follows the last try.
+	// missed is the time of the last miss. It is zero until one follows the last try.
 	missed time.Time
 }
 
@@ -48,7 +49,11 @@ func (r reading) noBetter(before reading, sameLoad float64) bool {
 
 func newBreaker(f *fleet.Fleet, m *Memory) breaker {
 	m.churn = maps.Collect(maps.All(m.churn))
-	return breaker{f, m.churn, sync.OnceValue(func() reading { return read(f) })}
+	b := breaker{f, m.churn, sync.OnceValue(func() reading { return read(f) })}
+	if slices.ContainsFunc(f.Failures, func(f fleet.Failure) bool { return f.Node != "" && !f.Harmless }) {
+		b.noteMiss()
+	}
+	return b
 }
 
 func read(f *fleet.Fleet) reading {
@@ -83,7 +88,7 @@ func (b breaker) noteTry(m policy) {
 	b.churn[m.cause] = c
 }
 
-func (b breaker) notePurchase() {
+func (b breaker) noteMiss() {
 	for cause, c := range b.churn {
 		if c.missed.IsZero() {
 			b.churn[cause] = churn{c.first, c.last, c.misses + 1, b.Now}

@@ -247,7 +247,7 @@ func (p *Planner) keepNode(n *fleet.Node, kept Kept) {
 func (p *Planner) Conclude() (Result, Memory) {
 	p.budget.notePurchases()
 	if slices.ContainsFunc(p.state.Hosts, func(h *placement.Host) bool { return h.Stage == placement.Ordered }) {
-		p.breaker.notePurchase()
+		p.breaker.noteMiss()
 	}
 	p.result.Records = map[string]string{}
 	for _, step := range p.memory.steps {
