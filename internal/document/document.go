@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -17,6 +18,8 @@ const (
 	// MaxDepth is the limit on nesting.
 	MaxDepth         = 200
 	maxExpandedBytes = 32 << 20
+	// leastNodeBytes keeps millions of tiny values from filling the memory within that limit.
+	leastNodeBytes = 16
 )
 
 // ChartHint is for text that may be a template.
@@ -30,7 +33,7 @@ var (
 	notFinite = regexp.MustCompile(`(?i)^[-+]?\.(inf|nan)$`)
 )
 
-// Converted is a document as the JSON that kubectl would send.
+// Converted is a document as JSON.
 type Converted struct {
 	JSON     []byte
 	Repeated []Repeat
@@ -44,22 +47,57 @@ type Repeat struct {
 	First, Last int
 }
 
-// Convert takes a document's text and its parsed root. The line is that of the error, or 1 for a
-// fault of the whole.
-func Convert(text []byte, root *yaml.Node) (c Converted, line int, err error) {
+// Convert takes a document's parsed root, and changes nothing of it. The line is that of the error,
+// or 1 for a fault of the whole.
+func Convert(root *yaml.Node) (c Converted, line int, err error) {
 	if line, err := c.survey(root, 1, false); err != nil {
 		return c, line, err
 	}
-	if c.JSON, err = kubeyaml.YAMLToJSON(text); err != nil {
+	text, err := yaml.Marshal(spelledOut(root, map[*yaml.Node]*yaml.Node{}))
+	if err == nil {
+		c.JSON, err = kubeyaml.YAMLToJSON(text)
+	}
+	if err != nil {
 		return c, 1, fmt.Errorf("is not valid YAML: %s", strings.TrimPrefix(err.Error(), "yaml: "))
 	}
 	return c, 0, nil
 }
 
+// spelledOut returns a tree that the converter cannot misread. It would respell a key such as "on"
+// or "1.30", let a merge override the keys before it, and refuse aliases far below our limit.
+func spelledOut(node *yaml.Node, done map[*yaml.Node]*yaml.Node) *yaml.Node {
+	node = target(node)
+	if done[node] != nil {
+		return done[node]
+	}
+	plain := &yaml.Node{Kind: node.Kind, Tag: node.Tag, Value: node.Value, Style: node.Style&yaml.TaggedStyle | yaml.FlowStyle}
+	switch {
+	case node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null":
+		plain.Value = "null"
+	case node.Kind == yaml.ScalarNode && (node.Style&^yaml.TaggedStyle != 0 || strings.Contains(node.Value, "\n")):
+		plain.Style |= yaml.DoubleQuotedStyle
+	case node.Kind == yaml.SequenceNode:
+		for _, item := range node.Content {
+			plain.Content = append(plain.Content, spelledOut(item, done))
+		}
+	case node.Kind == yaml.MappingNode:
+		for pair := range slices.Chunk(node.Content, 2) {
+			key, value := target(pair[0]), spelledOut(pair[1], done)
+			if key.Tag == "!!merge" {
+				plain.Content = slices.Insert(plain.Content, 0, &yaml.Node{Kind: yaml.ScalarNode, Value: "<<"}, value)
+			} else {
+				plain.Content = append(plain.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: key.Value, Style: yaml.DoubleQuotedStyle}, value)
+			}
+		}
+	}
+	done[node] = plain
+	return plain
+}
+
 // survey enforces the limits before any alias is written out, and finds what the converter has no line for.
 func (c *Converted) survey(node *yaml.Node, depth int, aliased bool) (line int, err error) {
 	if aliased {
-		c.AliasBytes += len(node.Value) + len(`"",`)
+		c.AliasBytes += max(len(node.Value)+len(`"",`), leastNodeBytes)
 	}
 	switch {
 	case depth > MaxDepth:
@@ -70,9 +108,11 @@ func (c *Converted) survey(node *yaml.Node, depth int, aliased bool) (line int, 
 		return c.survey(node.Alias, depth+1, true)
 	case node.Tag == "!!float" && notFinite.MatchString(node.Value):
 		return node.Line, fmt.Errorf("%s is not a finite number (if it is text, put it in quotes)", node.Value)
+	case node.Kind == yaml.ScalarNode && node.Style&yaml.TaggedStyle != 0 && node.Decode(new(string)) != nil:
+		return node.Line, fmt.Errorf("%q is no %s", node.Value, node.Tag)
 	case node.Kind == yaml.MappingNode && !aliased:
-		if line, err := c.surveyKeys(node); err != nil {
-			return line, err
+		if err := c.surveyKeys(node); err != nil {
+			return 1, err
 		}
 	}
 	for _, child := range node.Content {
@@ -83,21 +123,19 @@ func (c *Converted) survey(node *yaml.Node, depth int, aliased bool) (line int, 
 	return 0, nil
 }
 
-func (c *Converted) surveyKeys(mapping *yaml.Node) (line int, err error) {
+func (c *Converted) surveyKeys(mapping *yaml.Node) error {
 	later := map[string]int{}
 	for i := len(mapping.Content) - 2; i >= 0; i -= 2 {
 		key := target(mapping.Content[i])
 		switch {
 		case key.Kind != yaml.ScalarNode:
-			return 1, errors.New("has a key that is not text (" + ChartHint + ")")
-		case key.Tag == "!!null":
-			return key.Line, errors.New("has a key that is null (if it is text, put it in quotes)")
+			return errors.New("has a key that is not text (" + ChartHint + ")")
 		case key.Tag != "!!merge" && later[key.Value] > 0:
 			c.Repeated = append(c.Repeated, Repeat{key.Value, key.Line, later[key.Value]})
 		}
 		later[key.Value] = key.Line
 	}
-	return 0, nil
+	return nil
 }
 
 func target(node *yaml.Node) *yaml.Node {

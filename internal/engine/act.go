@@ -63,7 +63,7 @@ func (e *Engine) preview(p *plan.Plan, full bool) {
 		once(fmt.Sprint("grow ", up.Group, up.From, up.To), Action{Kind: Grew, Group: groupOf(p, up.Group), ScaleUp: &p.ScaleUps[i]})
 	}
 	for i, r := range p.Cleanups {
-		once(fmt.Sprint("clean ", r.Group, r.Machines, r.To), Action{Kind: Repaired, Group: groupOf(p, r.Group), Cleanup: &p.Cleanups[i]})
+		once(fmt.Sprint("clean ", r.Group, r.Machines, r.To), Action{Kind: CleanedUp, Group: groupOf(p, r.Group), Cleanup: &p.Cleanups[i]})
 	}
 	for i, r := range p.Removals {
 		once("remove "+r.Node.Name, Action{Kind: RemovalBegan, Group: groupOf(p, r.Group), Removal: &p.Removals[i]})
@@ -116,7 +116,7 @@ func (e *Engine) cleanUp(g *fleet.Group, c *fleet.Cleanup) {
 		default:
 			err = removeUnregistered(t, w, c.Machines)
 		}
-		t.report(Action{Kind: Repaired, Group: g, Cleanup: c, Err: err})
+		t.report(Action{Kind: CleanedUp, Group: g, Cleanup: c, Err: err})
 		if err != nil {
 			_ = t.sleep(retryPause)
 		}

@@ -34,12 +34,12 @@ type Pass struct {
 // ActionKind says what was done.
 type ActionKind string
 
-// The kinds of action. A dry run reports Grew, Repaired and RemovalBegan, once each, and does nothing.
+// The kinds of action. A dry run reports Grew, CleanedUp and RemovalBegan, once each, and does nothing.
 const (
 	// Grew has ScaleUp.
 	Grew ActionKind = "scaleUp"
-	// Repaired has Cleanup.
-	Repaired ActionKind = "repair"
+	// CleanedUp has Cleanup.
+	CleanedUp ActionKind = "repair"
 	// RemovalBegan has Removal. Exactly one Removed follows it.
 	RemovalBegan ActionKind = "drain"
 	// Evicted has Removal and Pod.

@@ -66,11 +66,7 @@ func parseScheduler(data []byte) (s scheduler, err error) {
 	if s.root.Decode(&head) != nil || head.Kind != "KubeSchedulerConfiguration" || head.APIVersion != configv1.SchemeGroupVersion.String() {
 		return s, errors.New("want kind KubeSchedulerConfiguration and apiVersion kubescheduler.config.k8s.io/v1")
 	}
-	// The converter reads only the first document, and the file may start with empty ones.
-	if data, err = yaml.Marshal(s.root); err != nil {
-		return s, err
-	}
-	converted, line, err := document.Convert(data, s.root)
+	converted, line, err := document.Convert(s.root)
 	if err != nil {
 		return s, fmt.Errorf("line %d: %w", line, err)
 	}

@@ -79,7 +79,8 @@ func (c *census) offeredTemplate(template *corev1.Node) *cluster.Node {
 
 // anonymous copies a node without what is its own: name, state and transient taints.
 func (c *census) anonymous(node *corev1.Node) *corev1.Node {
-	o := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: templateName, Labels: maps.Collect(maps.All(node.Labels)), Annotations: node.Annotations}}
+	o := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: templateName, Labels: maps.Collect(maps.All(node.Labels)), Annotations: maps.Clone(node.Annotations)}}
+	delete(o.Annotations, cluster.CommandAnnotation)
 	o.Labels[corev1.LabelHostname] = templateName
 	o.Spec.Taints = slices.DeleteFunc(slices.Clone(node.Spec.Taints), c.settings.Templates.isTransient)
 	o.Spec.Unschedulable = node.Spec.Unschedulable && !c.settings.Templates.Uncordon

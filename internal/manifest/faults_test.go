@@ -53,7 +53,7 @@ var faults = map[string]struct{ text, want string }{
 	"UTF-16 without a mark":          {utf16(unicode.LittleEndian, unicode.IgnoreBOM, both), ":1: document 1: is not text in UTF-8, or in UTF-16 with a byte order mark"},
 	"a line left of the first":       {"  apiVersion: v1\n  kind: Namespace\n  metadata: {name: a}\nspec: {}\n", ":3: document 1: is not valid YAML: did not find expected <document start>"},
 	"a separator after a CR":         {yamlA + "\r---\r" + yamlB, ":1: document 1: has line ends other than LF or CRLF"},
-	"a null key":                     {yamlA + "  labels: {null: a}\n", ":5: document 1: has a key that is null"},
+	"a wrong tag":                    {yamlA + "  labels: {a: !!int x}\n", `:5: document 1: "x" is no !!int`},
 	"infinity":                       {groupWith("hourlyPrice: .inf"), ":6: document 1: .inf is not a finite number"},
 	"a placeholder":                  {podAsking("{requests: {cpu: <cpu>}}"), `:8: document 1 (Pod default/p): spec.containers[1].resources.requests.cpu: must be a quantity such as 2, 500m or 4Gi, not "<cpu>"`},
 	"no comma between items":         {"[" + jsonB + "\n" + jsonA + "]", ":6: document 1, item 2: is not valid JSON: invalid character '{' after array element"},

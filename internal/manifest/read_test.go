@@ -205,25 +205,38 @@ func TestAnEmptyFileGetsANote(t *testing.T) {
 	expect(t, "notes", readOK(t, "---\n# nothing\n").Notes(), []string{"found no document in: standard input"})
 }
 
-func TestYAMLMeansWhatItDoesToKubectl(t *testing.T) {
+func TestYAMLValuesAreKubectlsAndKeysAreAsWritten(t *testing.T) {
 	for text, want := range map[string]string{
-		"a: [yes, No, on, OFF, 'yes', !!str true, ~, '']":                `{"a":[true,false,true,false,"yes","true",null,""]}`,
-		"a: [0644, 0x1f, 1_000, 3.0, 1e3, 4Gi, 12345678901234567890]":    `{"a":[420,31,1000,3,1000,"4Gi",12345678901234567890]}`,
-		"a: [2026-01-31, 2026-01-31T12:00:00Z, 1:30, !!binary aGk=]":     `{"a":["2026-01-31","2026-01-31T12:00:00Z","1:30","hi"]}`,
-		"on: a\n010: b\n'y': c\n":                                        `{"8":"b","true":"a","y":"c"}`,
-		"a: &a {k: 1}\nb: &b {k: 3, m: 4}\nc: {<<: [*a, *b], m: 5}\n":    `{"a":{"k":1},"b":{"k":3,"m":4},"c":{"k":1,"m":5}}`,
-		"a: &a {k: 1}\nb: {k: 2, <<: *a} # The merge is last, and wins.": `{"a":{"k":1},"b":{"k":1}}`,
+		"a: [yes, No, on, OFF, 'yes', !!str true, ~, '']":                  `{"a":[true,false,true,false,"yes","true",null,""]}`,
+		"a: [0644, 0x1f, 1_000, 3.0, 1e3, 4Gi, 12345678901234567890]":      `{"a":[420,31,1000,3,1000,"4Gi",12345678901234567890]}`,
+		"a: [2026-01-31, 2026-01-31T12:00:00Z, 1:30, !!binary aGk=]":       `{"a":["2026-01-31","2026-01-31T12:00:00Z","1:30","hi"]}`,
+		"on: a\n1.30: b\n'y': c\nnull: d\n":                                `{"1.30":"b","null":"d","on":"a","y":"c"}`,
+		"a: &a {k: 1}\nb: &b {k: 3, m: 4}\nc: {<<: [*a, *b], m: 5}\n":      `{"a":{"k":1},"b":{"k":3,"m":4},"c":{"k":1,"m":5}}`,
+		"a: &a {k: 1}\nb: {k: 2, <<: *a} # A key wins wherever it stands.": `{"a":{"k":1},"b":{"k":2}}`,
+		"a:\nb: c, d\n  e\n\n  f\ng: >\n   h: [\n":                         `{"a":null,"b":"c, d e\nf","g":"h: [\n"}`,
 		"a: |\n  x":        `{"a":"x"}`,
 		"a: |+\n  x\n\n":   `{"a":"x\n\n"}`,
 		"a:\n  b: 1\n  ":   `{"a":{"b":1}}`,
 		"a: 1\n\"~\": 0\n": `{"a":1,"~":0}`,
 	} {
-		c, fault := convertYAML(piece{text: []byte(text)})
-		if fault != nil {
-			t.Fatal(fault)
+		// The comment sends it the long way, by the tree.
+		for _, text := range []string{text, "# <<\n" + text} {
+			c, fault := convertYAML(piece{text: []byte(text)})
+			if fault != nil {
+				t.Fatal(fault)
+			}
+			expect(t, text, string(c.JSON), want)
 		}
-		expect(t, text, string(c.JSON), want)
 	}
+}
+
+func TestAShortFileMayUseAnAnchorManyTimes(t *testing.T) {
+	text := "a: &a [" + strings.Repeat("word,", 400) + "]\nb: [" + strings.Repeat("*a,", 400) + "]\n"
+	c, fault := convertYAML(piece{text: []byte(text)})
+	if fault != nil {
+		t.Fatal(fault)
+	}
+	expect(t, "the words", strings.Count(string(c.JSON), "word"), 401*400)
 }
 
 func FuzzRead(f *testing.F) {

@@ -86,7 +86,7 @@ func convertYAML(p piece) (document.Converted, *Error) {
 	if fault != nil {
 		return document.Converted{}, fault
 	}
-	c, line, err := document.Convert(p.text, root)
+	c, line, err := document.Convert(root)
 	if err != nil {
 		p.place.Line += line - 1
 		return c, &Error{Place: p.place, Err: err}
@@ -94,14 +94,25 @@ func convertYAML(p piece) (document.Converted, *Error) {
 	return c, nil
 }
 
-// convertPlain takes a faultless block mapping with no aliases. The converter drops whatever follows
+// convertPlain takes a faultless block mapping with no aliases or merges. The converter drops whatever follows
 // the first document, so a key is put last to show that it came to the end.
 func convertPlain(text []byte) (data []byte, ok bool) {
-	if bytes.Contains(text, []byte("&")) && bytes.Contains(text, []byte("*")) {
+	if bytes.Contains(text, []byte("&")) && bytes.Contains(text, []byte("*")) || bytes.Contains(text, []byte("<<")) {
 		return nil, false
 	}
 	indent := text[:len(text)-len(bytes.TrimLeft(text, " "))]
 	data, _ = kubeyaml.YAMLToJSONStrict(slices.Concat(text, indent, []byte(`"~": 0`)))
 	data, ok = bytes.CutSuffix(data, []byte(`,"~":0}`))
-	return append(data, '}'), ok
+	return append(data, '}'), ok && !mayBeRespelled(data)
+}
+
+// mayBeRespelled reports whether JSON has a key that the converter could have made of a number or a boolean.
+func mayBeRespelled(data []byte) bool {
+	for before := range bytes.SplitSeq(data, []byte(`":`)) {
+		key := string(before[bytes.LastIndexByte(before, '"')+1:])
+		if key == "true" || key == "false" || key != "" && strings.Contains("-0123456789", key[:1]) {
+			return true
+		}
+	}
+	return false
 }

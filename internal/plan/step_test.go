@@ -205,19 +205,51 @@ func TestStepsSurviveARestart(t *testing.T) {
 			s.restart().settings.ScaleDown.Consolidation.Enabled = false
 			s.decide(time.Second).want().wantNoStep()
 		}},
-		{"and one that is half written", func(s *scene) {
+		{"and one with more nodes than a step may take", func(s *scene) {
+			begin(s)
+			s.restart().settings.ScaleDown.MaxRemovals = 1
+			s.decide(time.Second).want().wantNoStep()
+		}},
+		{"of many records, one is taken up", func(s *scene) {
+			for _, n := range begin(s) {
+				n.Annotations[cluster.CommandAnnotation] = strings.Replace(n.Annotations[cluster.CommandAnnotation], `"small-0","small-1"`, `"`+n.Name+`"`, 1)
+			}
+			s.restart().decide(time.Second).wantRecords("small-0")
+		}},
+		{"a record on nodes that are no longer managed holds nothing up", func(s *scene) {
+			for _, n := range begin(s) {
+				taint(n, cluster.RemovalTaint)
+			}
+			s.groups[0].Instances, s.groups[0].Target = nil, 0
+			s.restart().decide(time.Second).wantNoStep()
+		}},
+		{"a node that is opted out of a step is said to stay for that", func(s *scene) {
+			begin(s)[0].Annotations[cluster.ScaleDownDisabledAnnotation] = "true"
+			s.decide(time.Second).wantNoStep().wantKept("small-0", reason.OptedOut, "scale-down-disabled")
+		}},
+		{"the record is no part of a template", func(s *scene) {
+			begin(s)
+			if notes := s.decide(time.Second).plan.Groups[1].Template.Node.Object.Annotations; len(notes) > 0 {
+				s.t.Errorf("the template has %v", notes)
+			}
+		}},
+		{"a half-written one is dropped", func(s *scene) {
 			begin(s)[1].Annotations = nil
 			s.restart().decide(time.Second).want().wantNoStep()
 		}},
 	}
 	for name, edit := range map[string][2]string{
-		"has expired":           {"12:30:00", "12:00:01"},
-		"is malformed":          {"}", ""},
-		"has another version":   {`"version":1`, `"version":2`},
-		"has an unknown cause":  {`"consolidated"`, `"empty"`},
-		"names a node twice":    {`["small-0",`, `["small-0","small-0",`},
-		"names an unknown node": {`["small-0",`, `["small-0","gone",`},
-		"names no node":         {`["small-0","small-1"]`, `[]`},
+		"has expired":            {"12:30:00", "12:00:01"},
+		"outlasts any wait":      {"2026-03-02T12:30:00Z", "2099-01-01T00:00:00Z"},
+		"has no beginning":       {`"since"`, `"other"`},
+		"saves beyond reason":    {`"hourlySaving":0.5`, `"hourlySaving":1e308`},
+		"has an endless message": {"consolidation replaces", strings.Repeat("x", 1000)},
+		"is malformed":           {"}", ""},
+		"has another version":    {`"version":1`, `"version":2`},
+		"has an unknown cause":   {`"consolidated"`, `"empty"`},
+		"names a node twice":     {`["small-0",`, `["small-0","small-0",`},
+		"names an unknown node":  {`["small-0",`, `["small-0","gone",`},
+		"names no node":          {`["small-0","small-1"]`, `[]`},
 	} {
 		stories = append(stories, story{"a record that " + name + " is dropped", func(s *scene) {
 			for _, n := range begin(s) {

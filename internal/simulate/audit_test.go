@@ -114,13 +114,27 @@ func (a *auditor) sentWrite(c *call, id string) {
 		a.fault(3, "group %s has two writes at once", id)
 	case last.inDoubt:
 		a.fault(3, "group %s is written again before it has been read", id)
-	case last.pending:
+	case last.pending && a.wouldLand(last):
 		a.fault(3, "group %s is written again while the last write may still land", id)
 	}
 	a.process.writes[g] = c
 	if slices.ContainsFunc(g.Faults, func(f Fault) bool { return f.Kind == Unreadable && f.From+time.Minute <= a.now && a.now < f.To }) {
 		a.fault(2, "a write to group %s, which has long been unreadable", id)
 	}
+}
+
+// wouldLand is false for a write that the group has left behind, which the cloud would turn down.
+func (a *auditor) wouldLand(c *call) bool {
+	switch q := c.request.(type) {
+	case *engine.Grow:
+		return c.group.target == q.From
+	case *engine.Withdraw:
+		return c.group.target == q.From
+	}
+	return slices.ContainsFunc(c.group.machines, func(m *machine) bool {
+		named := func(n provider.Machine) bool { return n.ID == a.cloud.listedID(m) }
+		return m.state != provider.Deleting && slices.ContainsFunc(c.request.(*engine.Remove).Machines, named)
+	})
 }
 
 func (a *auditor) answered(c *call, err error) {

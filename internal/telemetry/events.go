@@ -40,7 +40,7 @@ func (e *events) onStatus(kind, reason, format string, a ...any) {
 
 // overtaken reports whether a cleanup was dropped because its group had changed, which is no fault.
 func overtaken(a engine.Action) bool {
-	return a.Kind == engine.Repaired && errors.Is(a.Err, provider.ErrConflict)
+	return a.Kind == engine.CleanedUp && errors.Is(a.Err, provider.ErrConflict)
 }
 
 func (e *events) acted(a engine.Action) {
@@ -50,7 +50,7 @@ func (e *events) acted(a engine.Action) {
 	switch a.Kind {
 	case engine.Grew:
 		e.grew(a)
-	case engine.Repaired:
+	case engine.CleanedUp:
 		e.cleanedUp(a.Cleanup, a.Err)
 	case engine.RemovalBegan:
 		e.removalBegan(a.Removal)

@@ -39,10 +39,10 @@ func TestEventsOfActions(t *testing.T) {
 	machines := &fleet.Cleanup{Machines: []provider.Machine{{ID: "i"}}}
 	for want, action := range map[string]engine.Action{
 		"ConfigMap Warning FailedToScaleUpGroup x1":     {Kind: engine.Grew, ScaleUp: &scaleup.ScaleUp{Pods: removal.Pods}, Err: failure},
-		"ConfigMap Normal DeleteUnregistered x1":        {Kind: engine.Repaired, Cleanup: machines},
-		"ConfigMap Warning DeleteUnregisteredFailed x1": {Kind: engine.Repaired, Cleanup: machines, Err: failure},
-		"ConfigMap Warning FailedToRevertScaleUp x1":    {Kind: engine.Repaired, Cleanup: &fleet.Cleanup{}, Err: failure},
-		"":                                {Kind: engine.Repaired, Cleanup: &fleet.Cleanup{}, Err: provider.ErrConflict},
+		"ConfigMap Normal DeleteUnregistered x1":        {Kind: engine.CleanedUp, Cleanup: machines},
+		"ConfigMap Warning DeleteUnregisteredFailed x1": {Kind: engine.CleanedUp, Cleanup: machines, Err: failure},
+		"ConfigMap Warning FailedToRevertScaleUp x1":    {Kind: engine.CleanedUp, Cleanup: &fleet.Cleanup{}, Err: failure},
+		"":                                {Kind: engine.CleanedUp, Cleanup: &fleet.Cleanup{}, Err: provider.ErrConflict},
 		"Pod Warning ScaleDownFailed x1":  {Kind: engine.Evicted, Removal: removal, Pod: pod, Err: failure},
 		"Node Warning ScaleDownFailed x1": {Kind: engine.Removed, Removal: removal, Err: failure},
 		"Node Normal ClusterAutoscalerCleanup x1":  {Kind: engine.Released, Release: &disrupt.Release{}},

@@ -45,7 +45,7 @@ func newJournal(log *slog.Logger) *journal {
 // phrases word an action when done, when failed, and in a dry run.
 var phrases = map[engine.ActionKind][3]string{
 	engine.Grew:         {"scaled up", "scale-up failed", "would scale up"},
-	engine.Repaired:     {"cleared unusable capacity", "clearing unusable capacity failed", "would clear unusable capacity"},
+	engine.CleanedUp:    {"cleared unusable capacity", "clearing unusable capacity failed", "would clear unusable capacity"},
 	engine.RemovalBegan: {"removing node", "removal did not start", "would remove node"},
 	engine.Evicted:      {"evicted pod", "eviction failed", "would evict pod"},
 	engine.Removed:      {"removed node", "node was not removed", "would remove node"},

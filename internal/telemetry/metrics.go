@@ -201,9 +201,9 @@ func (m *metrics) acted(a engine.Action) {
 		m.evicted.WithLabelValues("succeeded").Inc()
 	case a.Kind == engine.Evicted:
 		m.evicted.WithLabelValues("failed").Inc()
-	case a.Kind == engine.Repaired && a.Err != nil:
+	case a.Kind == engine.CleanedUp && a.Err != nil:
 		m.errors.WithLabelValues("cloudProviderError").Inc()
-	case a.Kind == engine.Repaired && a.Cleanup.Reason.Code == reason.Unregistered:
+	case a.Kind == engine.CleanedUp && a.Cleanup.Reason.Code == reason.Unregistered:
 		m.unregistered.Add(float64(len(a.Cleanup.Machines)))
 	}
 }

@@ -32,7 +32,7 @@ func (p *Page) Acted(a engine.Action) {
 	switch a.Kind {
 	case engine.Grew:
 		d.What, d.Reason = fmt.Sprintf("Grow %s from %d to %d", a.ScaleUp.Group, a.ScaleUp.From, a.ScaleUp.To), a.ScaleUp.Reason.Text
-	case engine.Repaired:
+	case engine.CleanedUp:
 		r := a.Cleanup
 		d.What, d.Reason = fmt.Sprintf("Give up %d of the machines of %s", max(len(r.Machines), r.From-r.To), r.Group), r.Reason.Text
 	case engine.RemovalBegan:

@@ -181,7 +181,7 @@ func TestAPIServerDownForAMinuteUnderALease(t *testing.T) { outage(t, true) }
 // With no lease davit waits; with one it exits, and is restarted.
 func outage(t *testing.T, elect bool) {
 	t.Parallel()
-	w := furnish(t, newPlane(t), "test", []provider.Group{group("a", 2), priced(group("b", 0), "16", 1)})
+	w := setUp(t, newPlane(t), "test", []provider.Group{group("a", 2), priced(group("b", 0), "16", 1)})
 	flag := fmt.Sprint("--leader-elect=", elect)
 	d := w.midDrain(flag)
 	w.cloud.setBoot(never)

@@ -132,17 +132,17 @@ func TestBatcherGathersDeletions(t *testing.T) {
 
 func TestSoftTaints(t *testing.T) {
 	w := newWorld(t, group("a", 3))
-	shunned := func(nodes ...string) func() bool {
+	softTainted := func(nodes ...string) func() bool {
 		return func() bool { return slices.Equal(w.bearing(cluster.CandidateTaint), nodes) }
 	}
 	d := w.start("--scale-down-unneeded-time=1h", "--max-bulk-soft-taint-count=1")
-	d.until("all unneeded nodes to be tainted", shunned("a-0", "a-1", "a-2"))
+	d.until("all unneeded nodes to be tainted", softTainted("a-0", "a-1", "a-2"))
 	w.place(big("web"), "a-1")
-	d.until("the needed node to lose its taint", shunned("a-0", "a-2"))
+	d.until("the needed node to lose its taint", softTainted("a-0", "a-2"))
 	d.Stop(t)
 
 	d = w.start("--scale-down-unneeded-time=1h", "--max-bulk-soft-taint-count=0")
-	d.until("the taints to be swept up", shunned())
+	d.until("the taints to be swept up", softTainted())
 	d.finish(outcome{sizes: sizes{"a": 3}})
 }
 

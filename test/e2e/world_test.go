@@ -43,10 +43,10 @@ type world struct {
 func newWorld(t *testing.T, groups ...provider.Group) *world {
 	t.Parallel()
 	namespace := "test-" + strings.ToLower(rand.Text()[:8])
-	return furnish(t, borrowPlane(t, namespace), namespace, groups)
+	return setUp(t, borrowPlane(t, namespace), namespace, groups)
 }
 
-func furnish(t *testing.T, p *plane, namespace string, groups []provider.Group) *world {
+func setUp(t *testing.T, p *plane, namespace string, groups []provider.Group) *world {
 	w := &world{T: t, plane: p, namespace: namespace, kubelets: p.StartKubelets(t, kubetest.KubeletOptions{})}
 	p.Apply(t, "apiVersion: v1\nkind: Namespace\nmetadata: {name: "+namespace+"}")
 	w.cloud = startCloud(t, p.Client, groups)

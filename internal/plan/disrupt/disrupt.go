@@ -51,7 +51,7 @@ type policy struct {
 // command is the removal of some nodes.
 type command struct {
 	policy
-	// nodes is just one, unless the command replaces.
+	// nodes is just one, unless the command replaces, or is the drain of a whole group.
 	nodes []*fleet.Node
 	// why gets its code from the policy.
 	why   reason.Reason
@@ -151,6 +151,8 @@ type Planner struct {
 	steps []*command
 	// leaving has the nodes that drain, or that a step or a removal of this plan will.
 	leaving map[*fleet.Node]bool
+	// calledOff has why this plan drops the command that a node was part of.
+	calledOff map[*fleet.Node]reason.Reason
 	// podBlockers go with the nodes, and are found when first needed.
 	podBlockers []*reason.Reason
 	// roomless are the classes of pod that found no room on a ready node.
@@ -163,7 +165,8 @@ type Planner struct {
 // New takes up what earlier plans began. The state must not have gathered its demand yet.
 func New(state *placement.State, buyer *scaleup.Buyer, settings *Settings, last Memory) *Planner {
 	p := &Planner{Fleet: state.Fleet, state: state, buyer: buyer, settings: settings, memory: last,
-		leaving: map[*fleet.Node]bool{}, roomless: map[placement.Class]bool{}, podBlockers: make([]*reason.Reason, len(state.Nodes))}
+		leaving: map[*fleet.Node]bool{}, calledOff: map[*fleet.Node]reason.Reason{},
+		roomless: map[placement.Class]bool{}, podBlockers: make([]*reason.Reason, len(state.Nodes))}
 	p.memory.resumed, p.memory.steps = true, nil
 	p.budget, p.breaker = newBudget(state, settings, &p.memory), newBreaker(p.Fleet, &p.memory)
 	for _, n := range p.Nodes {
@@ -175,7 +178,7 @@ func New(state *placement.State, buyer *scaleup.Buyer, settings *Settings, last 
 		}
 	}
 	if !last.resumed {
-		last.steps = readRecords(p.Fleet)
+		last.steps = p.readRecords()
 	}
 	for _, step := range last.steps {
 		p.resume(step)

@@ -80,7 +80,12 @@ func (p *Planner) queues(c *command, dueIn map[*fleet.Group]int) reason.Reason {
 	if !g.Settings.ZeroOrMaxNodeScaling {
 		return p.budget.refuses(c, c.nodes[0])
 	}
-	if needed := g.Live + g.Upcoming - dueIn[g]; needed > 0 {
+	return wholeGroup(g, dueIn[g])
+}
+
+// wholeGroup says why so many nodes of a zero-or-max group are too few to go.
+func wholeGroup(g *fleet.Group, going int) reason.Reason {
+	if needed := g.Live + g.Upcoming - going; needed > 0 && g.Settings.ZeroOrMaxNodeScaling {
 		return reason.Reason{Code: reason.ZeroOrMax, Text: fmt.Sprintf("group %s shrinks only as a whole, and %d of its nodes are needed", g.ID, needed)}
 	}
 	return reason.Reason{}

@@ -19,18 +19,22 @@ type Release struct {
 // Review calls off the drains and steps that have lost their ground, and carries on with the rest.
 // It comes before any purchase, since a waiting pod may be able to use a node that it frees.
 func (p *Planner) Review() {
-	var undecided []*fleet.Node
+	// The nodes of a group that only goes as a whole are judged together.
+	var undecided [][]*fleet.Node
 	for _, n := range placement.Filter(p.Nodes, func(n *fleet.Node) bool { return n.State == fleet.StateDraining }) {
 		p.budget.spend(n)
 		p.budget.count(n)
-		if p.beyondRecall(n) {
+		switch i := slices.IndexFunc(undecided, func(nodes []*fleet.Node) bool { return nodes[0].Group == n.Group }); {
+		case p.beyondRecall(n):
 			p.state.Ledger.Leave(n)
-		} else {
-			undecided = append(undecided, n)
+		case i >= 0 && n.Group.Settings.ZeroOrMaxNodeScaling:
+			undecided[i] = append(undecided[i], n)
+		default:
+			undecided = append(undecided, []*fleet.Node{n})
 		}
 	}
-	for _, n := range undecided {
-		p.reviewDrain(n)
+	for _, nodes := range undecided {
+		p.reviewDrain(&command{nodes: nodes, phase: draining, since: p.Now})
 	}
 	for _, c := range p.steps {
 		p.reviewStep(c)
@@ -45,7 +49,7 @@ func (p *Planner) reviewStep(c *command) {
 		why = p.validate(c).Reason
 	}
 	if why.Code != "" {
-		p.callOff(c)
+		p.callOff(c, why)
 	} else {
 		p.advance(c)
 	}
@@ -62,28 +66,35 @@ func (p *Planner) beyondRecall(n *fleet.Node) bool {
 		p.Pending(n.TaintedAt(cluster.RemovalTaint).Add(n.Group.Settings.MaxNodeProvisionTime))
 }
 
-func (p *Planner) reviewDrain(n *fleet.Node) {
-	c := &command{nodes: []*fleet.Node{n}, phase: draining, since: p.Now, why: reason.Reason{Code: reason.Empty, Text: "its drain was under way"}}
-	if drainability.Occupied(n.Pods, p.Now) {
-		c.why.Code = reason.Underutilized
-	}
-	_, running := p.Removing[n.Name]
-	why := reason.Reason{Code: reason.BeingRemoved, Text: "its removal taint was left by another autoscaler"}
-	if running || n.Object.Annotations[cluster.RemovalAnnotation] != "" {
+func (p *Planner) reviewDrain(c *command) {
+	g := c.nodes[0].Group
+	_, running := p.Removing[c.nodes[0].Name]
+	why := wholeGroup(g, len(c.nodes))
+	if !running && slices.ContainsFunc(c.nodes, func(n *fleet.Node) bool { return n.Object.Annotations[cluster.RemovalAnnotation] == "" }) {
+		why = reason.Reason{Code: reason.BeingRemoved, Text: "its removal taint was left by another autoscaler"}
+	} else if why.Code == "" {
 		why = p.validate(c).Reason
 	}
+	for _, n := range c.nodes {
+		c.why = reason.Reason{Code: reason.Empty, Text: "its drain was under way"}
+		if drainability.Occupied(n.Pods, p.Now) {
+			c.why.Code = reason.Underutilized
+		}
+		if why.Code != "" {
+			p.result.Releases = append(p.result.Releases, Release{Node: n.Name, Reason: why})
+		} else if !running {
+			p.remove(c, n)
+		}
+	}
 	if why.Code != "" {
-		p.result.Releases = append(p.result.Releases, Release{Node: n.Name, Reason: why})
-		p.callOff(c)
-	} else if !running {
-		p.remove(c, n)
+		p.callOff(c, why)
 	}
 }
 
 // callOff sees to it that nothing is bought for the pods that the nodes can take once they are free.
-func (p *Planner) callOff(c *command) {
+func (p *Planner) callOff(c *command, why reason.Reason) {
 	for _, n := range c.nodes {
-		p.leaving[n] = false
+		p.leaving[n], p.calledOff[n] = false, why
 		p.state.Reopen(n)
 	}
 }

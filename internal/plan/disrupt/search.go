@@ -52,6 +52,8 @@ const (
 	strandedMarkup = 2
 )
 
+func (s *Settings) largestStep() int { return min(maxStep, cmp.Or(s.MaxRemovals, maxStep)) }
+
 // Search looks for the best consolidation step, and leaves the state as it was.
 func (p *Planner) Search(cursor int) SearchResult {
 	result := SearchResult{Cursor: cursor, Coverage: 1}
@@ -158,7 +160,7 @@ func (s *search) suitedTo(pod *cluster.Pod, hosts []*fit.Host) *big.Int {
 // some others in rotation.
 func (s *search) sets(nodes []*fleet.Node, turn int) (sets [][]*fleet.Node) {
 	settings := s.planner.settings
-	most := min(maxStep, cmp.Or(settings.MaxRemovals, maxStep), max(2, int(settings.Consolidation.MaxShare*float64(len(s.Nodes)))))
+	most := min(settings.largestStep(), max(2, int(settings.Consolidation.MaxShare*float64(len(s.Nodes)))))
 	add := func(set ...*fleet.Node) {
 		if !slices.ContainsFunc(sets, func(known []*fleet.Node) bool { return slices.Equal(known, set) }) {
 			sets = append(sets, set)

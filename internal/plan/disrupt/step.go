@@ -32,14 +32,18 @@ type Step struct {
 
 const recordVersion = 1
 
-func (s *Step) begin(c *command, f *fleet.Fleet) {
-	var patience time.Duration
+// patience is the longest that a step waits for its replacements.
+func patience(f *fleet.Fleet) (longest time.Duration) {
 	for _, g := range f.Groups {
-		patience = max(patience, g.Settings.MaxNodeProvisionTime+g.Settings.MaxNodeStartupTime)
+		longest = max(longest, g.Settings.MaxNodeProvisionTime+g.Settings.MaxNodeStartupTime)
 	}
+	return longest
+}
+
+func (s *Step) begin(c *command, f *fleet.Fleet) {
 	c.since = f.Now
 	s.Version, s.Cause, s.Message, s.Nodes = recordVersion, c.cause, c.why.Text, names(c.nodes)
-	s.Since, s.Expires = f.Now.UTC(), f.Now.Add(patience).UTC()
+	s.Since, s.Expires = f.Now.UTC(), f.Now.Add(patience(f)).UTC()
 	record, _ := json.Marshal(s) // its numbers are finite
 	s.record = string(record)
 }
@@ -51,26 +55,32 @@ func names(nodes []*fleet.Node) (all []string) {
 	return all
 }
 
-// readRecords finds the steps of an earlier process. A record counts only if every node that it
-// names bears it, or is past that and draining.
-func readRecords(f *fleet.Fleet) (steps []Step) {
-	for _, n := range f.Nodes {
-		record := n.Object.Annotations[cluster.CommandAnnotation]
-		if record == "" || slices.ContainsFunc(steps, func(known Step) bool { return known.record == record }) {
+// readRecords finds the steps of an earlier process, of which each method has one at most.
+func (p *Planner) readRecords() (steps []Step) {
+	for _, n := range p.Nodes {
+		s := Step{record: n.Object.Annotations[cluster.CommandAnnotation], inherited: true}
+		if s.record == "" || json.Unmarshal([]byte(s.record), &s) != nil {
 			continue
 		}
-		s := Step{record: record, inherited: true}
-		err := json.Unmarshal([]byte(record), &s)
-		lacks := func(name string) bool {
-			m := f.NodeByName[name]
-			return m == nil || m.State != fleet.StateDraining && m.Object.Annotations[cluster.CommandAnnotation] != record
-		}
-		distinct := len(slices.Compact(slices.Sorted(slices.Values(s.Nodes)))) == len(s.Nodes)
-		if err == nil && s.Version == recordVersion && distinct && slices.Contains(s.Nodes, n.Name) && !slices.ContainsFunc(s.Nodes, lacks) {
+		if slices.Contains(s.Nodes, n.Name) && p.credible(s) && !slices.ContainsFunc(steps, func(known Step) bool { return known.Cause == s.Cause }) {
 			steps = append(steps, s)
 		}
 	}
 	return steps
+}
+
+// credible reports whether davit could have written a record, since whoever may edit a node can,
+// and whether it is whole: every node that it names bears it, or is past that and draining.
+func (p *Planner) credible(s Step) bool {
+	const longestMessage, dearestSaving, clockSkew = 500, 1e12, time.Minute
+	lacks := func(name string) bool {
+		n := p.NodeByName[name]
+		return n == nil || n.State != fleet.StateDraining && n.Object.Annotations[cluster.CommandAnnotation] != s.record
+	}
+	distinct := len(slices.Compact(slices.Sorted(slices.Values(s.Nodes))))
+	timely := s.Since.Before(p.Now.Add(clockSkew)) && s.Expires.After(p.Now) && s.Expires.Sub(s.Since) <= patience(p.Fleet)
+	return s.Version == recordVersion && timely && len(s.Message) <= longestMessage && s.Saving >= 0 && s.Saving < dearestSaving &&
+		distinct == len(s.Nodes) && distinct <= p.settings.largestStep() && !slices.ContainsFunc(s.Nodes, lacks)
 }
 
 // resume makes a command of the step's nodes that do not drain yet, unless the step is over.
@@ -83,10 +93,10 @@ func (p *Planner) resume(s Step) {
 	gone := 0
 	for _, name := range s.Nodes {
 		switch n := p.NodeByName[name]; {
-		case n == nil || n.State == fleet.StateDeleted:
+		case n == nil || n.Group == nil || n.State == fleet.StateDeleted:
 			gone++
 		case n.State == fleet.StateDraining:
-		case s.tainted || n.Group == nil || !methods[i].applies(p, n):
+		case s.tainted || !methods[i].applies(p, n):
 			return
 		default:
 			c.nodes = append(c.nodes, n)

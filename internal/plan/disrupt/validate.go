@@ -101,7 +101,7 @@ func (p *Planner) nodeBlocker(n *fleet.Node, at phase) reason.Reason {
 	case g == nil:
 		return reason.Reason{Code: reason.Unmanaged, Text: "it is in no group that davit manages", Advice: "add its group with --nodes or auto-discovery"}
 	case at == proposed && h.Stage == placement.Closed && n.State == fleet.StateReady:
-		return reason.Reason{Code: reason.BeingRemoved, Text: "it is part of a consolidation step, and goes once its pods have ready nodes to go to"}
+		return cmp.Or(p.calledOff[n], reason.Reason{Code: reason.BeingRemoved, Text: "it is part of a consolidation step, and goes once its pods have ready nodes to go to"})
 	case !p.settings.Enabled:
 		return reason.Reason{Code: reason.ScaleDownOff, Text: "scale-down is off", Advice: "set --scale-down-enabled"}
 	}
