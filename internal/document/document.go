@@ -19,7 +19,7 @@ const (
 	MaxDepth         = 200
 	maxExpandedBytes = 32 << 20
 	// leastNodeBytes keeps millions of tiny values from filling the memory within that limit.
-	leastNodeBytes = 16
+	leastNodeBytes = 64
 )
 
 // ChartHint is for text that may be a template.
