@@ -129,6 +129,11 @@ func TestHeadroom(t *testing.T) {
 			s.decide(0).want("g+1").boot(g)
 			s.decide(time.Hour).want()
 		}},
+		{"it can be the spare room on nodes that are in use", func(s *scene) {
+			s.pod("web", "8", on(s.node(s.group("g", "10", 1))))
+			keep(s, "group=g,percent=20")
+			s.decide(0).want()
+		}},
 		{"an unknown group is a warning", func(s *scene) {
 			keep(s, "group=nope,percent=20")
 			s.decide(0).wantWarning(`"nope"`)

@@ -36,11 +36,15 @@ func inTreeDisk(handle string) corev1.PersistentVolumeSource {
 	return corev1.PersistentVolumeSource{AWSElasticBlockStore: &corev1.AWSElasticBlockStoreVolumeSource{VolumeID: "vol-" + handle}}
 }
 
+func (s *scene) limitDisks(n *corev1.Node, count int32) {
+	s.add(&storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: n.Name, Annotations: map[string]string{corev1.MigratedPluginsAnnotationKey: "kubernetes.io/aws-ebs"}},
+		Spec: storagev1.CSINodeSpec{Drivers: []storagev1.CSINodeDriver{{Name: ebs, Allocatable: &storagev1.VolumeNodeResources{Count: &count}}}}})
+}
+
 func attachLimits(source func(string) corev1.PersistentVolumeSource) func(*scene) {
 	return func(s *scene) {
 		n := s.node(s.group("g", "64", 1))
-		s.add(&storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: n.Name, Annotations: map[string]string{corev1.MigratedPluginsAnnotationKey: "kubernetes.io/aws-ebs"}},
-			Spec: storagev1.CSINodeSpec{Drivers: []storagev1.CSINodeDriver{{Name: ebs, Allocatable: &storagev1.VolumeNodeResources{Count: new(int32(25))}}}}})
+		s.limitDisks(n, 25)
 		for range 25 {
 			s.pod("old", "10m", on(n), s.claim(source, nil))
 		}

@@ -1,8 +1,11 @@
 package plan_test
 
 import (
+	"slices"
 	"testing"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
@@ -45,6 +48,34 @@ func TestFailedLaunches(t *testing.T) {
 			}
 			if left := s.decide(3 * time.Hour).plan.Memory.Backoffs["g"]; left.Length > 5*time.Minute {
 				s.t.Errorf("backoff = %+v", left)
+			}
+		}},
+		{"failures in a row double it only once", func(s *scene) {
+			s.group("g", "4", 1)
+			s.pod("web", "3")
+			s.input.Failures = slices.Repeat([]fleet.Failure{{Group: "g", Code: "Quota"}}, 3)
+			s.decide(0).want().decide(5 * time.Minute).want("g+1")
+		}},
+		{"when all groups have failed a pod, the one that did so first is tried again", func(s *scene) {
+			s.group("a", "4", 1)
+			s.group("b", "4", 1)
+			s.pod("web", "3")
+			s.input.HoldPurchases = true
+			for _, id := range []string{"b", "a"} {
+				s.input.Failures = []fleet.Failure{{Group: id, Code: "Quota"}}
+				s.decide(time.Minute)
+			}
+			s.input.HoldPurchases = false
+			s.decide(time.Hour).want("b+1")
+		}},
+		{"an absurd target is believed only up to the maximum, and to 50,000", func(s *scene) {
+			g := s.group("g", "4", 1)
+			g.Target = 60000
+			for most, want := range map[int]int{3: 3, 60000: 50000} {
+				g.Max = most
+				if got := fleet.New(fleet.Input{Cluster: s.look().Cluster, Cloud: s.look().Cloud}, &s.settings.Fleet, fleet.Memory{}).Groups[0].Upcoming; got != want {
+					s.t.Errorf("with a maximum of %d, %d nodes are awaited", most, got)
+				}
 			}
 		}},
 		{"an outage is retried within seconds", func(s *scene) {
@@ -171,6 +202,58 @@ func TestTemplates(t *testing.T) {
 			}
 			s.pod("web", "3")
 			s.decide(0).want().wantPod("web-0", plan.Unplaced, "dedicated")
+		}},
+		{"but only while they live", func(s *scene) {
+			g := s.group("g", "4", 1)
+			nodes := s.nodes(g, 2)
+			for _, n := range nodes {
+				taint(n, "maintenance")
+			}
+			s.decide(0)
+			for _, n := range nodes {
+				s.terminate(g, n)
+			}
+			s.pod("web", "3")
+			s.decide(time.Minute).want("g+1")
+		}},
+		{"a label that the provider promises is expected, though older nodes lack it", func(s *scene) {
+			g := s.group("g", "4", 1)
+			s.node(g)
+			g.Template.Labels["disk"] = "ssd"
+			s.pod("db", "3", selecting("disk", "ssd"))
+			s.decide(0).want("g+1")
+		}},
+		{"a taint on one node is not expected of the next", func(s *scene) {
+			g := s.group("g", "4", 1)
+			taint(s.nodes(g, 2)[0], "maintenance")
+			g.Template = nil
+			s.pods("web", 2, "3")
+			s.decide(0).want("g+1")
+		}},
+		{"with no settled node, a working one is copied before a cordoned one", func(s *scene) {
+			g := s.group("g", "4", 1)
+			s.node(g).Spec.Unschedulable = true
+			s.boot(g)
+			g.Target, g.Template = 2, nil
+			s.pods("web", 2, "3")
+			s.decide(30 * time.Second).want("g+1")
+		}},
+		{"attach limits come from a node that has not settled", func(s *scene) {
+			g := s.group("g", "4", 1)
+			g.Target = 1
+			s.limitDisks(s.boot(g), 1)
+			for range 3 {
+				s.pod("db", "1", s.claim(csiDisk, nil))
+			}
+			s.decide(30 * time.Second).want("g+2")
+		}},
+		{"or from another group's node of the same type", func(s *scene) {
+			s.limitDisks(s.node(s.group("a", "4", 1, corev1.LabelInstanceTypeStable, "m5")), 1)
+			s.group("b", "4", 1, corev1.LabelInstanceTypeStable, "m5", "pool", "b")
+			for range 3 {
+				s.pod("db", "1", s.claim(csiDisk, nil), selecting("pool", "b"))
+			}
+			s.decide(0).want("b+3")
 		}},
 		{"a label on one node is not expected of the next", func(s *scene) {
 			nodes := s.nodes(s.group("g", "4", 1), 2)

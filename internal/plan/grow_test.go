@@ -54,6 +54,14 @@ func TestPurchases(t *testing.T) {
 			s.decide(0).want("g+2").pods("large", 2, "4")
 			s.decide(time.Second).want()
 		}},
+		{"unless over 3,000 pods wait for them", func(s *scene) {
+			s.group("g", "10", 1)
+			s.group("dense", "1", 1, "pool", "dense").Template.Status.Allocatable = resources("cpu", "1", "pods", "3000")
+			s.pods("tiny", 2997, "0", selecting("pool", "dense"))
+			s.pods("small", 4, "3")
+			s.decide(0).want("g+2", "dense+1").pods("large", 2, "4")
+			s.decide(time.Second).want("g+1")
+		}},
 		{"a little more is paid for a node that the pods on their way cannot spoil", func(s *scene) {
 			s.group("big", "16", 1.6)
 			s.group("small", "4", 0.5)
@@ -70,6 +78,17 @@ func TestPurchases(t *testing.T) {
 			for i := range 12 {
 				s.pods(fmt.Sprint("app", i), 3+i*5%11, fmt.Sprint(700+i*613%5000, "m"))
 			}
+			s.decide(0).input.Memory = nil
+			s.decide(time.Second).want()
+		}},
+		{"even if spread would lead a new packing to other zones", func(s *scene) {
+			s.settings.Placement.Hints = true
+			s.group("a", "10", 10, zoneKey, "a")
+			s.group("b", "7", 8, zoneKey, "b")
+			s.pod("api", "5")
+			s.pods("web", 8, "4")
+			s.pod("db", "7", spreadOver(zoneKey, 1))
+			s.pods("cache", 4, "6")
 			s.decide(0).input.Memory = nil
 			s.decide(time.Second).want()
 		}},
@@ -103,6 +122,37 @@ func TestPurchases(t *testing.T) {
 			s.pod("web", "3", joining("cache", hostKey))
 			s.decide(0).want("big+1")
 		}},
+		{"so do replicas that must all be together", func(s *scene) {
+			s.group("small", "4", 1)
+			s.group("big", "8", 3)
+			s.pods("pair", 2, "4", joining("pair", hostKey))
+			s.decide(0).want("big+1")
+		}},
+		{"followers are shared out among the pods that they follow", func(s *scene) {
+			s.group("g", "8", 1)
+			s.pods("cache", 4, "3")
+			s.pods("web", 4, "1", joining("cache", hostKey))
+			s.decide(0).want("g+2")
+		}},
+		{"pods that follow others into a zone use the room beside them", func(s *scene) {
+			s.group("g", "8", 1, zoneKey, "a")
+			s.pods("db", 4, "1")
+			s.pods("web", 4, "1", joining("db", zoneKey))
+			s.decide(0).want("g+1")
+		}},
+		{"the last node is bought even if its best packing leaves out the pod that the rest follow", func(s *scene) {
+			s.group("g", "4", 1, zoneKey, "a").Max = 1
+			s.pod("db", "1", spreadOver(zoneKey, 1))
+			s.pods("batch", 3, "4")
+			s.pods("web", 4, "2", joining("db", zoneKey))
+			s.decide(0).want("g+1")
+		}},
+		{"pods that must share a zone get the cheapest", func(s *scene) {
+			s.group("a", "4", 2, zoneKey, "a")
+			s.group("b", "4", 1, zoneKey, "b")
+			s.pods("web", 2, "3", joining("web", zoneKey))
+			s.decide(0).want("b+2")
+		}},
 		{"affinity follows a pending pod into its zone", func(s *scene) {
 			s.group("a", "4", 1, zoneKey, "a")
 			s.group("b", "4", 2, zoneKey, "b")
@@ -134,6 +184,13 @@ func TestPurchases(t *testing.T) {
 			g.Max, g.Options.ZeroOrMaxNodeScaling = 4, new(true)
 			s.pod("web", "1")
 			s.decide(0).want("g+4")
+		}},
+		{"of two, the one that is cheaper as a whole", func(s *scene) {
+			a, b := s.group("a", "4", 1), s.group("b", "4", 2)
+			a.Max, a.Options.ZeroOrMaxNodeScaling = 8, new(true)
+			b.Max, b.Options.ZeroOrMaxNodeScaling = 2, new(true)
+			s.pod("web", "1")
+			s.decide(0).want("b+2")
 		}},
 		{"an unreadable group stops no other", func(s *scene) {
 			s.group("bad", "4", 1, "pool", "bad").Err = errors.New("denied")
