@@ -37,6 +37,13 @@ func TestWhichPodGetsFreeRoom(t *testing.T) {
 			s.pod("urgent", "3", priority(9))
 			s.decide(0).want("g+1").wantPod("urgent-0", plan.FitsNode, "")
 		}},
+		{"one that follows another, once that has its place", func(s *scene) {
+			s.node(s.group("g", "6", 1))
+			s.pod("cache", "1")
+			s.pod("api", "2", joining("cache", hostKey))
+			s.pod("web", "3", joining("api", hostKey))
+			s.decide(0).want().wantPod("web-0", plan.FitsNode, "")
+		}},
 		{"the larger, since the smaller fits in more places", func(s *scene) {
 			s.pod("old", "2", on(s.nodes(s.group("g", "4", 1), 2)[1]))
 			s.pod("api", "2")
@@ -78,6 +85,17 @@ func TestAssignmentsAreRemembered(t *testing.T) {
 			register(s).CreationTimestamp.Time = s.input.Now.Add(time.Second)
 			register(s)
 			s.decide(time.Second).want().wantHinted(map[string]int{"g-0": 3, "g-1": 4})
+		}},
+		{"a starting node that has some of its pods keeps the rest", func(s *scene) {
+			order(s)
+			n := s.boot(s.groups[0])
+			notReady(n)
+			for _, o := range s.objects {
+				if pod, ok := o.(*corev1.Pod); ok && pod.Labels["app"] == "small" && pod.Name != "small-0" {
+					on(n)(pod)
+				}
+			}
+			s.decide(time.Second).decide(time.Second).want().wantHinted(map[string]int{"g-0": 1})
 		}},
 		{"a step's pods wait for their new node, though one that is to go later has room", func(s *scene) {
 			for _, n := range s.consolidating().nodes(s.group("dear", "12", 10), 2) {

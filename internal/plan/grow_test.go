@@ -71,6 +71,18 @@ func TestPurchases(t *testing.T) {
 			s.decide(0).want("big+4").pods("second", 2, "4")
 			s.decide(time.Second).want("big+1")
 		}},
+		{"but not if pods are steered", func(s *scene) {
+			s.settings.Placement.Hints = true
+			s.group("g", "10", 1)
+			s.pods("first", 26, "6")
+			s.decide(0).want("g+26").pods("second", 2, "5")
+			s.decide(time.Second).want("g+1")
+		}},
+		{"a step's replacement is not given away", func(s *scene) {
+			s.pair()
+			s.decide(0).want("big+1").pod("large", "6")
+			s.decide(time.Second).want("big+1")
+		}},
 		{"a restart buys nothing twice", func(s *scene) {
 			s.settings.Placement.Hints = true
 			s.group("a", "16", 1)
@@ -89,6 +101,15 @@ func TestPurchases(t *testing.T) {
 			s.pods("web", 8, "4")
 			s.pod("db", "7", spreadOver(zoneKey, 1))
 			s.pods("cache", 4, "6")
+			s.decide(0).input.Memory = nil
+			s.decide(time.Second).want()
+		}},
+		{"or if a new packing would cost only a little", func(s *scene) {
+			s.group("a", "10", 10, zoneKey, "a")
+			s.group("b", "7", 8, zoneKey, "b")
+			s.pods("db", 9, "7", spreadOver(zoneKey, 1))
+			s.pods("api", 3, "4")
+			s.pods("web", 5, "4")
 			s.decide(0).input.Memory = nil
 			s.decide(time.Second).want()
 		}},
@@ -146,6 +167,23 @@ func TestPurchases(t *testing.T) {
 			s.pods("batch", 3, "4")
 			s.pods("web", 4, "2", joining("db", zoneKey))
 			s.decide(0).want("g+1")
+		}},
+		{"spread pods fill the nodes of all zones in turn", func(s *scene) {
+			s.group("a", "4", 5, zoneKey, "a")
+			s.group("b", "6", 5, zoneKey, "b")
+			s.pods("web", 38, "1", spreadOver(zoneKey, 1))
+			s.pod("batch", "2", avoiding("web", hostKey))
+			s.decide(0).want("a+6", "b+4")
+		}},
+		{"a chain of pods that each need the last gets six rounds in one plan, and the rest in the next", func(s *scene) {
+			s.group("small", "4", 1, zoneKey, "a")
+			s.pod("link0", "4")
+			for i := range 9 {
+				stage := fmt.Sprint("stage", i)
+				s.pod(stage, "3", joining(fmt.Sprint("link", i), zoneKey))
+				s.pod(fmt.Sprint("link", i+1), "1", joining(stage, hostKey))
+			}
+			s.decide(0).want("small+6").decide(time.Second).want("small+4")
 		}},
 		{"pods that must share a zone get the cheapest", func(s *scene) {
 			s.group("a", "4", 2, zoneKey, "a")
@@ -356,6 +394,16 @@ func TestExpanders(t *testing.T) {
 			s.pods("web", 3, "3")
 			first := plan.Make(s.look(), s.settings).ScaleUps[0].Group
 			s.decide(0).want(first + "+3")
+		}},
+		{"balancing adds the groups that are like the chosen one, unless they rank lower", func(s *scene) {
+			s.settings.ScaleUp.Balance.Enabled, s.settings.ScaleUp.Expanders = true, []scaleup.Expander{scaleup.RandomExpander}
+			s.group("a", "4", 1, zoneKey, "a")
+			s.group("b", "4", 1, zoneKey, "b")
+			s.pods("web", 2, "3")
+			s.decide(0).want("a+1", "b+1").pods("api", 2, "3")
+			s.settings.ScaleUp.Expanders = []scaleup.Expander{scaleup.PriorityExpander}
+			s.input.Priorities, _ = scaleup.ParsePriorities("{2: [a], 1: [b]}")
+			s.decide(0).want("a+2")
 		}},
 		{"a gRPC expander may refuse", func(s *scene) {
 			s.settings.ScaleUp.Expanders, s.input.Advisor = []scaleup.Expander{scaleup.GRPCExpander}, func([]scaleup.Option) []string { return nil }

@@ -77,10 +77,14 @@ func TestWhichSetsOneSearchTries(t *testing.T) {
 			s.group("big", "6", 1.5)
 			s.decide(0).want("big+1")
 		}},
-		{"a set without the node that spoils it", func(s *scene) {
+		{"a set without the nodes that spoil it, up to three", func(s *scene) {
 			s.strangers()
-			s.pinned("1100m").Max = 1
+			for range 4 {
+				s.pinned("1100m").Max = 1
+			}
 			s.settings.ScaleDown.Consolidation.MaxShare = 1
+			s.decide(0).want().pod("anchor", "0", on(s.plan.Nodes[2].Object), staying)
+			s.search.Cursor = 0
 			s.decide(0).want("big+1")
 		}},
 		{"none of over 40 nodes", func(s *scene) {
@@ -119,9 +123,20 @@ func TestHowASetIsJudged(t *testing.T) {
 			n.CreationTimestamp.Time, n.Status.Conditions[0].LastTransitionTime.Time = s.input.Now.Add(-3*time.Minute), s.input.Now
 			s.decide(0).decide(9 * time.Minute).want().decide(time.Minute).want("cheap+1")
 		}},
-		{"many stranded pods cost more than one node", func(s *scene) {
+		{"many stranded pods cost more than one node, in any currency", func(s *scene) {
 			s.trap("g", 12, 2.3)
+			for _, g := range s.groups {
+				g.Price.Hourly *= 100
+			}
 			s.settings.ScaleDown.Consolidation.MinSaving = 0
+			s.decide(0).want()
+		}},
+		{"a step must work however the scheduler's version scores balance", func(s *scene) {
+			nodes := s.consolidating().nodes(s.group("g", "10", 1), 3)
+			s.pod("a", "6", on(nodes[0]), requesting("memory", "4Gi"), staying)
+			s.pod("b", "3", on(nodes[1]), requesting("memory", "48Gi"), staying)
+			s.pod("large", "3", on(nodes[2]), requesting("memory", "24Gi"))
+			s.pod("small", "3", on(nodes[2]), requesting("memory", "8Gi"))
 			s.decide(0).want()
 		}},
 		{"a rehearsal counts on nodes beyond those in the plan, up to 100", func(s *scene) {
