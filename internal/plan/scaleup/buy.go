@@ -90,7 +90,6 @@ func (b *Buyer) buyFrom(demands []*placement.Demand, groups []*fleet.Group, r re
 		if p := pose(s, demands, groups, r); len(p.Items) > 0 {
 			b.realise(p, p.solve())
 		}
-		r.mayDefer = false
 	}
 	b.buyTogether(placement.Unassigned(demands), groups, r)
 	slices.SortStableFunc(whole, func(x, y *fleet.Group) int { return cmp.Compare(x.Hourly*float64(x.Max), y.Hourly*float64(y.Max)) })

@@ -247,15 +247,10 @@ func (b *Buyer) buyBest(r request, mayDefer bool) {
 	}
 }
 
-// cost is the price of what is ordered or deferred, and far more for each pod that is left out.
+// cost is the price of what is ordered, and far more for each pod that is left out.
 func (b *Buyer) cost() (cost float64) {
 	for _, g := range b.state.Groups {
 		cost += float64(b.state.Ledger.Groups[g.Index].Ordered) * g.Hourly
-	}
-	for _, d := range b.state.Demands {
-		if d.Deferred {
-			cost += fleet.Estimate(&d.Pod.Requests)
-		}
 	}
 	return cost + 1e6*float64(len(b.state.Unmet()))
 }
