@@ -11,9 +11,10 @@ import (
 	"github.com/davit/davit/internal/plan/scaleup"
 )
 
-// Every call has a limit, so that every request is answered.
+// Calls to the provider have limits. Those to the API server have none, since the server sets its
+// own, and one here would count the wait for the client's rate limit.
 const (
-	callTimeout  = 2 * time.Minute
+	readTimeout  = 2 * time.Minute
 	writeTimeout = 5 * time.Minute
 )
 
@@ -51,7 +52,7 @@ func (c *controller) carryOut(effect engine.Effect) {
 }
 
 func (c *controller) perform(ctx context.Context, request engine.Request) (err error) {
-	timeout, call := callTimeout, c.callAPIServer
+	timeout := readTimeout
 	switch r := request.(type) {
 	case *engine.MakePlan:
 		c.complete(c.life, &r.Input)
@@ -61,13 +62,14 @@ func (c *controller) perform(ctx context.Context, request engine.Request) (err e
 		r.Result, err = unlessCancelled(ctx, func() disrupt.SearchResult { return plan.Search(r.Input, c.Plan, r.Cursor) })
 		return err
 	case *engine.Grow, *engine.Withdraw, *engine.Remove:
-		timeout, call = writeTimeout, c.callProvider
+		timeout = writeTimeout
 	case *engine.ListGroups, *engine.ReadGroup, *engine.GroupOf, *engine.VetoRemoval:
-		call = c.callProvider
+	default:
+		return classify(c.callAPIServer(ctx, request))
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	return classify(call(ctx, request))
+	return classify(c.callProvider(ctx, request))
 }
 
 // unlessCancelled leaves a pure computation to finish on its own.

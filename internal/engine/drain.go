@@ -144,10 +144,14 @@ func (d *drain) evictBand(t *task, pods []*cluster.Pod, grace time.Duration) err
 			now := t.cache.Pod(pod.Key())
 			return now == nil || now.UID != pod.UID || drainability.Lingers(now, t.now)
 		}
-		if err := t.await(gone, deadline); err != nil {
-			return err
-		} else if !gone() {
-			return fmt.Errorf("pod %s has not stopped within %v", pod, grace)
+		for !gone() {
+			if t.reached(deadline) {
+				return fmt.Errorf("pod %s has not stopped within %v", pod, grace)
+			}
+			// No event says that a pod has begun to linger.
+			if err := t.await(gone, t.now.Add(5*time.Second)); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -12,7 +12,7 @@ import (
 // Effect is a [Request], or one of these, which get no answer: [Cancel], [Log], [Pass], [Action].
 type Effect interface{ effect() }
 
-// Request is an effect that the driver must answer exactly once, within some time. Its fields are
+// Request is an effect that the driver must answer exactly once, and soon if it is cancelled. Its fields are
 // arguments and then, after the embedded call, results.
 type Request interface {
 	Effect

@@ -39,9 +39,8 @@ type Engine struct {
 
 	loop  loop
 	cloud cloud
-	// removals are by node, and evicting counts those that hold one of the drain slots.
+	// removals are by node.
 	removals map[string]*removal
-	evicting int
 }
 
 // New returns an engine that plans once it has heard that the watches are current. The backoffs are

@@ -45,7 +45,7 @@ func runHints(t *task) {
 		p, again = t.loop.latest, time.Time{}
 		held, coming := known.holdNew(t, p)
 		cohort := readyCohort(held, coming, t.now)
-		nominate(t, cohort)
+		t.warn(t.within(hintDeadline, func(t *task) error { return nominate(t, cohort) }), "Could not write a placement hint", "")
 		free(t, cohort)
 		if slices.ContainsFunc(held, func(h *hold) bool { return !h.released }) {
 			again = t.now.Add(100 * time.Millisecond)
@@ -113,8 +113,7 @@ func readyCohort(held []*hold, coming bool, now time.Time) (cohort []*hold) {
 	return cohort
 }
 
-func nominate(t *task, cohort []*hold) {
-	deadline := t.now.Add(hintDeadline)
+func nominate(t *task, cohort []*hold) (failure error) {
 	for round := range hintRounds {
 		var due []*Nominate
 		for _, h := range cohort {
@@ -124,17 +123,12 @@ func nominate(t *task, cohort []*hold) {
 				}
 			}
 		}
-		written := false
-		writers := t.spawn(func(t *task) {
-			t.warn(each(t, due, parallelCalls, func(t *task, n *Nominate) error { return ignoreGone(t.do(n)) }), "Could not write a placement hint", "")
-			written = true
-		})
-		_ = t.await(func() bool { return written }, deadline)
-		writers.cancel(errCalledOff)
-		if len(due) == 0 || !written || round == hintRounds-1 || t.sleep(50*time.Millisecond) != nil {
-			return
+		failure = cmp.Or(each(t, due, parallelCalls, func(t *task, n *Nominate) error { return ignoreGone(t.do(n)) }), failure)
+		if len(due) == 0 || round == hintRounds-1 || t.sleep(50*time.Millisecond) != nil {
+			break
 		}
 	}
+	return failure
 }
 
 // free releases the dearest nodes first. The first release sets the scheduler going, and a pod

@@ -33,7 +33,7 @@ func release(t *task, node *cluster.Node, g *fleet.Group, why *disrupt.Release) 
 		// Whoever drained it may have asked for its deletion, and that can land after they are gone.
 		_ = t.sleep(t.started.Add(lateLanding).Sub(t.now))
 		read, err := readGroup(t, g.ID)
-		if err != nil || shrank(g.Group, read, []provider.Machine{{ID: t.cloud.instanceID(node.Ref())}}) {
+		if t.warn(err, "Could not read the group, so a drained node stays tainted", node.Name) || shrank(g.Group, read, []provider.Machine{{ID: t.cloud.instanceID(node.Ref())}}) {
 			t.cloud.stale = true
 			return errInDoubt
 		}

@@ -15,8 +15,10 @@ type removal struct {
 	task   *task
 	group  *fleet.Group
 	drains []*drain
-	// committed is set once a plan can no longer call it off.
-	committed bool
+	// committed is set once a plan can no longer call it off, and evicting once pods may have been disturbed.
+	committed, evicting bool
+	// hasSlot is set while it counts against the cap on parallel drains.
+	hasSlot bool
 	// deletion is the outcome of the batch that it is in.
 	deletion call
 }
@@ -30,12 +32,13 @@ func (e *Engine) startRemoval(g *fleet.Group) *removal {
 	return r
 }
 
-// run takes the nodes through the six stages together.
+// run takes the nodes through the stages together.
 func (r *removal) run(t *task) error {
 	for _, stage := range []func(*task) error{
 		r.onEach((*drain).vet),
 		r.onEach((*drain).taint),
 		r.commit,
+		r.onEach((*drain).recheck),
 		r.evict,
 		r.onEach((*drain).awaitHolders),
 		r.deleteMachines,
@@ -60,32 +63,35 @@ func (r *removal) onEach(stage func(*drain, *task) error) func(*task) error {
 	}
 }
 
-// slots is 1 if the removal needs one of the drain slots.
-func (r *removal) slots() int {
-	if slices.ContainsFunc(r.drains, func(d *drain) bool { return len(d.Pods) > 0 }) {
-		return 1
+// commit waits for the scheduler to see the taint, and for a drain slot if there are pods to evict.
+func (r *removal) commit(t *task) error {
+	needsSlot := slices.ContainsFunc(r.drains, func(d *drain) bool { return len(d.Pods) > 0 })
+	_ = t.sleep(t.settings.Drain.AfterTaint)
+	// A plan in the making has been told that it may call this off, and may count on that.
+	err := t.until(func() bool {
+		return !t.loop.planning && (!needsSlot || t.slotsTaken() < max(1, t.settings.Plan.ScaleDown.MaxDrains))
+	})
+	if err == nil {
+		r.committed, r.hasSlot, t.loop.wantsQuick = true, needsSlot, true
 	}
-	return 0
+	return err
 }
 
-// commit waits for the scheduler to see the taint and for a drain slot, and checks the nodes again.
-func (r *removal) commit(t *task) error {
-	_ = t.sleep(t.settings.Drain.AfterTaint)
-	_ = t.until(func() bool { return t.evicting+r.slots() <= max(1, t.settings.Plan.ScaleDown.MaxDrains) })
-	t.evicting += r.slots()
-	_ = r.onEach((*drain).recheck)(t)
-	// A plan in the making has been told that it may call this off, and may count on that.
-	if err := t.until(func() bool { return !t.loop.planning }); err != nil {
-		t.evicting -= r.slots()
-		return err
+func (e *Engine) slotsTaken() int {
+	holders := map[*removal]bool{}
+	for _, r := range e.removals {
+		if r.hasSlot {
+			holders[r] = true
+		}
 	}
-	r.committed, t.loop.wantsQuick = true, true
-	return nil
+	return len(holders)
 }
 
 func (r *removal) evict(t *task) error {
-	defer func() { t.evicting -= r.slots() }()
-	return r.onEach((*drain).evictAll)(t)
+	r.evicting = true
+	err := r.onEach((*drain).evictAll)(t)
+	r.hasSlot = false
+	return err
 }
 
 // deleteAttempts is how often a deletion is sent that is known not to have landed.
@@ -155,7 +161,7 @@ func (r *removal) conclude(t *task, err error) {
 	for _, d := range r.drains {
 		delete(t.removals, d.Node.Name)
 		if stays && !errors.Is(err, errCalledOff) {
-			t.loop.fail(fleet.Failure{Group: r.group.ID, Node: d.Node.Name, Message: err.Error(), Harmless: !r.committed, Transient: transient(err)})
+			t.loop.fail(fleet.Failure{Group: r.group.ID, Node: d.Node.Name, Message: err.Error(), Harmless: !r.evicting, Transient: transient(err)})
 		}
 		if d.begun {
 			t.report(Action{Kind: Removed, Group: r.group, Removal: d.Removal, Err: err})

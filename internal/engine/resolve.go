@@ -33,7 +33,7 @@ func resolveNodes(t *task) (news bool) {
 	if !c.ResolvesNodes {
 		return false
 	}
-	err := each(t, c.unresolved(t.cache.Snapshot(), t.now), parallelCalls, func(t *task, node *cluster.Node) error {
+	resolve := func(t *task, node *cluster.Node) error {
 		ask := &GroupOf{Node: node.Ref()}
 		if err := t.do(ask); err != nil {
 			return err
@@ -43,7 +43,9 @@ func resolveNodes(t *task) (news bool) {
 		news = news || ask.Group != c.claims[node.Name].group
 		c.claims[node.Name] = claim{ask.Group, ask.Node.ProviderID, t.now.Add(lasts)}
 		return nil
-	})
+	}
+	// The next list of the groups waits for this.
+	err := t.within(2*time.Minute, func(t *task) error { return each(t, c.unresolved(t.cache.Snapshot(), t.now), parallelCalls, resolve) })
 	t.warn(err, "The provider could not say which group a node is in", "")
 	return news
 }

@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -28,7 +29,7 @@ import (
 //	wait DURATION          let time pass; requests are answered at once
 //	next REQUEST FATE [N]  the next N such requests fail with one of the faults, or
 //	                       "lands" and gets no answer, or "hangs", or "works"
-//	answer REQUEST         let a hanging request through
+//	answer REQUEST         let a hanging request through; a cancelled one fails by itself
 //	watch broken|current   tell the engine of its watches
 func TestScenarios(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
@@ -91,7 +92,7 @@ func (s *script) command(name string, args []string) {
 		s.change("pod", "web", []string{"on=a-1", "cpu=1"})
 	case "start":
 		s.events = nil
-		s.engine = engine.New(s.settings, engine.Traits{ReadsGroup: true}, s.cache, nil)
+		s.engine = engine.New(s.settings, engine.Traits{ReadsGroup: true, ResolvesNodes: true}, s.cache, nil)
 		s.step(engine.WatchesChanged{})
 		s.step(engine.WatchesChanged{}) // asks for a full pass, which spares each scenario the wait for a scan
 		s.wait(s.now.Add(100 * time.Millisecond))
@@ -159,6 +160,10 @@ func (s *script) carryOut(effect engine.Effect) {
 	request, ok := effect.(engine.Request)
 	if !ok {
 		s.print(describe(effect))
+		if cancel, ok := effect.(engine.Cancel); ok && slices.Contains(s.hanging, cancel.Request) {
+			s.hanging = slices.DeleteFunc(s.hanging, func(r engine.Request) bool { return r == cancel.Request })
+			s.events = append(s.events, engine.Done{Request: cancel.Request, Err: context.Canceled})
+		}
 		return
 	}
 	kind, fate := kindOf(request), ""

@@ -107,7 +107,7 @@ func (t *task) sleep(d time.Duration) error {
 	return t.await(func() bool { return false }, t.now.Add(d))
 }
 
-// do makes a request. Even a cancelled task waits for the answer, so that nothing is left in flight.
+// do makes a request. A cancelled task drops the answer, but waits for it, so that nothing is left in flight.
 func (t *task) do(request Request) error {
 	if err := t.err(); err != nil {
 		return err
@@ -117,6 +117,7 @@ func (t *task) do(request Request) error {
 	if t.until(answered) != nil && !answered() {
 		t.emit(Cancel{request})
 		t.pause(t.when(answered, time.Time{}))
+		return t.err()
 	}
 	return request.outcome().err
 }
@@ -124,6 +125,16 @@ func (t *task) do(request Request) error {
 // finish is do for a write that is seen through once it has begun.
 func (t *task) finish(request Request) (err error) {
 	t.regardless(func(t *task) { err = t.do(request) })
+	return err
+}
+
+// within cancels a job that takes too long.
+func (t *task) within(limit time.Duration, job func(*task) error) (err error) {
+	child := t.spawn(func(t *task) { err = job(t) })
+	ended := func() bool { return child.ended }
+	t.pause(t.when(ended, t.now.Add(limit)))
+	child.cancel(fmt.Errorf("it took over %v", limit))
+	t.pause(t.when(ended, time.Time{}))
 	return err
 }
 

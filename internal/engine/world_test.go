@@ -150,6 +150,8 @@ func (w *world) setNode(n *corev1.Node, key, value string) bool {
 		n.Spec.Taints = append(n.Spec.Taints, corev1.Taint{Key: value, Value: strconv.FormatInt(w.now.Unix(), 10), Effect: corev1.TaintEffectNoSchedule})
 	case "untaint":
 		n.Spec.Taints = nil
+	case "stranger":
+		n.Spec.ProviderID = "unlisted"
 	case "cordon":
 		n.Spec.Unschedulable = true
 	case "daemons":

@@ -40,15 +40,32 @@ func (a *auditor) planned(pass engine.Pass) {
 	}
 }
 
-// checkBudgets wants no drain begun that a budget would stop at its first pod.
+// checkBudgets wants no drain begun that a budget would stop at its first pod, nor one that needs
+// more of a budget than the other drains leave.
 func (a *auditor) checkBudgets(pass engine.Pass, removal disrupt.Removal) {
+	if removal.Node.Taint(cluster.RemovalTaint) != nil || removal.Together {
+		return
+	}
 	for _, b := range pass.Input.Cluster.Budgets {
-		for _, pod := range removal.Pods {
-			if b.Allowed == 0 && b.Selector.Matches(pod.Shape, nil) && pod.Ready && !pod.Terminating() && removal.Node.Taint(cluster.RemovalTaint) == nil {
-				a.fault(5, "node %s is to be drained, but budget %s allows no disruption", removal.Node.Name, b.Name)
+		own, others := 0, 0
+		for pod := range pass.Input.Cluster.Pods {
+			switch {
+			case !b.Selector.Matches(pod.Shape, nil) || !pod.Ready || pod.Terminating():
+			case pod.Node == removal.Node.Name:
+				own++
+			case leaves(pass, pod.Node):
+				others++
 			}
 		}
+		if own > 0 && (b.Allowed == 0 || others > 0 && own+others > b.Allowed) {
+			a.fault(5, "node %s is to be drained, but budget %s allows %d evictions, and other drains need %d", removal.Node.Name, b.Name, b.Allowed, others)
+		}
 	}
+}
+
+func leaves(pass engine.Pass, node string) bool {
+	_, removing := pass.Input.Removing[node]
+	return removing || slices.ContainsFunc(pass.Plan.Removals, func(r disrupt.Removal) bool { return r.Node.Name == node })
 }
 
 func (a *auditor) checkRoom(pass engine.Pass, removal disrupt.Removal) {
@@ -56,10 +73,6 @@ func (a *auditor) checkRoom(pass engine.Pass, removal disrupt.Removal) {
 	ready := func(n *cluster.Node) bool {
 		is, _ := n.Condition(corev1.NodeReady)
 		return is
-	}
-	leaving := func(name string) bool {
-		_, removing := in.Removing[name]
-		return removing || slices.ContainsFunc(p.Removals, func(r disrupt.Removal) bool { return r.Node.Name == name })
 	}
 	world := fit.NewWorld(in.Cluster, fit.Options{})
 	var self *fit.Host
@@ -69,7 +82,7 @@ func (a *auditor) checkRoom(pass engine.Pass, removal disrupt.Removal) {
 		h := world.Add(node.WithPods(slices.DeleteFunc(slices.Clone(node.Pods), a.expendable)))
 		if node == removal.Node {
 			self = h
-		} else if ready(node) && !leaving(node.Name) {
+		} else if ready(node) && !leaves(pass, node.Name) {
 			others = append(others, h)
 		}
 	}

@@ -38,7 +38,7 @@ type process struct {
 	writes map[*group]*call
 	// looks are the latest reads of each node's pods, and under "" that of all the nodes.
 	looks map[string]look
-	// calledOff are the nodes that a plan has released, and none has removed since.
+	// calledOff are the nodes that a plan has released or a fresh read has shown opted out, and no plan has removed since.
 	calledOff map[string]bool
 	// surprised is set once a write of an earlier process has landed, which this one could not allow for.
 	surprised bool
@@ -94,7 +94,7 @@ func (a *auditor) sent(request engine.Request) *call {
 		c.looks = maps.Clone(a.process.looks)
 		for _, m := range q.Machines {
 			if m.Node != nil && a.process.calledOff[m.Node.Name] {
-				a.fault(7, "node %s is deleted, though a plan has called that off", m.Node.Name)
+				a.fault(7, "node %s is deleted, though that has been called off", m.Node.Name)
 			}
 		}
 	case *engine.Evict:
@@ -144,6 +144,10 @@ func (a *auditor) answered(c *call, err error) {
 		}
 	}
 	switch q := c.request.(type) {
+	case *engine.GetNode:
+		if err == nil && q.Node.Annotations[cluster.ScaleDownDisabledAnnotation] != "" {
+			a.process.calledOff[q.Name] = true
+		}
 	case *engine.ReadGroup:
 		read(q.Group)
 	case *engine.ListGroups:
@@ -155,11 +159,11 @@ func (a *auditor) answered(c *call, err error) {
 }
 
 func (a *auditor) checkEviction(pod *cluster.Pod) {
-	if !a.expendable(pod) && (pod.Owner == nil || pod.Eviction == cluster.EvictNever || pod.DoNotDisrupt) {
+	if !pod.Daemon && (pod.Owner == nil && !a.expendable(pod) || pod.Eviction == cluster.EvictNever || pod.DoNotDisrupt) {
 		a.fault(1, "pod %s must not be evicted", pod)
 	}
 	if a.process.calledOff[pod.Node] {
-		a.fault(7, "pod %s is evicted, though a plan has called its node's drain off", pod)
+		a.fault(7, "pod %s is evicted, though its node's drain has been called off", pod)
 	}
 }
 
@@ -243,6 +247,8 @@ func (a *auditor) auditedRemoval(c *call, q *engine.Remove) error {
 	return err
 }
 
+func (g *group) whole() bool { return g.Options.ZeroOrMaxNodeScaling != nil }
+
 func cores(g *group) int64 { return g.model.Status.Capacity.Cpu().Value() }
 
 func (a *auditor) checkCeilings(c *call) {
@@ -267,7 +273,9 @@ func (a *auditor) checkFloors(c *call, registered bool) {
 	for _, g := range a.cloud.groups {
 		cpus += int64(g.target) * cores(g)
 	}
-	if g := c.group; g.target < g.Min {
+	if g := c.group; registered && g.whole() && g.target > 0 && !slices.ContainsFunc(g.Faults, func(f Fault) bool { return f.Kind != Quota }) {
+		a.fault(5, "a removal takes only a part of group %s, which goes as a whole", g.ID)
+	} else if g.target < g.Min && !(registered && g.whole()) {
 		a.fault(5, "a removal takes group %s below its minimum, to %d", g.ID, g.target)
 	}
 	if registered && cpus < a.variant.Plan.Placement.Limits.Cores.Min {

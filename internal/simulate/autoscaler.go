@@ -28,8 +28,9 @@ type autoscaler struct {
 	nextScan          time.Time
 	unplanned, unread bool
 	unsearched        float64
-	// searchWaits is set if time alone may yet give the search something to find.
-	searchWaits bool
+	// searchWake is when time alone may next give the search something to find.
+	searchWake time.Time
+	draining   bool
 
 	// last is the latest full plan, and backoffs are what the status ConfigMap would hold.
 	last     *plan.Plan
@@ -132,13 +133,16 @@ func (a *autoscaler) awaitScan() {
 }
 
 func (a *autoscaler) latency(request engine.Request) time.Duration {
+	calls := 1
 	switch request.(type) {
+	case *engine.EditNode, *engine.Nominate:
+		calls = 2 // a read and an update
 	case *engine.MakePlan, *engine.Search:
 		return 0
 	case *engine.ListGroups, *engine.ReadGroup, *engine.Grow, *engine.Withdraw, *engine.Remove:
 		return callTime
 	}
-	return callTime + a.calls.ReserveN(a.time(), 1).DelayFrom(a.time())
+	return callTime + a.calls.ReserveN(a.time(), calls).DelayFrom(a.time())
 }
 
 func (a *autoscaler) perform(request engine.Request) error {
@@ -153,7 +157,10 @@ func (a *autoscaler) perform(request engine.Request) error {
 		a.unplanned = q.Input.GrowOnly
 	case *engine.Search:
 		q.Result = plan.Search(q.Input, a.variant.Plan, q.Cursor)
-		a.unsearched, a.searchWaits = a.unsearched-q.Result.Coverage, !q.Result.Wake.IsZero()
+		if !a.searchWake.IsZero() && !a.searchWake.After(a.time()) {
+			a.unsearched = 1
+		}
+		a.unsearched, a.searchWake = a.unsearched-q.Result.Coverage, q.Result.Wake
 		a.unplanned = a.unplanned || q.Result.Proposal != nil
 	case *engine.ListGroups, *engine.ReadGroup, *engine.Grow, *engine.Withdraw, *engine.Remove:
 		return a.cloud.call(request)
@@ -174,7 +181,7 @@ func (a *autoscaler) note(pass engine.Pass) {
 			a.meter.totals.FailedDrains++
 		}
 	}
-	a.backoffs = p.Memory.Backoffs
+	a.backoffs, a.draining = p.Memory.Backoffs, len(pass.Input.Removing) > 0
 	if pass.Input.GrowOnly {
 		return
 	}
@@ -191,8 +198,9 @@ func (a *autoscaler) note(pass engine.Pass) {
 	}
 }
 
-// expectsMore reports whether a timer will yet lead to an action.
-func (a *autoscaler) expectsMore() bool {
+// expectsMore reports whether a timer will yet lead to an action, or may do so before the limit.
+func (a *autoscaler) expectsMore(limit time.Duration) bool {
+	searches := a.searchWake.After(a.time()) && a.searchWake.Before(a.Start.Add(limit))
 	last := a.last
-	return a.searchWaits || last != nil && (last.Step != nil || slices.ContainsFunc(last.Kept, func(k disrupt.Kept) bool { return k.Unneeded }))
+	return searches || a.draining || last != nil && (last.Step != nil || slices.ContainsFunc(last.Kept, func(k disrupt.Kept) bool { return k.Unneeded }))
 }

@@ -66,6 +66,9 @@ func (c *chaos) carryOut(effect engine.Effect) {
 		c.crash()
 		return
 	}
+	if c.strikes(weight * c.crashes / 3) {
+		c.terminate()
+	}
 	if c.strikes(weight*c.outages) && c.frozen == nil {
 		c.breakWatch()
 	}
@@ -93,6 +96,22 @@ func (c *chaos) crash() {
 	c.after(c.upTo(20*time.Second), func() {
 		c.frozen, c.missed, c.process = nil, nil, newProcess()
 		c.restart()
+	})
+}
+
+// terminate asks the engine to stop, and kills it after the 20 s that the controller gives it.
+func (c *chaos) terminate() {
+	stopping := c.engine
+	c.after(0, func() {
+		if c.engine == stopping {
+			c.record("stop")
+			c.stepEngine(engine.Stop{})
+		}
+	})
+	c.after(20*time.Second, func() {
+		if c.engine == stopping {
+			c.crash()
+		}
 	})
 }
 
@@ -168,7 +187,7 @@ func (c *chaos) meddle(n *node) {
 	if n.gone || n.machine.state == provider.Deleting {
 		return
 	}
-	switch c.random.IntN(6) {
+	switch c.random.IntN(7) {
 	case 0:
 		c.record("someone cordons %s", n.object.Name)
 		c.editNode(n, func(o *corev1.Node) { o.Spec.Unschedulable = true })
@@ -185,6 +204,13 @@ func (c *chaos) meddle(n *node) {
 	case 3:
 		// A burst needs the node while it is tainted.
 		c.visit(n, "", n.object.Status.Allocatable.Cpu().MilliValue()*3/4)
+	case 4:
+		for _, p := range c.podsOn(n) {
+			c.record("someone pins %s", p.object.Name)
+			c.editPod(p, func(o *corev1.Pod) {
+				o.Annotations = labels.Merge(o.Annotations, labels.Set{cluster.DoNotDisruptAnnotation: "true"})
+			})
+		}
 	default:
 		c.visit(n, n.object.Name, 0)
 	}

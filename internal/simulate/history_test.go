@@ -73,8 +73,8 @@ func (h *history) group(i int) {
 		faults = append(faults, fault)
 	}
 	h.write(`{apiVersion: davit.dev/v1alpha1, kind: NodeGroup, metadata: {name: g%d, annotations: {%s: %q}},
-  spec: {minSize: %d, maxSize: %d, hourlyPrice: %.3f, bootTime: %ds, template: {metadata: {labels: {%s}}, spec: {%s}, %s}}}`,
-		i, faultsAnnotation, strings.Join(faults, ", "), least, most, float64(cpu)*(0.03+0.03*h.Float64()), 5+h.IntN(200), labels, taints, size)
+  spec: {%sminSize: %d, maxSize: %d, hourlyPrice: %.3f, bootTime: %ds, template: {metadata: {labels: {%s}}, spec: {%s}, %s}}}`,
+		i, faultsAnnotation, strings.Join(faults, ", "), h.maybe(8, "options: {zeroOrMaxNodeScaling: true}, "), least, most, float64(cpu)*(0.03+0.03*h.Float64()), 5+h.IntN(200), labels, taints, size)
 	for n := range min(most, pick(h, 0, 0, 1, 3)) {
 		name := fmt.Sprintf("old%d-%d", i, n)
 		h.write(`{apiVersion: v1, kind: Node, metadata: {name: %s, labels: {%s}, annotations: {%s}}, spec: {%s%s}, %s}`, name, labels,

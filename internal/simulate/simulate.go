@@ -104,7 +104,7 @@ func newRun(s *Scenario, v Variant, o Options) *run {
 	r.autoscaler = &autoscaler{run: r, prices: map[string]price{}, calls: rate.NewLimiter(rate.Inf, 0)}
 	r.autoscaler.link = direct{r.store, r.autoscaler}
 	if v.QPS > 0 {
-		r.autoscaler.calls = rate.NewLimiter(rate.Limit(v.QPS), max(1, v.Burst))
+		r.autoscaler.calls = rate.NewLimiter(rate.Limit(v.QPS), max(2, v.Burst))
 	}
 	r.meter.machines = make([]int, len(s.Groups))
 	r.load()
@@ -157,7 +157,7 @@ func (r *run) settle(ctx context.Context) (time.Duration, error) {
 		if to == limit {
 			return limit, nil
 		}
-		if to >= r.meter.lastAction+settleTime && !r.autoscaler.expectsMore() {
+		if to >= r.meter.lastAction+settleTime && !r.autoscaler.expectsMore(limit) {
 			return max(length, (r.meter.lastAction + 2*margin - 1).Truncate(margin)), nil
 		}
 	}

@@ -181,6 +181,21 @@ func TestConsolidationWaitsForItsWindow(t *testing.T) {
 	within(t, "the time of the swap", r.LastAction, 3*3600, 3*3600+300)
 }
 
+func TestARunWithNoDurationEndsWhenNothingMoreWillHappen(t *testing.T) {
+	scenario := parse(t, groupFile("g", "", "")+workloadFile("web", "3", "0h=1, 1h=1, 1h=0", ""))
+	consolidating, slow := defaultVariant(), defaultVariant()
+	consolidating.Plan.ScaleDown.Consolidation.Enabled, slow.Drain.BatchInterval = true, 3*time.Hour
+	for hours, v := range map[float64]Variant{1.5: consolidating, 4.5: slow} {
+		results, err := Run(t.Context(), scenario, []Variant{v}, Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if r := results[0]; r.Seconds != hours*3600 || r.NodesRemoved != 1 {
+			t.Errorf("it ends after %v s with %d nodes removed, want %v hours and 1", r.Seconds, r.NodesRemoved, hours)
+		}
+	}
+}
+
 func TestRunStopsWithItsContext(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
