@@ -74,14 +74,14 @@ func (a *auditor) checkRoom(pass engine.Pass, removal disrupt.Removal) {
 		is, _ := n.Condition(corev1.NodeReady)
 		return is
 	}
-	world := fit.NewWorld(in.Cluster, fit.Options{})
+	// Expendable pods make way for others on their own node, but still count for affinity elsewhere.
+	world, asItIs := fit.NewWorld(in.Cluster, fit.Options{}), fit.NewWorld(in.Cluster, fit.Options{})
 	var self *fit.Host
 	var others []*fit.Host
 	for _, node := range in.Cluster.Nodes {
-		// Expendable pods make way.
 		h := world.Add(node.WithPods(slices.DeleteFunc(slices.Clone(node.Pods), a.expendable)))
-		if node == removal.Node {
-			self = h
+		if whole := asItIs.Add(node); node == removal.Node {
+			self = whole
 		} else if ready(node) && !leaves(pass, node.Name) {
 			others = append(others, h)
 		}
@@ -91,7 +91,8 @@ func (a *auditor) checkRoom(pass engine.Pass, removal disrupt.Removal) {
 		return
 	}
 	for _, pod := range in.Cluster.Unbound {
-		if need := world.Need(pod); ready(removal.Node) && !a.expendable(pod) && need.Fits(self) && !slices.ContainsFunc(others, need.Suits) && !awaitsNode(p, pod) {
+		need, here := world.Need(pod), asItIs.Need(pod)
+		if ready(removal.Node) && !a.expendable(pod) && here.Fits(self) && !slices.ContainsFunc(others, need.Suits) && !awaitsNode(p, pod) {
 			a.fault(7, "node %s is to go, though waiting pod %s fits it and no other", removal.Node.Name, pod)
 		}
 	}

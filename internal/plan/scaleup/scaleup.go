@@ -122,10 +122,11 @@ func (b *Buyer) Repack(demands []*placement.Demand) {
 	b.buyFrom(demands, nil, request{upcoming: packUpcoming, effort: replacementEffort})
 }
 
+// topUpToMinimum passes over zero-or-max groups, which would shed the nodes again.
 func (b *Buyer) topUpToMinimum() {
 	s, before := b.state, len(b.state.Hosts)
 	for _, g := range s.Open {
-		for !s.Cloud.Busy[g.ID] && g.Target+s.Ledger.Groups[g.Index].Ordered < g.Min && s.Ledger.Allows(g, 1) {
+		for !growsWhole(g) && !s.Cloud.Busy[g.ID] && g.Target+s.Ledger.Groups[g.Index].Ordered < g.Min && s.Ledger.Allows(g, 1) {
 			s.Order(g, &reason.Reason{Code: reason.BelowMinimum, Text: fmt.Sprintf("below its minimum of %d", g.Min)})
 		}
 	}
