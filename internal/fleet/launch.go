@@ -184,7 +184,8 @@ func (c *census) checkMismatch(g *Group, warn bool) {
 	suspect := slices.IndexFunc(c.Nodes, func(n *Node) bool {
 		// A node that has fallen silent may still be running its pods.
 		occupied := slices.ContainsFunc(n.Pods, func(pod *cluster.Pod) bool { return !pod.Resident() && !pod.Terminating() })
-		if !n.ReportsReady() && !occupied || n.State == StateDeleted {
+		// With no group, a node that davit had marked is only presumed to be deleted.
+		if !n.ReportsReady() && !occupied || n.State == StateDeleted && n.Group != nil {
 			return false
 		}
 		return slices.Contains(g.claimed, n) || n.Group == nil && (resembles(n, g.Template) || g.sharesName(n))

@@ -64,6 +64,16 @@ func TestNothingIsTriedForEver(t *testing.T) {
 				s.decide(24 * time.Hour).want()
 			}
 		}},
+		{"so do those that are called off each time", func(s *scene) {
+			keeper, n, _ := s.eager().keeperAndNode("2")
+			for range 4 {
+				s.decide(time.Hour).want("-" + n.Name)
+				s.input.Removing, keeper.Spec.Unschedulable = map[string]bool{n.Name: false}, true
+				s.decide(time.Second).want("keep " + n.Name)
+				s.input.Removing, keeper.Spec.Unschedulable = nil, false
+			}
+			s.decide(24 * time.Hour).want()
+		}},
 		{"under a load that only wobbles, each step that is undone makes the next wait longer", func(s *scene) {
 			keeper, n, pod := s.consolidating().keeperAndNode("6")
 			s.decide(0)
@@ -116,6 +126,16 @@ func TestSilentNodeUnderAnotherIDKeepsItsMachineWhileItHasPods(t *testing.T) {
 	notReady(n)
 	s.decide(0).decide(time.Hour).want().drop(pod)
 	s.decide(0).want("discard other")
+}
+
+func TestHalfDrainedNodeUnderAnotherIDKeepsItsMachine(t *testing.T) {
+	s := newScene(t)
+	g := s.group("g", "4", 1)
+	n := s.node(g)
+	s.pod("web", "1", on(n))
+	draining(n)
+	g.Instances[0].ID = "other"
+	s.decide(0).decide(time.Hour).want()
 }
 
 func TestExpendablePodStillRepelsAcrossItsZone(t *testing.T) {

@@ -12,9 +12,9 @@ import (
 )
 
 // breaker stops a method whose removals keep being undone, as when the scheduler puts evicted pods
-// where they leave others no room, and a node is bought back. A try is a miss if a purchase or a
-// failed drain follows it, and the cost reaches no new low under the same load. After each miss the
-// method waits longer, and after maxMisses it stops for as long as nothing changes at all.
+// where they leave others no room, and a node is bought back. A try is a miss if a purchase
+// follows it or a drain fails or is called off, and the cost reaches no new low under the same load.
+// After each miss the method waits longer, and after maxMisses it stops until something changes.
 type breaker struct {
 	*fleet.Fleet
 	churn map[reason.Cause]churn

@@ -249,7 +249,7 @@ func (p *Planner) keepNode(n *fleet.Node, kept Kept) {
 // Conclude returns what was decided, and the memory for the next plan.
 func (p *Planner) Conclude() (Result, Memory) {
 	p.budget.notePurchases()
-	if slices.ContainsFunc(p.state.Hosts, func(h *placement.Host) bool { return h.Stage == placement.Ordered }) {
+	if len(p.calledOff) > 0 || slices.ContainsFunc(p.state.Hosts, func(h *placement.Host) bool { return h.Stage == placement.Ordered }) {
 		p.breaker.noteMiss()
 	}
 	p.result.Records = map[string]string{}
