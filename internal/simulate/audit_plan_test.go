@@ -53,7 +53,7 @@ func (a *auditor) checkBudgets(pass engine.Pass, removal disrupt.Removal) {
 			case !b.Selector.Matches(pod.Shape, nil) || !pod.Ready || pod.Terminating():
 			case pod.Node == removal.Node.Name:
 				own++
-			case leaves(pass, pod.Node):
+			case leaves(pass, pod.Node) && !goesWhole(pass, pod.Node):
 				others++
 			}
 		}
@@ -61,6 +61,11 @@ func (a *auditor) checkBudgets(pass engine.Pass, removal disrupt.Removal) {
 			a.fault(5, "node %s is to be drained, but budget %s allows %d evictions, and other drains need %d", removal.Node.Name, b.Name, b.Allowed, others)
 		}
 	}
+}
+
+// goesWhole is for a node of a group that this plan removes as a whole, which waits for no budget.
+func goesWhole(pass engine.Pass, node string) bool {
+	return slices.ContainsFunc(pass.Plan.Removals, func(r disrupt.Removal) bool { return r.Node.Name == node && r.Together })
 }
 
 func leaves(pass engine.Pass, node string) bool {

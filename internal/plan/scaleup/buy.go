@@ -110,13 +110,17 @@ func (b *Buyer) increment(g *fleet.Group) int {
 
 // Blocker says why the group cannot grow any further in this plan.
 func (b *Buyer) Blocker(g *fleet.Group) reason.Reason {
-	return cmp.Or(g.Closed, b.state.Ledger.Ceiling(g, b.increment(g)))
+	why := cmp.Or(g.Closed, b.state.Ledger.Ceiling(g, b.increment(g)))
+	if why.Code == "" && growsWhole(g) && slices.ContainsFunc(g.Members, func(n *fleet.Node) bool { return n.State == fleet.StateDraining }) {
+		return reason.Reason{Code: reason.GroupBusy, Text: "it grows only as a whole, and its nodes are being removed", Advice: "wait until they are gone"}
+	}
+	return why
 }
 
 // buyWhole takes a zero-or-max group to its maximum, if that gives any pod a place.
 func (b *Buyer) buyWhole(demands []*placement.Demand, g *fleet.Group, r request) {
 	s, before := b.state, b.state.Checkpoint()
-	if len(demands) == 0 || !s.Ledger.Allows(g, b.increment(g)) || !r.allows(demands, g) {
+	if len(demands) == 0 || b.Blocker(g).Code != "" || !r.allows(demands, g) {
 		return
 	}
 	for range b.increment(g) {
