@@ -62,10 +62,12 @@ type (
 // Requests to the provider, one for each of its methods. An error that is only about reaching it
 // must be marked with [provider.ErrNoAnswer], [provider.ErrThrottled] or [ErrTransient].
 type (
+	// ListGroups calls Groups.
 	ListGroups struct {
 		call
 		Groups []provider.Group
 	}
+	// ReadGroup calls Group.
 	ReadGroup struct {
 		ID string
 		call
@@ -101,11 +103,13 @@ type (
 
 // Requests to the API server itself, never to a cache. They fail with its errors.
 type (
+	// GetNode reads one node.
 	GetNode struct {
 		Name string
 		call
 		Node *corev1.Node
 	}
+	// ListNodes reads every node.
 	ListNodes struct {
 		call
 		Nodes []provider.Node

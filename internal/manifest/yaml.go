@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
@@ -110,7 +111,7 @@ func convertPlain(text []byte) (data []byte, ok bool) {
 func mayBeRespelled(data []byte) bool {
 	for before := range bytes.SplitSeq(data, []byte(`":`)) {
 		key := string(before[bytes.LastIndexByte(before, '"')+1:])
-		if key == "true" || key == "false" || key != "" && strings.Contains("-0123456789", key[:1]) {
+		if key == "true" || key == "false" || key != "" && (key[0] == '-' || unicode.IsDigit(rune(key[0]))) {
 			return true
 		}
 	}

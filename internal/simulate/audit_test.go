@@ -275,7 +275,7 @@ func (a *auditor) checkFloors(c *call, registered bool) {
 	}
 	if g := c.group; registered && g.whole() && g.target > 0 && !slices.ContainsFunc(g.Faults, func(f Fault) bool { return f.Kind != Quota }) {
 		a.fault(5, "a removal takes only a part of group %s, which goes as a whole", g.ID)
-	} else if g.target < g.Min && !(registered && g.whole()) {
+	} else if g.target < g.Min && (!registered || !g.whole()) {
 		a.fault(5, "a removal takes group %s below its minimum, to %d", g.ID, g.target)
 	}
 	if registered && cpus < a.variant.Plan.Placement.Limits.Cores.Min {
