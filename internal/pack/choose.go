@@ -86,11 +86,13 @@ func Choose(p *Problem, strategy Strategy, effort Effort) Choice {
 // shortlists exclude all but the larger kinds, and then all but one.
 func (c *chooser) shortlists(s *solver) (lists [][]bool) {
 	largest := slices.MaxFunc(s.kinds, func(a, b int) int { return cmp.Compare(c.Kinds[a].Room[CPU], c.Kinds[b].Room[CPU]) })
-	lists = [][]bool{make([]bool, len(c.Kinds))}
-	for k, kind := range c.Kinds {
-		lists[0][k] = kind.Room[CPU]*5 < c.Kinds[largest].Room[CPU]*11/10
+	for _, part := range []int64{2, 5} {
+		excluded := make([]bool, len(c.Kinds))
+		for k, kind := range c.Kinds {
+			excluded[k] = kind.Room[CPU]*part < c.Kinds[largest].Room[CPU]*11/10
+		}
+		lists = append(lists, excluded)
 	}
-	// The kinds that would hold everything most cheaply if pods were a fluid.
 	cheapest := slices.DeleteFunc(slices.Clone(s.kinds), func(k int) bool { return c.Kinds[k].Owned })
 	slices.SortStableFunc(cheapest, func(a, b int) int { return cmp.Compare(c.fluidCost(s, a), c.fluidCost(s, b)) })
 	for _, only := range cheapest[:min(3, len(cheapest))] {

@@ -50,6 +50,12 @@ func TestChooseDefersWhatWouldBeStranded(t *testing.T) {
 	}
 }
 
+// This problem is picked. On average the gain shows only over a series of purchases, as when pods trickle in.
+func TestChooseTriesTheLargestKindsAlone(t *testing.T) {
+	p := workload(services).problem(10)
+	atMost(t, "the bill", bill(p, Choose(p, Strategy{}, 100e6).Bins, together), 12.3)
+}
+
 func TestChooseLeavesOutOnlyWhatItMustOrDefers(t *testing.T) {
 	for seed := range uint64(60) {
 		p, mayDefer := randomProblem(seed, 8, 10, true), seed%2 == 0
