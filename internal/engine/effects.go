@@ -62,38 +62,43 @@ type (
 // Requests to the provider, one for each of its methods. An error that is only about reaching it
 // must be marked with [provider.ErrNoAnswer], [provider.ErrThrottled] or [ErrTransient].
 type (
-	// ListGroups calls Groups.
+	// ListGroups lists every group.
 	ListGroups struct {
 		call
 		Groups []provider.Group
 	}
-	// ReadGroup calls Group.
+	// ReadGroup reads one group afresh.
 	ReadGroup struct {
 		ID string
 		call
 		Group provider.Group
 	}
+	// GroupOf asks which group a node is in.
 	GroupOf struct {
 		Node provider.Node
 		call
 		Group string
 	}
+	// VetoRemoval asks whether a node must stay.
 	VetoRemoval struct {
 		Group string
 		Node  provider.Node
 		call
 		Reason string
 	}
+	// Grow raises a target.
 	Grow struct {
 		Group    string
 		From, To int
 		call
 	}
+	// Withdraw takes back capacity that was never filled.
 	Withdraw struct {
 		Group    string
 		From, To int
 		call
 	}
+	// Remove deletes machines.
 	Remove struct {
 		Group    string
 		Machines []provider.Machine
