@@ -70,7 +70,13 @@ func TestProposalsStepsAndDrainsAreJudgedAlike(t *testing.T) {
 			b.Status.DisruptionsAllowed = 2
 			s.decide(0).want("big+1")
 		}},
-		{"nor may it once it waits", func(s *scene) {
+		{"a waiting step gives way to a pod that the scheduler has not tried yet", func(s *scene) {
+			s.pair()
+			s.decide(0).want("big+1").boot(s.groups[1])
+			s.pod("new", "1", selecting(corev1.LabelHostname, "small-0")).Status.Conditions = nil
+			s.decide(time.Second).want().wantNoStep()
+		}},
+		{"a step may not overspend a budget once it waits", func(s *scene) {
 			s.pair()
 			b := s.budget("web", "web", 2)
 			s.decide(0).want("big+1").boot(s.groups[1])

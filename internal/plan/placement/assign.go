@@ -146,7 +146,10 @@ func (s *State) Returning(n *fleet.Node) *cluster.Pod {
 // Reopen puts an evacuated node back as it would be once released, if unmet demand can use it.
 // It returns the demands that it then takes.
 func (s *State) Reopen(n *fleet.Node) []*Demand {
-	unmet := s.Unmet()
+	// A pod with no verdict yet keeps a node from being tainted, but calls off no drain.
+	unmet := Filter(s.Demands, func(d *Demand) bool {
+		return d.Unassigned() && (d.Buys() || d.Kind == Untried && n.State != fleet.StateDraining)
+	})
 	if len(unmet) == 0 || !n.ReportsReady() {
 		return nil
 	}
