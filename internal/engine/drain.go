@@ -17,6 +17,7 @@ import (
 	"github.com/davit/davit/internal/drainability"
 	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan/disrupt"
+	"github.com/davit/davit/internal/plan/placement"
 	"github.com/davit/davit/internal/reason"
 )
 
@@ -105,12 +106,12 @@ func (d *drain) evictAll(t *task) error {
 	if len(pods) == 0 {
 		evictDaemons = s.EvictDaemonsIfEmpty
 	}
-	daemons := where(d.found, func(p *cluster.Pod) bool { return p.Daemon && !p.Mirror && ptr.Deref(p.EvictDaemon, evictDaemons) })
+	daemons := placement.Filter(d.found, func(p *cluster.Pod) bool { return p.Daemon && !p.Mirror && ptr.Deref(p.EvictDaemon, evictDaemons) })
 	if s.OrderedDaemons {
 		pods, daemons = append(pods, daemons...), nil
 	}
 	for _, band := range s.Bands {
-		if err := d.evictBand(t, where(pods, func(p *cluster.Pod) bool { return s.bandOf(p) == band }), band.Grace); err != nil {
+		if err := d.evictBand(t, placement.Filter(pods, func(p *cluster.Pod) bool { return s.bandOf(p) == band }), band.Grace); err != nil {
 			return err
 		}
 	}
@@ -132,7 +133,7 @@ func (s *DrainSettings) bandOf(pod *cluster.Pod) Band {
 func (d *drain) evictBand(t *task, pods []*cluster.Pod, grace time.Duration) error {
 	// The reluctant go first: if they stay, the others need not have been disturbed.
 	for _, reluctant := range []bool{true, false} {
-		turn := where(pods, func(p *cluster.Pod) bool { return !p.Terminating() && slices.Contains(d.reluctant, p.UID) == reluctant })
+		turn := placement.Filter(pods, func(p *cluster.Pod) bool { return !p.Terminating() && slices.Contains(d.reluctant, p.UID) == reluctant })
 		if err := each(t, turn, allAtOnce, func(t *task, p *cluster.Pod) error { return d.evict(t, p, t.settings.Drain.EvictionRetry) }); err != nil {
 			return err
 		}
@@ -215,10 +216,6 @@ func (d *drain) undo(t *task, cause error) error {
 		return nil
 	}
 	return release(t, d.Node, d.group, &disrupt.Release{Node: d.Node.Name, Reason: reason.Reason{Code: reason.RecentlyFailed, Text: cause.Error()}})
-}
-
-func where[T any](all []T, keep func(T) bool) []T {
-	return slices.DeleteFunc(slices.Clone(all), func(item T) bool { return !keep(item) })
 }
 
 func ignoreGone(err error) error {

@@ -8,6 +8,7 @@ import (
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/placement"
 )
 
 // keepSoftTaints keeps the soft taint on the nodes that the latest full plan expects to remove.
@@ -48,7 +49,7 @@ func keepRecords(t *task) {
 	var p *plan.Plan
 	for t.until(func() bool { return t.loop.latest != p }) == nil {
 		p = t.loop.latest
-		outdated := where(p.Nodes, func(n *fleet.Node) bool {
+		outdated := placement.Filter(p.Nodes, func(n *fleet.Node) bool {
 			return n.Group != nil && n.State != fleet.StateDeleted && n.Object.Annotations[cluster.CommandAnnotation] != p.Records[n.Name]
 		})
 		err := each(t, outdated, parallelCalls, func(t *task, n *fleet.Node) error {
