@@ -194,7 +194,7 @@ func TestImportRulesCatchViolations(t *testing.T) {
 		"files in the planner":          {"internal/plan/x.go", `import "` + module + `/internal/manifest"`},
 		"a clock in the planner":        {"internal/plan/x.go", `var now = time.Now()`},
 		"chance in the planner":         {"internal/pack/x.go", `var n = rand.IntN(6)`},
-		"internal code in a provider":   {"provider/aws/asg/x.go", `import "` + module + `/internal/cluster"`},
+		"internal code in a provider":   {"provider/aws/internal/asg/x.go", `import "` + module + `/internal/cluster"`},
 		"one provider in another":       {"provider/aws/x.go", `import "` + module + `/provider/simulated"`},
 		"another cloud's SDK":           {"provider/azure/x.go", `import "github.com/aws/smithy-go"`},
 		"test support in the product":   {"internal/cli/x.go", `import "` + module + `/internal/kubetest"`},

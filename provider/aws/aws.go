@@ -8,7 +8,7 @@ import (
 	"context"
 
 	"github.com/davit/davit/provider"
-	"github.com/davit/davit/provider/aws/asg"
+	"github.com/davit/davit/provider/aws/internal/asg"
 )
 
 // Provider is --cloud-provider=aws.

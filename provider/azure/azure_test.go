@@ -15,7 +15,7 @@ import (
 	"github.com/davit/davit/internal/kubetest"
 	"github.com/davit/davit/provider"
 	"github.com/davit/davit/provider/azure"
-	"github.com/davit/davit/provider/azure/azuretest"
+	"github.com/davit/davit/provider/azure/internal/azuretest"
 	"github.com/davit/davit/provider/providertest"
 )
 

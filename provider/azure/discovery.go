@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/davit/davit/provider"
-	"github.com/davit/davit/provider/azure/client"
-	"github.com/davit/davit/provider/azure/scaleset"
+	"github.com/davit/davit/provider/azure/internal/client"
+	"github.com/davit/davit/provider/azure/internal/scaleset"
 )
 
 // setName names a scale set. It is lower-case, because Azure's replies differ in case.

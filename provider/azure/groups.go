@@ -13,11 +13,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/davit/davit/provider"
-	"github.com/davit/davit/provider/azure/client"
-	"github.com/davit/davit/provider/azure/price"
-	"github.com/davit/davit/provider/azure/scaleset"
-	"github.com/davit/davit/provider/azure/template"
-	"github.com/davit/davit/provider/azure/vm"
+	"github.com/davit/davit/provider/azure/internal/client"
+	"github.com/davit/davit/provider/azure/internal/price"
+	"github.com/davit/davit/provider/azure/internal/scaleset"
+	"github.com/davit/davit/provider/azure/internal/template"
+	"github.com/davit/davit/provider/azure/internal/vm"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/davit/davit/provider/azure/azuretest"
+	"github.com/davit/davit/provider/azure/internal/azuretest"
 )
 
 func TestSigningIn(t *testing.T) {

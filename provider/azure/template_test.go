@@ -7,7 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/davit/davit/provider/azure/azuretest"
+	"github.com/davit/davit/provider/azure/internal/azuretest"
 )
 
 // facts flattens a template. An absent fact reads as "".

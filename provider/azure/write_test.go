@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/davit/davit/provider"
-	"github.com/davit/davit/provider/azure/azuretest"
+	"github.com/davit/davit/provider/azure/internal/azuretest"
 )
 
 // pool starts a cloud with one scale set, which the provider has read once.

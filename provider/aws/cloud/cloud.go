@@ -22,9 +22,9 @@ import (
 	"k8s.io/client-go/tools/record"
 	cloudprovider "k8s.io/cloud-provider"
 
-	"github.com/davit/davit/provider/aws/account"
-	"github.com/davit/davit/provider/aws/balancer"
-	"github.com/davit/davit/provider/aws/instance"
+	"github.com/davit/davit/provider/aws/internal/account"
+	"github.com/davit/davit/provider/aws/internal/balancer"
+	"github.com/davit/davit/provider/aws/internal/instance"
 )
 
 // Cloud implements [cloudprovider.Interface].

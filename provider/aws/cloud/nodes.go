@@ -16,8 +16,8 @@ import (
 	cloudprovider "k8s.io/cloud-provider"
 	cloudapi "k8s.io/cloud-provider/api"
 
-	"github.com/davit/davit/provider/aws/account"
-	"github.com/davit/davit/provider/aws/instance"
+	"github.com/davit/davit/provider/aws/internal/account"
+	"github.com/davit/davit/provider/aws/internal/instance"
 )
 
 const (

@@ -15,8 +15,8 @@ import (
 	k8stypes "k8s.io/apimachinery/pkg/types"
 	cloudprovider "k8s.io/cloud-provider"
 
-	"github.com/davit/davit/provider/aws/account"
-	"github.com/davit/davit/provider/aws/instance"
+	"github.com/davit/davit/provider/aws/internal/account"
+	"github.com/davit/davit/provider/aws/internal/instance"
 )
 
 // routes implements [cloudprovider.Routes].

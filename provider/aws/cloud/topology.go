@@ -12,8 +12,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
-	"github.com/davit/davit/provider/aws/account"
-	"github.com/davit/davit/provider/aws/instance"
+	"github.com/davit/davit/provider/aws/internal/account"
+	"github.com/davit/davit/provider/aws/internal/instance"
 )
 
 const (

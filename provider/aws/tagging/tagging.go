@@ -25,8 +25,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/davit/davit/provider/aws/account"
-	"github.com/davit/davit/provider/aws/instance"
+	"github.com/davit/davit/provider/aws/internal/account"
+	"github.com/davit/davit/provider/aws/internal/instance"
 )
 
 const (

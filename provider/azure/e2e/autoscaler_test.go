@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/davit/davit/internal/kubetest"
-	"github.com/davit/davit/provider/azure/azuretest"
-	"github.com/davit/davit/provider/azure/vm"
+	"github.com/davit/davit/provider/azure/internal/azuretest"
+	"github.com/davit/davit/provider/azure/internal/vm"
 )
 
 // TestFromZeroAndBack has the autoscaler order machines, which the cloud controller initialises, and

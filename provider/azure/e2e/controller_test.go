@@ -16,8 +16,8 @@ import (
 	cloudapi "k8s.io/cloud-provider/api"
 
 	"github.com/davit/davit/internal/kubetest"
-	"github.com/davit/davit/provider/azure/azuretest"
-	"github.com/davit/davit/provider/azure/vm"
+	"github.com/davit/davit/provider/azure/internal/azuretest"
+	"github.com/davit/davit/provider/azure/internal/vm"
 )
 
 // TestCloudController follows one cluster with ordinary, cross-group and unmanaged Nodes.

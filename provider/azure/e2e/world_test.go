@@ -17,7 +17,7 @@ import (
 	cloudapi "k8s.io/cloud-provider/api"
 
 	"github.com/davit/davit/internal/kubetest"
-	"github.com/davit/davit/provider/azure/azuretest"
+	"github.com/davit/davit/provider/azure/internal/azuretest"
 )
 
 func TestMain(m *testing.M) {

@@ -14,9 +14,9 @@ import (
 	cloudprovider "k8s.io/cloud-provider"
 	cloudapi "k8s.io/cloud-provider/api"
 
-	"github.com/davit/davit/provider/azure/client"
-	"github.com/davit/davit/provider/azure/config"
-	"github.com/davit/davit/provider/azure/vm"
+	"github.com/davit/davit/provider/azure/internal/client"
+	"github.com/davit/davit/provider/azure/internal/config"
+	"github.com/davit/davit/provider/azure/internal/vm"
 )
 
 // instances implements [cloudprovider.InstancesV2].

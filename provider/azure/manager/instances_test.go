@@ -14,8 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	cloudprovider "k8s.io/cloud-provider"
 
-	"github.com/davit/davit/provider/azure/azuretest"
-	"github.com/davit/davit/provider/azure/vm"
+	"github.com/davit/davit/provider/azure/internal/azuretest"
+	"github.com/davit/davit/provider/azure/internal/vm"
 )
 
 func TestMain(m *testing.M) {

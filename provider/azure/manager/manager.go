@@ -12,11 +12,11 @@ import (
 	cloudprovider "k8s.io/cloud-provider"
 	"k8s.io/cloud-provider/names"
 
-	"github.com/davit/davit/provider/azure/balancer"
-	"github.com/davit/davit/provider/azure/client"
-	"github.com/davit/davit/provider/azure/config"
-	"github.com/davit/davit/provider/azure/route"
-	"github.com/davit/davit/provider/azure/vm"
+	"github.com/davit/davit/provider/azure/internal/balancer"
+	"github.com/davit/davit/provider/azure/internal/client"
+	"github.com/davit/davit/provider/azure/internal/config"
+	"github.com/davit/davit/provider/azure/internal/route"
+	"github.com/davit/davit/provider/azure/internal/vm"
 )
 
 const name = "azure"

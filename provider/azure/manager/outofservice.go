@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	cloudapi "k8s.io/cloud-provider/api"
 
-	"github.com/davit/davit/provider/azure/vm"
+	"github.com/davit/davit/provider/azure/internal/vm"
 )
 
 // outOfServiceMark says that davit added the out-of-service taint, and so may remove it.

@@ -1,0 +1,136 @@
+package balancer
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
+	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing/types"
+	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+
+	"github.com/davit/davit/provider/aws/internal/account"
+)
+
+// tags are a resource's tags. Others' are never removed.
+type tags map[string]string
+
+// ownerTags mark what was made for this Service.
+func (j *job) ownerTags() tags {
+	return tags{j.settings.Cluster.TagKey(): "owned", serviceTag: j.service.Namespace + "/" + j.service.Name}
+}
+
+// newTags are for a new resource.
+func (j *job) newTags() tags {
+	all := tags{}
+	maps.Copy(all, j.spec.tags)
+	maps.Copy(all, j.ownerTags())
+	return all
+}
+
+// lackedBy returns the tags that another set does not have.
+func (t tags) lackedBy(have tags) tags {
+	lacking := maps.Clone(t)
+	maps.DeleteFunc(lacking, func(key, value string) bool {
+		old, has := have[key]
+		return has && old == value
+	})
+	return lacking
+}
+
+// listTags builds one SDK package's own type of list.
+func listTags[Tag any](t tags, build func(key, value *string) Tag) (list []Tag) {
+	for _, key := range slices.Sorted(maps.Keys(t)) {
+		list = append(list, build(&key, aws.String(t[key])))
+	}
+	return list
+}
+
+func (t tags) forEC2() []ec2types.Tag {
+	return listTags(t, func(key, value *string) ec2types.Tag { return ec2types.Tag{Key: key, Value: value} })
+}
+
+func (t tags) forClassic() []elbtypes.Tag {
+	return listTags(t, func(key, value *string) elbtypes.Tag { return elbtypes.Tag{Key: key, Value: value} })
+}
+
+func (t tags) forNetwork() []elbv2types.Tag {
+	return listTags(t, func(key, value *string) elbv2types.Tag { return elbv2types.Tag{Key: key, Value: value} })
+}
+
+func tagsFromEC2(list []ec2types.Tag) tags {
+	t := tags{}
+	for _, tag := range list {
+		t[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
+	}
+	return t
+}
+
+// withoutDescribeTags lets a role that cannot read tags carry on as if there were none.
+func (j *job) withoutDescribeTags(err error) error {
+	if !account.Denied(err) {
+		return err
+	}
+	j.notices.Warn("Without elasticloadbalancing:DescribeTags, additional tags are written at every sync, and an interrupted deletion may leave a target group")
+	return nil
+}
+
+func (j *job) syncClassicTags(ctx context.Context) error {
+	if len(j.spec.tags) == 0 {
+		return nil
+	}
+	have := tags{}
+	if out, err := j.elb.DescribeTags(ctx, &elb.DescribeTagsInput{LoadBalancerNames: []string{j.name}}); err == nil {
+		for _, description := range out.TagDescriptions {
+			for _, tag := range description.Tags {
+				have[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
+			}
+		}
+	} else if err := j.withoutDescribeTags(err); err != nil {
+		return err
+	}
+	if lacking := j.spec.tags.lackedBy(have); len(lacking) > 0 {
+		_, err := j.elb.AddTags(ctx, &elb.AddTagsInput{LoadBalancerNames: []string{j.name}, Tags: lacking.forClassic()})
+		return err
+	}
+	return nil
+}
+
+func (j *job) networkTags(ctx context.Context, arns []string) (map[string]tags, error) {
+	byARN := map[string]tags{}
+	for chunk := range slices.Chunk(arns, 20) {
+		out, err := j.elbv2.DescribeTags(ctx, &elbv2.DescribeTagsInput{ResourceArns: chunk})
+		if err != nil {
+			return nil, j.withoutDescribeTags(err)
+		}
+		for _, description := range out.TagDescriptions {
+			have := tags{}
+			for _, tag := range description.Tags {
+				have[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
+			}
+			byARN[aws.ToString(description.ResourceArn)] = have
+		}
+	}
+	return byARN, nil
+}
+
+func (j *job) syncNetworkTags(ctx context.Context, want tags, arns ...string) error {
+	if len(want) == 0 {
+		return nil
+	}
+	have, err := j.networkTags(ctx, arns)
+	if err != nil {
+		return err
+	}
+	for _, arn := range arns {
+		if lacking := want.lackedBy(have[arn]); len(lacking) > 0 {
+			if _, err := j.elbv2.AddTags(ctx, &elbv2.AddTagsInput{ResourceArns: []string{arn}, Tags: lacking.forNetwork()}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

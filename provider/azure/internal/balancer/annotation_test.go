@@ -1,0 +1,149 @@
+package balancer
+
+import (
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/davit/davit/provider/azure/internal/azuretest"
+	"github.com/davit/davit/provider/azure/internal/config"
+)
+
+func TestAnnotations(t *testing.T) {
+	const plain = "S-TCP-80 to 80 floating=true idle=4 Default, "
+	local := func(s *corev1.ServiceSpec) {
+		s.ExternalTrafficPolicy, s.HealthCheckNodePort = corev1.ServiceExternalTrafficPolicyLocal, 32000
+	}
+	for name, c := range map[string]struct {
+		annotations     string
+		spec            func(*corev1.ServiceSpec)
+		settings        azuretest.Settings
+		rules, security []string
+	}{
+		"idle time and affinity": {
+			annotations: "azure-load-balancer-tcp-idle-timeout=30", spec: func(s *corev1.ServiceSpec) { s.SessionAffinity = corev1.ServiceAffinityClientIP },
+			rules: []string{"S-TCP-80 to 80 floating=true idle=30 SourceIP, S-TCP-80 Tcp:30080 5x2"}},
+		"the Service's probe": {
+			annotations: "azure-load-balancer-health-probe-protocol=HTTP azure-load-balancer-health-probe-request-path=/up azure-load-balancer-health-probe-interval=10 azure-load-balancer-health-probe-num-of-probe=3",
+			rules:       []string{plain + "S-TCP-80 Http:30080/up 10x3"}},
+		"a port's probe beats the Service's": {
+			annotations: "azure-load-balancer-health-probe-interval=10 port_80_health-probe_interval=7 port_80_health-probe_protocol=https port_80_health-probe_port=9000",
+			rules:       []string{plain + "S-TCP-80 Https:9000/ 7x2"}},
+		"appProtocol picks the probe": {
+			spec: func(s *corev1.ServiceSpec) { s.Ports[0].AppProtocol = new("http") }, rules: []string{plain + "S-TCP-80 Http:30080/ 5x2"}},
+		"Local traffic probes the health port": {spec: local, rules: []string{plain + "S-TCP-32000 Http:32000/healthz 5x2"}},
+		"a named probe port beats Local": {
+			annotations: "port_80_health-probe_port=main", spec: local, rules: []string{plain + "S-TCP-80 Tcp:30080 5x2"}},
+		"the shared probe": {
+			settings: azuretest.Settings{"clusterServiceLoadBalancerHealthProbeMode": "shared"},
+			rules:    []string{plain + "cluster-service-shared-health-probe Http:10256/healthz 5x2"}},
+		"UDP has no probe": {
+			spec:  func(s *corev1.ServiceSpec) { s.Ports[0].Protocol = corev1.ProtocolUDP },
+			rules: []string{"S-UDP-80 to 80 floating=true idle=4 Default"}, security: []string{"Allow [Internet] [IP] [80]"}},
+		"a port with no rule stays closed": {annotations: "port_80_no_lb_rule=true", rules: []string{}, security: []string{}},
+		"an internal subnet, with IPv6 sent to the node port": {
+			annotations: "azure-load-balancer-internal=true azure-load-balancer-internal-subnet=apps port_80_no_probe_rule=true",
+			spec: func(s *corev1.ServiceSpec) {
+				s.IPFamilies = []corev1.IPFamily{corev1.IPv4Protocol, corev1.IPv6Protocol}
+			},
+			rules:    []string{"S-apps-TCP-80 to 80 floating=true idle=4 Default", "S-apps-TCP-80-IPv6 to 30080 floating=false idle=4 Default"},
+			security: []string{}},
+		"a long subnet name is cut": {
+			annotations: "azure-load-balancer-internal=true port_80_no_probe_rule=true azure-load-balancer-internal-subnet=" + strings.Repeat("x", 60),
+			rules:       []string{"S-" + strings.Repeat("x", 35) + "-TCP-80 to 80 floating=true idle=4 Default"}},
+		"ranges are merged, beside service tags": {
+			annotations: "azure-allowed-ip-ranges=10.0.0.0/25,10.0.0.128/25,10.0.0.7,fd00::/8 azure-allowed-service-tags=AzureCloud",
+			security:    []string{"Allow [10.0.0.0/24] [IP] [80]", "Allow [AzureCloud] [IP] [80]"}},
+		"ranges of the other family let nobody in": {annotations: "load-balancer-source-ranges=fd00::/8", security: []string{}},
+		"everything else is denied": {
+			annotations: "azure-load-balancer-internal=true azure-allowed-ip-ranges=10.1.0.0/16 azure-deny-all-except-load-balancer-source-ranges=true",
+			security:    []string{"Allow [10.1.0.0/16] [IP] [80]", "Deny [*] [IP] [*]"}},
+		"an address from a prefix": {
+			annotations: "azure-pip-prefix-id=" + azuretest.NetworkID("net", "publicIPPrefixes/block"), security: []string{"Allow [Internet] [IP] [80]"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := setUp(t, c.settings)
+			s := newService("web", 80, strings.Fields(c.annotations)...)
+			if c.spec != nil {
+				c.spec(&s.Spec)
+			}
+			address := f.ensure(s)[0]
+			if c.rules != nil {
+				f.equal("rules", f.rules(f.name(strings.Contains(c.annotations, "internal")), s), c.rules)
+			}
+			if c.security != nil {
+				f.equal("security", strings.ReplaceAll(strings.Join(f.security(), "\n"), address, "IP"), strings.Join(c.security, "\n"))
+			}
+			f.equal("warnings", f.warnings, []string{})
+			f.must(f.remove(s))
+			f.equal("resources", f.Inventory(), []string{})
+		})
+	}
+}
+
+func TestWhatCannotBeHonouredIsRefusedOrReported(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, nil)
+	for annotations, want := range map[string]string{
+		"azure-load-balancer-internal=yes":                                       "true or false",
+		"azure-loadbalancer-internal=true":                                       "could widen access",
+		"azure-load-balancer-internal-subnet=apps":                               "could widen access",
+		"azure-allowed-ip-range=10.0.0.0/8":                                      "could widen access",
+		"azure-pls-visibility=a":                                                 "could widen access",
+		"azure-allowed-ip-ranges=10.0.0.0/33":                                    "not an address or a CIDR",
+		"azure-allowed-ip-ranges=1.1.1.1 load-balancer-source-ranges=2.2.2.2":    "keep one",
+		"azure-allowed-service-tags=A azure-disable-load-balancer-nsg-rule=true": "without security rules",
+		"azure-deny-all-except-load-balancer-source-ranges=true":                 "needs source ranges",
+		"azure-load-balancer-tcp-idle-timeout=3":                                 "from 4 to 100",
+		"azure-load-balancer-health-probe-interval=60":                           "under 120",
+		"azure-load-balancer-health-probe-protocol=grpc":                         "tcp, http or https",
+		"azure-load-balancer-ipv4=fd00::1":                                       "not an IPv4 address",
+		"azure-pip-tags=K8s-Azure-Service=x/y":                                   "ownership",
+	} {
+		if _, err := f.try(newService("web", 80, strings.Fields(annotations)...)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", annotations, err, want)
+		}
+	}
+	f.equal("calls for refused Services", f.TakeCalls(), []azuretest.Call{})
+
+	_, err := f.try(newService("web", 80, "azure-pls-create=true", "azure-pls-resource-group=a", "port_99_health-probe_port=1", "aws-load-balancer-type=nlb"))
+	f.must(err)
+	f.equal("warnings", len(f.warnings), 3)
+}
+
+func TestMergedRangesCoverTheSameAddresses(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 500 {
+		var ranges []netip.Prefix
+		for range random.IntN(12) {
+			ranges = append(ranges, netip.PrefixFrom(netip.AddrFrom4([4]byte{10, 0, 0, byte(random.IntN(64))}), 27+random.IntN(6)).Masked())
+		}
+		merged := aggregate(slices.Clone(ranges))
+		for last := range byte(64) {
+			covering := func(list []netip.Prefix) int {
+				return len(slices.DeleteFunc(slices.Clone(list), func(p netip.Prefix) bool { return !p.Contains(netip.AddrFrom4([4]byte{10, 0, 0, last})) }))
+			}
+			if covering(merged) != min(covering(ranges), 1) {
+				t.Fatalf("%v merges into %v, which differs at 10.0.0.%d", ranges, merged, last)
+			}
+		}
+	}
+}
+
+func FuzzSourceRangesAreNeverDropped(f *testing.F) {
+	f.Add("10.0.0.0/8, ::/0", "port_80_health-probe_port", "main")
+	f.Add("nonsense", "azure-load-balancer-internal-subnet", strings.Repeat("é", 90))
+	cfg := &config.Config{Network: config.Network{SecurityGroupName: "nodes"}}
+	f.Fuzz(func(t *testing.T, sources, key, value string) {
+		s := newService("web", 80, key+"="+value)
+		s.Spec.LoadBalancerSourceRanges = []string{sources}
+		if svc, _, err := parse(s, cfg); err == nil && len(svc.access.ranges) == 0 {
+			t.Errorf("the source %q was dropped", sources)
+		}
+	})
+}

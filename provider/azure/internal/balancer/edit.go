@@ -1,0 +1,189 @@
+package balancer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v9"
+
+	"github.com/davit/davit/provider/azure/internal/client"
+)
+
+func (b *Balancer) name(internal bool) string {
+	name := cmp.Or(b.config.LoadBalancerName, b.cluster)
+	if internal {
+		return name + "-internal"
+	}
+	return name
+}
+
+func (b *Balancer) resourceID(internal bool) string {
+	return b.client.NetworkID(b.config.LoadBalancerResourceGroup, "loadBalancers", b.name(internal))
+}
+
+// read returns an empty model if the load balancer does not exist.
+func (b *Balancer) read(ctx context.Context, internal bool) (*model, error) {
+	got, err := b.client.Balancers.Get(ctx, b.config.LoadBalancerResourceGroup, b.name(internal), nil)
+	if client.IsNotFound(err) {
+		got.LoadBalancer, err = armnetwork.LoadBalancer{
+			Name: new(b.name(internal)), Location: new(b.config.Location),
+			SKU: &armnetwork.LoadBalancerSKU{Name: new(armnetwork.LoadBalancerSKUNameStandard)},
+		}, nil
+	}
+	return newModel(b.resourceID(internal), got.LoadBalancer), client.Wrap(err, "reading load balancer %s", b.name(internal))
+}
+
+func newModel(id string, resource armnetwork.LoadBalancer) *model {
+	resource.Properties = cmp.Or(resource.Properties, &armnetwork.LoadBalancerPropertiesFormat{})
+	return &model{LoadBalancerPropertiesFormat: resource.Properties, resource: resource, id: id}
+}
+
+// edited is a load balancer after an edit, with the Service's frontends from before it.
+type edited struct {
+	*model
+	former []*frontend
+	kept   parts
+}
+
+// edit makes one load balancer serve a Service on the wanted frontends, or with none, not at all.
+func (b *Balancer) edit(ctx context.Context, svc *service, internal bool, wanted []*frontend, members []member) (e edited, err error) {
+	err = client.Redo(func() error {
+		m, err := b.read(ctx, internal)
+		if err != nil {
+			return err
+		}
+		e = edited{model: m, former: m.frontendsOf(svc)}
+		closing, err := b.securityOf(ctx, svc, m, members)
+		if err != nil {
+			return err
+		}
+		if e.kept, err = b.arrange(svc, m, wanted, e.former); err != nil || !m.changed {
+			return err
+		}
+		if err := b.closeUnused(ctx, svc, m, closing); err != nil {
+			return err
+		}
+		if m.spent(b.cluster) {
+			return b.delete(ctx, m, svc, internal)
+		}
+		got, err := client.Put(ctx, m.resource.Etag, func(ctx context.Context) (*runtime.Poller[armnetwork.LoadBalancersClientCreateOrUpdateResponse], error) {
+			return b.client.Balancers.BeginCreateOrUpdate(ctx, b.config.LoadBalancerResourceGroup, b.name(internal), m.resource, nil)
+		})
+		e.model = newModel(m.id, got.LoadBalancer)
+		return client.Wrap(err, "writing load balancer %s", b.name(internal))
+	})
+	return e, err
+}
+
+// arrange makes the edit in memory.
+func (b *Balancer) arrange(svc *service, m *model, wanted, former []*frontend) (kept parts, err error) {
+	if len(wanted) > 0 && client.Value(client.Value(m.resource.SKU).Name) != armnetwork.LoadBalancerSKUNameStandard {
+		return kept, fmt.Errorf("load balancer %s is not of the Standard SKU", client.Value(m.resource.Name))
+	}
+	rulesBefore := len(m.LoadBalancingRules)
+	for i, want := range wanted {
+		front, err := m.placeFrontend(svc, want)
+		if err == nil {
+			err = m.addRules(b, svc, svc.families[i], front, &kept)
+		}
+		if err != nil {
+			return kept, err
+		}
+	}
+	m.prune(svc, former, kept)
+	if rules := len(m.LoadBalancingRules); rules > max(b.config.MaxRules, rulesBefore) {
+		return kept, fmt.Errorf("the load balancer would have %d rules, and maximumLoadBalancerRuleCount is %d", rules, b.config.MaxRules)
+	}
+	if len(wanted) > 0 && (client.MergeTags(&m.resource.Tags, b.config.Tags()) || failed(m.ProvisioningState)) {
+		m.changed = true
+	}
+	return kept, nil
+}
+
+// delete removes a load balancer whose last Service is leaving.
+func (b *Balancer) delete(ctx context.Context, m *model, svc *service, internal bool) error {
+	for _, p := range m.pools(b.cluster) {
+		if err := b.emptyPool(ctx, p); err != nil {
+			return err
+		}
+	}
+	// Emptying the pools has changed the etag, and has taken long enough for others to add things.
+	m, err := b.read(ctx, internal)
+	if err != nil || !m.exists() {
+		return err
+	}
+	if m.prune(svc, m.frontendsOf(svc), parts{}); !m.spent(b.cluster) {
+		return fmt.Errorf("load balancer %s came into use while it was being deleted", b.name(internal))
+	}
+	_, err = client.Write(ctx, m.resource.Etag, func(ctx context.Context) (*runtime.Poller[armnetwork.LoadBalancersClientDeleteResponse], error) {
+		return b.client.Balancers.BeginDelete(ctx, b.config.LoadBalancerResourceGroup, b.name(internal), nil)
+	})
+	return client.Wrap(err, "deleting load balancer %s", b.name(internal))
+}
+
+// securityOf returns the change that lets in all that a Service has on a load balancer.
+func (b *Balancer) securityOf(ctx context.Context, svc *service, m *model, members []member) (securityChange, error) {
+	change := securityChange{access: svc.access, nodes: members}
+	var own []ruleSettings
+	for _, rule := range m.LoadBalancingRules {
+		if svc.owns(rule.Name) {
+			own = append(own, settingsOf(rule.Properties))
+		}
+	}
+	addresses := map[string]string{}
+	for _, rule := range m.LoadBalancingRules {
+		r := settingsOf(rule.Properties)
+		if !slices.ContainsFunc(own, func(o ruleSettings) bool {
+			return o.frontend == r.frontend || !o.floating && o.backendPort == r.backendPort
+		}) {
+			continue
+		}
+		o := opening{ipv6: strings.EqualFold(r.pool, poolName(b.cluster, true)), protocol: string(r.protocol), port: strconv.Itoa(int(r.backendPort))}
+		if r.floating {
+			if _, known := addresses[r.frontend]; !known {
+				address, err := b.address(ctx, m.frontend(r.frontend))
+				if err != nil {
+					return change, err
+				}
+				addresses[r.frontend] = address
+			}
+			if o.address = addresses[r.frontend]; o.address == "" {
+				continue
+			}
+		}
+		if svc.owns(rule.Name) {
+			change.scope = append(change.scope, o)
+		} else {
+			change.others = append(change.others, o)
+		}
+	}
+	change.wanted = change.scope
+	return change, nil
+}
+
+// closeUnused takes out of the security group what the edited model is about to forget.
+func (b *Balancer) closeUnused(ctx context.Context, svc *service, m *model, before securityChange) error {
+	after, err := b.securityOf(ctx, svc, m, nil)
+	if err != nil {
+		return err
+	}
+	before.wanted = slices.DeleteFunc(slices.Clone(before.scope), func(o opening) bool { return !slices.Contains(after.scope, o) })
+	if len(before.wanted) == len(before.scope) {
+		return nil
+	}
+	return b.secure(ctx, before)
+}
+
+// open lets in what a Service has on a load balancer.
+func (b *Balancer) open(ctx context.Context, svc *service, m *model, members []member) error {
+	change, err := b.securityOf(ctx, svc, m, members)
+	if err != nil {
+		return err
+	}
+	return b.secure(ctx, change)
+}

@@ -1,0 +1,174 @@
+// Package template works out the Node that a scale set's next machine will register as.
+package template
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v7"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/davit/davit/provider"
+	"github.com/davit/davit/provider/azure/internal/client"
+	"github.com/davit/davit/provider/azure/internal/config"
+)
+
+// GPULabel marks a Node that has GPUs.
+const GPULabel = "kubernetes.azure.com/accelerator"
+
+const (
+	priorityLabel = "kubernetes.azure.com/scalesetpriority"
+	defaultPods   = 110
+	// smallestDiskGiB is the size of the usual images, which a scale set that names no size gets.
+	smallestDiskGiB = 30
+	// evictionMiB is the kubelet's default for memory.available.
+	evictionMiB = 100
+)
+
+// Spec is what a scale set says of its machines.
+type Spec struct {
+	Region string
+	// Sizes has more than one entry in a scale set with an instance mix.
+	Sizes         []string
+	Spot, Windows bool
+
+	zone    string
+	diskGiB int64
+	// aksPool is the pool's name, if AKS manages the scale set.
+	aksPool string
+}
+
+// SpecOf reads a scale set's model.
+func SpecOf(set *armcompute.VirtualMachineScaleSet) Spec {
+	properties := client.Value(set.Properties)
+	profile := client.Value(properties.VirtualMachineProfile)
+	disk := client.Value(client.Value(profile.StorageProfile).OSDisk)
+	spec := Spec{
+		Region: config.Region(client.Value(set.Location)),
+		// A mix of priorities may launch a regular machine, so it is not priced or tainted as spot.
+		Spot:    client.Value(profile.Priority) == armcompute.VirtualMachinePriorityTypesSpot && properties.PriorityMixPolicy == nil,
+		Windows: client.Value(profile.OSProfile).WindowsConfiguration != nil || client.Value(disk.OSType) == armcompute.OperatingSystemTypesWindows,
+		diskGiB: int64(cmp.Or(client.Value(disk.DiskSizeGB), smallestDiskGiB)),
+		aksPool: client.Value(set.Tags["aks-managed-poolName"]),
+	}
+	for _, size := range client.Value(properties.SKUProfile).VMSizes {
+		spec.Sizes = append(spec.Sizes, client.Value(size.Name))
+	}
+	if len(spec.Sizes) == 0 {
+		spec.Sizes = []string{client.Value(client.Value(set.SKU).Name)}
+	}
+	if len(set.Zones) > 0 {
+		spec.zone = spec.Region + "-" + slices.Min(client.Values(set.Zones))
+	}
+	return spec
+}
+
+// Build returns a scale set's template and options, and what is wrong with its tags. The template
+// is nil if neither Azure nor the tags tell the machine's size.
+func Build(ctx context.Context, set *armcompute.VirtualMachineScaleSet, sizes *Sizes) (*corev1.Node, provider.Options, []error) {
+	spec := SpecOf(set)
+	tags, problems := readTags(set.Tags)
+	machine, err := smallest(ctx, spec, sizes)
+	if err != nil && (tags.resources.Cpu().IsZero() || tags.resources.Memory().IsZero()) {
+		return nil, tags.options, append(problems, err)
+	}
+	node := &corev1.Node{}
+	node.Labels = tags.plain
+	spec.label(node, machine, cmp.Or(spec.aksPool, client.Value(set.Tags["poolName"])))
+	maps.Copy(node.Labels, tags.labels)
+
+	node.Spec.Taints = tags.taints
+	if spec.Spot && spec.aksPool != "" && !slices.ContainsFunc(tags.taints, func(t corev1.Taint) bool { return t.Key == priorityLabel }) {
+		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: priorityLabel, Value: "spot", Effect: corev1.TaintEffectNoSchedule})
+	}
+
+	pods := cmp.Or(tags.resources.Pods().Value(), defaultPods)
+	node.Status.Capacity, node.Status.Allocatable = spec.resources(machine, pods)
+	maps.Copy(node.Status.Capacity, tags.resources)
+	maps.Copy(node.Status.Allocatable, tags.resources)
+	return node, tags.options, problems
+}
+
+// smallest is what every size of the scale set offers.
+func smallest(ctx context.Context, spec Spec, sizes *Sizes) (shape, error) {
+	var least shape
+	for i, size := range spec.Sizes {
+		s, ok := sizes.shape(ctx, spec.Region, size)
+		if !ok {
+			return shape{arch: "amd64"}, fmt.Errorf("the size %s is unknown, so the group cannot grow from zero without the tags %sresources_cpu and _memory", size, tagPrefix)
+		}
+		if i == 0 {
+			least = s
+		}
+		least = shape{min(least.cpus, s.cpus), min(least.gpus, s.gpus), min(least.memoryMiB, s.memoryMiB), least.arch}
+	}
+	return least, nil
+}
+
+func (s Spec) label(node *corev1.Node, machine shape, pool string) {
+	set := func(value string, keys ...string) {
+		for _, key := range keys {
+			node.Labels[key] = value
+		}
+	}
+	set(machine.arch, corev1.LabelArchStable)
+	set("linux", corev1.LabelOSStable)
+	if s.Windows {
+		set("windows", corev1.LabelOSStable)
+	}
+	set(s.Region, corev1.LabelTopologyRegion, corev1.LabelFailureDomainBetaRegion)
+	set(cmp.Or(s.zone, "0"), corev1.LabelTopologyZone, corev1.LabelFailureDomainBetaZone)
+	set(s.zone, "topology.disk.csi.azure.com/zone")
+	if len(s.Sizes) == 1 {
+		set(s.Sizes[0], corev1.LabelInstanceTypeStable, corev1.LabelInstanceType)
+	}
+	if pool != "" {
+		set(pool, "agentpool", "kubernetes.azure.com/agentpool")
+	}
+	if s.Spot && s.aksPool != "" {
+		set("spot", priorityLabel)
+	}
+	if s.nvidia(machine) {
+		set("nvidia", GPULabel, "accelerator")
+	}
+}
+
+// notNvidia matches the N-series sizes that have FPGAs or AMD's GPUs.
+var notNvidia = regexp.MustCompile(`(?i)^standard_(np|ng|nv\d+as_v4$)|_(v710|mi\d+x)_`)
+
+func (s Spec) nvidia(machine shape) bool {
+	return machine.gpus > 0 && !slices.ContainsFunc(s.Sizes, notNvidia.MatchString)
+}
+
+// resources errs on the small side: a node that turns out too small for its pods is money wasted.
+func (s Spec) resources(machine shape, pods int64) (capacity, allocatable corev1.ResourceList) {
+	list := func(milliCPU, memoryMiB, diskMiB int64) corev1.ResourceList {
+		out := corev1.ResourceList{
+			corev1.ResourceCPU:              *resource.NewMilliQuantity(milliCPU, resource.DecimalSI),
+			corev1.ResourceMemory:           *resource.NewQuantity(max(memoryMiB, 0)<<20, resource.BinarySI),
+			corev1.ResourceEphemeralStorage: *resource.NewQuantity(diskMiB<<20, resource.BinarySI),
+			corev1.ResourcePods:             *resource.NewQuantity(pods, resource.DecimalSI),
+		}
+		if s.nvidia(machine) {
+			out["nvidia.com/gpu"] = *resource.NewQuantity(machine.gpus, resource.DecimalSI)
+		}
+		return out
+	}
+	// The hypervisor and the kernel keep some memory, and the file system some disk.
+	memory, disk := machine.memoryMiB-machine.memoryMiB/40-100, s.diskGiB*1024*96/100
+	var reservedCPU, reservedMemory int64
+	if s.aksPool != "" {
+		reservedCPU, reservedMemory = aksReservedCPU(machine.cpus), min(20*pods+50, machine.memoryMiB/4)
+	}
+	return list(machine.cpus*1000, memory, disk), list(machine.cpus*1000-reservedCPU, memory-reservedMemory-evictionMiB, disk*9/10)
+}
+
+// aksReservedCPU is in millicores: 60 for one core, 100 for two, 140 for four, and 10 for each further one.
+func aksReservedCPU(cpus int64) int64 {
+	return min(cpus, 1)*60 + min(max(cpus-1, 0), 1)*40 + min(max(cpus-2, 0), 2)*20 + max(cpus-4, 0)*10
+}
