@@ -50,8 +50,12 @@ type Group struct {
 	// the group can only grow while it has a live node to copy.
 	Template *corev1.Node
 	// Price is nil if unknown; davit then estimates one from the machine's size.
-	Price   *Price
-	Options Options
+	Price *Price
+	// PriceFactor scales that estimate by what the cloud tells anyone, such as the machine's family,
+	// its architecture and whether it is spot: 1 is an on-demand, general-purpose x86 machine of the
+	// same size. If it is zero, davit goes by the template's labels.
+	PriceFactor float64
+	Options     Options
 	// NoRemoval, if set, says why machines cannot safely be removed from this group at present.
 	NoRemoval string
 	// Failure is the latest failed launch that left no instance behind, if the target is still

@@ -55,6 +55,9 @@ type Config struct {
 	Enabled func(controller string) bool
 	// Log follows --v and --logging-format.
 	Log *slog.Logger
+	// DryRun is nil unless this is a dry run. The cloud then sends no write, and describes each to
+	// DryRun instead, with the context of the call that would have made it.
+	DryRun func(ctx context.Context, change string)
 }
 
 // Command returns the cloud-controller subcommand for a cloud.

@@ -28,6 +28,8 @@ type Options struct {
 	// Enabled reports whether --controllers selects a controller.
 	Enabled func(controller string) bool
 	Log     *slog.Logger
+	// DryRun, if set, is told of each write to Azure, and none is sent.
+	DryRun func(ctx context.Context, change string)
 }
 
 type cloud struct {
