@@ -112,7 +112,7 @@ func layerOf(folder string) int {
 func providerOf(folder string) string {
 	rest, ok := strings.CutPrefix(folder, "provider/")
 	name, _, _ := strings.Cut(rest, "/")
-	if !ok || name == "providertest" {
+	if !ok || name == "providertest" || name == "internal" {
 		return ""
 	}
 	return name
@@ -190,6 +190,8 @@ func TestImportRulesCatchViolations(t *testing.T) {
 		"an import of the parent":       {"internal/plan/disrupt/x.go", `import "` + module + `/internal/plan"`},
 		"a clock in the engine":         {"internal/engine/x.go", `var c = time.After(1)`},
 		"an SDK in the public contract": {"provider/providertest/x.go", `import "github.com/aws/smithy-go"`},
+		"an SDK in the providers' kit":  {"provider/internal/kit/x.go", `import "github.com/aws/smithy-go"`},
+		"a provider in the kit":         {"provider/internal/kit/x.go", `import "` + module + `/provider/gce"`},
 		"a client in the planner":       {"internal/plan/x.go", `import "k8s.io/client-go/kubernetes"`},
 		"files in the planner":          {"internal/plan/x.go", `import "` + module + `/internal/manifest"`},
 		"a clock in the planner":        {"internal/plan/x.go", `var now = time.Now()`},
