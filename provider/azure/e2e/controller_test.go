@@ -113,7 +113,7 @@ func (c mixed) createService(w world) {
 	w.Apply(w.T, `
 apiVersion: v1
 kind: Service
-metadata: {name: web, annotations: {service.beta.kubernetes.io/azure-pls-create: "true"}}
+metadata: {name: web, annotations: {service.beta.kubernetes.io/azure-load-balancer-mode: auto}}
 spec: {type: LoadBalancer, ports: [{port: 80}]}`)
 	w.until("the Service has an address", func() bool { return c.address(w) != "" })
 	address := c.address(w)

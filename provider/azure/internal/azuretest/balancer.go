@@ -99,6 +99,11 @@ func (c *Cloud) checkBalancer(old, next *armnetwork.LoadBalancer) string {
 			return code
 		}
 	}
+	for _, f := range client.Value(client.Value(old).Properties).FrontendIPConfigurations {
+		if !ids[strings.ToLower(*f.ID)] && c.linkOn(*f.ID) != nil {
+			return "CannotDeleteLoadBalancerWithPrivateLinkService"
+		}
+	}
 	for _, pool := range client.Value(client.Value(old).Properties).BackendAddressPools {
 		if !ids[strings.ToLower(*pool.ID)] && c.poolInUse(*pool.ID) {
 			return "LoadBalancerInUseByVirtualMachineScaleSet"
@@ -140,6 +145,10 @@ func checkRules(lb *armnetwork.LoadBalancerPropertiesFormat, ids map[string]bool
 		p := rule.Properties
 		if len(*rule.Name) > 80 {
 			return "InvalidResourceName"
+		}
+		everything := *p.Protocol == armnetwork.TransportProtocolAll
+		if *p.FrontendPort == 0 && !everything || everything && lb.FrontendIPConfigurations[0].Properties.Subnet == nil {
+			return "InvalidLoadBalancingRule"
 		}
 		p.EnableTCPReset = cmp.Or(p.EnableTCPReset, new(false))
 		references = append(references, p.FrontendIPConfiguration, p.BackendAddressPool, p.Probe)

@@ -276,8 +276,8 @@ func (c *Cloud) route(r request) reply {
 		return zoneMappings()
 	case rest == "providers/microsoft.compute/skus":
 		return page(c, r, sizes())
-	case rest == "providers/microsoft.network/publicipaddresses":
-		return page(c, r, c.publicIPs(""))
+	case strings.HasPrefix(rest, "providers/microsoft.network/"):
+		return c.serveNetwork(r, "", strings.Split(rest, "/")[2:])
 	}
 	parts := strings.Split(rest, "/")
 	if len(parts) < 5 || parts[0] != "resourcegroups" {

@@ -19,32 +19,6 @@ type computeWrite struct {
 	}
 }
 
-type interfaceConfigurations struct {
-	NetworkInterfaceConfigurations []struct{ Properties ipConfigurations }
-}
-
-type ipConfigurations struct {
-	IPConfigurations []struct {
-		Properties struct{ LoadBalancerBackendAddressPools []struct{ ID string } }
-	}
-}
-
-func (ips ipConfigurations) pools() (ids []string) {
-	for _, ip := range ips.IPConfigurations {
-		for _, pool := range ip.Properties.LoadBalancerBackendAddressPools {
-			ids = append(ids, strings.ToLower(pool.ID))
-		}
-	}
-	return ids
-}
-
-func (nics interfaceConfigurations) pools() (ids []string) {
-	for _, nic := range nics.NetworkInterfaceConfigurations {
-		ids = append(ids, nic.Properties.pools()...)
-	}
-	return ids
-}
-
 func (c *Cloud) serveCompute(r request, group string, parts []string) reply {
 	var write computeWrite
 	if r.Method != http.MethodGet && json.Unmarshal(r.body, &write) != nil {
@@ -120,7 +94,7 @@ func (c *Cloud) serveSet(r request, s *ScaleSet, write computeWrite) reply {
 		op := c.resize(s, *write.SKU.Capacity)
 		return reply{http.StatusOK, s.json(), op}
 	}
-	return c.setPools(r, &s.etag, &s.pools, write.Properties.VirtualMachineProfile.NetworkProfile.pools(), s.json)
+	return c.setProfile(r, s, write.Properties.VirtualMachineProfile.NetworkProfile)
 }
 
 func (c *Cloud) deleteInstances(r request, s *ScaleSet, names []string) reply {
@@ -142,22 +116,6 @@ func (c *Cloud) deleteInstances(r request, s *ScaleSet, names []string) reply {
 	return reply{status: http.StatusAccepted, operation: op}
 }
 
-// setPools changes the backend pools of a scale set, a machine or an interface.
-func (c *Cloud) setPools(r request, etag *string, pools *[]string, wanted []string, describe func() Settings) reply {
-	if conflict := r.conflict(*etag); conflict != nil {
-		return *conflict
-	}
-	for _, id := range slices.Concat(wanted, *pools) {
-		balancer, pool := c.findPool(id)
-		if pool == nil {
-			return refuse(http.StatusBadRequest, "InvalidResourceReference", "pool %s was not found", id)
-		}
-		balancer.Etag = new(c.etag())
-	}
-	*pools, *etag = wanted, c.etag()
-	return reply{http.StatusOK, describe(), &operation{done: true}}
-}
-
 func (s *ScaleSet) json() Settings {
 	mode, priority := "Uniform", "Regular"
 	if s.Flexible {
@@ -173,47 +131,9 @@ func (s *ScaleSet) json() Settings {
 			"priority":       priority,
 			"osProfile":      Settings{"computerNamePrefix": s.Name},
 			"storageProfile": Settings{"osDisk": Settings{"osType": "Linux", "diskSizeGB": 100}},
-			"networkProfile": interfaceProfile(addressesJSON(s.pools, s.DualStack)),
+			"networkProfile": s.networkProfile(),
 		}},
 	}
-}
-
-func interfaceProfile(addresses []Settings) Settings {
-	return Settings{"networkInterfaceConfigurations": []Settings{{"name": "nic", "properties": Settings{"primary": true, "ipConfigurations": addresses}}}}
-}
-
-// addressesJSON starts with a pod's address, which must not be taken for the machine's.
-func addressesJSON(pools []string, dualStack bool) []Settings {
-	configuration := func(name, version string) Settings {
-		references := []Settings{}
-		for _, id := range pools {
-			if name != "pod" && strings.HasSuffix(id, "-ipv6") == (version == "IPv6") {
-				references = append(references, Settings{"id": id})
-			}
-		}
-		return Settings{"name": name, "properties": Settings{
-			"primary": name == "main", "privateIPAddressVersion": version, "loadBalancerBackendAddressPools": references,
-		}}
-	}
-	addresses := []Settings{configuration("pod", "IPv4"), configuration("main", "IPv4")}
-	if dualStack {
-		addresses = append(addresses, configuration("six", "IPv6"))
-	}
-	return addresses
-}
-
-func (m *Machine) interfaceID() string {
-	if m.uniform() {
-		return m.ID + "/networkInterfaces/nic"
-	}
-	return NetworkID(m.Group, "networkInterfaces/"+m.Name+"-nic")
-}
-
-func (m *Machine) publicIPID() string {
-	if m.uniform() {
-		return m.interfaceID() + "/ipConfigurations/main/publicIPAddresses/public"
-	}
-	return NetworkID(m.Group, "publicIPAddresses/"+m.Name+"-public")
 }
 
 func (m *Machine) json(view bool) Settings {
@@ -246,23 +166,4 @@ func (m *Machine) json(view bool) Settings {
 		properties["instanceView"] = Settings{"platformFaultDomain": m.FaultDomain, "statuses": statuses}
 	}
 	return out
-}
-
-func (m *Machine) interfaceJSON() Settings {
-	addresses := addressesJSON(m.pools, m.DualStack)
-	for i, address := range addresses {
-		properties := address["properties"].(Settings)
-		properties["privateIPAddress"] = []string{"10.255.0.1", m.IP, m.IPv6}[i]
-		if address["name"] == "main" && m.PublicIP != "" {
-			properties["publicIPAddress"] = Settings{"id": m.publicIPID()}
-		}
-	}
-	return Settings{
-		"id": m.interfaceID(), "name": m.Name + "-nic", "etag": m.etag,
-		"properties": Settings{"virtualMachine": Settings{"id": m.ID}, "ipConfigurations": addresses},
-	}
-}
-
-func (m *Machine) publicIPJSON() Settings {
-	return Settings{"id": m.publicIPID(), "name": m.Name + "-public", "properties": Settings{"ipAddress": m.PublicIP}}
 }

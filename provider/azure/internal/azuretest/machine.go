@@ -25,6 +25,8 @@ type ScaleSet struct {
 	etag, state string
 	number      int
 	pools       []string
+	// publicIP is the last word on its machines' public addresses, if a write has had one.
+	publicIP *Settings
 }
 
 // Launch is how a scale set answers a request to grow.

@@ -23,12 +23,15 @@ type network struct {
 	ips       map[string]*armnetwork.PublicIPAddress
 	groups    map[string]*armnetwork.SecurityGroup
 	tables    map[string]*armnetwork.RouteTable
+	subnets   map[string]*armnetwork.Subnet
+	links     map[string]*armnetwork.PrivateLinkService
 }
 
 func newNetwork() network {
 	return network{
 		map[string]*armnetwork.LoadBalancer{}, map[string]*armnetwork.PublicIPAddress{},
 		map[string]*armnetwork.SecurityGroup{}, map[string]*armnetwork.RouteTable{},
+		map[string]*armnetwork.Subnet{}, map[string]*armnetwork.PrivateLinkService{},
 	}
 }
 
@@ -61,7 +64,7 @@ func Get[T any](c *Cloud, id string) *T {
 	return resource
 }
 
-// Inventory names every load balancer, public address and security rule, as "kind/name" in order.
+// Inventory names every load balancer, public address, Private Link service and security rule, as "kind/name" in order.
 func (c *Cloud) Inventory() (names []string) {
 	c.locked(func() {
 		for _, lb := range c.network.balancers {
@@ -69,6 +72,9 @@ func (c *Cloud) Inventory() (names []string) {
 		}
 		for _, ip := range c.network.ips {
 			names = append(names, "publicIPAddresses/"+*ip.Name)
+		}
+		for _, link := range c.network.links {
+			names = append(names, "privateLinkServices/"+*link.Name)
 		}
 		for _, group := range c.network.groups {
 			for _, rule := range group.Properties.SecurityRules {
@@ -108,6 +114,7 @@ func (c *Cloud) Routes() map[string]string {
 	return hops
 }
 
+// serveNetwork takes an empty group for the whole subscription.
 func (c *Cloud) serveNetwork(r request, group string, parts []string) reply {
 	standalone := func(m *Machine) bool { return !m.uniform() && strings.EqualFold(m.Group, group) }
 	switch kind := parts[0]; {
@@ -129,6 +136,10 @@ func (c *Cloud) serveNetwork(r request, group string, parts []string) reply {
 		return serve(c, r, c.network.ips, c.checkIP, c.showIP)
 	case kind == "networksecuritygroups":
 		return serve(c, r, c.network.groups, checkSecurityGroup, nil)
+	case kind == "privatelinkservices":
+		return c.serveLinks(r, group, parts[1:])
+	case len(parts) == 4 && parts[2] == "subnets":
+		return c.serveSubnet(r)
 	case kind == "routetables":
 		return serve(c, r, c.network.tables, checkRouteTable, nil)
 	}

@@ -42,6 +42,8 @@ type Client struct {
 	Pools          *armnetwork.LoadBalancerBackendAddressPoolsClient
 	SecurityGroups *armnetwork.SecurityGroupsClient
 	RouteTables    *armnetwork.RouteTablesClient
+	Subnets        *armnetwork.SubnetsClient
+	PrivateLinks   *armnetwork.PrivateLinkServicesClient
 
 	// HTTP carries no credentials.
 	HTTP *http.Client
@@ -84,7 +86,7 @@ func build(subscription string, credential azcore.TokenCredential, options azcor
 	c := &Client{Subscription: subscription, HTTP: web, pacer: newPacer(), credential: credential, options: options}
 	options.PerCallPolicies = []policy.Policy{c.pacer}
 	sdk := &arm.ClientOptions{ClientOptions: options, DisableRPRegistration: true}
-	var errs [11]error
+	var errs [13]error
 	c.Sets, errs[0] = armcompute.NewVirtualMachineScaleSetsClient(subscription, credential, sdk)
 	c.SetMachines, errs[1] = armcompute.NewVirtualMachineScaleSetVMsClient(subscription, credential, sdk)
 	c.Machines, errs[2] = armcompute.NewVirtualMachinesClient(subscription, credential, sdk)
@@ -95,7 +97,9 @@ func build(subscription string, credential azcore.TokenCredential, options azcor
 	c.Pools, errs[7] = armnetwork.NewLoadBalancerBackendAddressPoolsClient(subscription, credential, sdk)
 	c.SecurityGroups, errs[8] = armnetwork.NewSecurityGroupsClient(subscription, credential, sdk)
 	c.RouteTables, errs[9] = armnetwork.NewRouteTablesClient(subscription, credential, sdk)
-	c.raw, errs[10] = arm.NewClient("davit", "v1.0.0", credential, sdk)
+	c.Subnets, errs[10] = armnetwork.NewSubnetsClient(subscription, credential, sdk)
+	c.PrivateLinks, errs[11] = armnetwork.NewPrivateLinkServicesClient(subscription, credential, sdk)
+	c.raw, errs[12] = arm.NewClient("davit", "v1.0.0", credential, sdk)
 	return c, cmp.Or(errs[:]...)
 }
 

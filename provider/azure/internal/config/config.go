@@ -83,6 +83,8 @@ type Network struct {
 	ProbeMode                 string `json:"clusterServiceLoadBalancerHealthProbeMode"`
 	SharedProbePort           int32  `json:"clusterServiceSharedLoadBalancerHealthProbePort"`
 	SharedProbePath           string `json:"clusterServiceSharedLoadBalancerHealthProbePath"`
+	PrivateLinkResourceGroup  string `json:"privateLinkServiceResourceGroup"`
+	ChangeIPTags              bool   `json:"enableIPTagMutationForExistingPublicIP"`
 
 	TagList string            `json:"tags"`
 	TagMap  map[string]string `json:"tagsMap"`
