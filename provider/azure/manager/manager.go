@@ -55,6 +55,9 @@ func New(ctx context.Context, options Options) (cloudprovider.Interface, error) 
 		return nil, err
 	}
 	api, err := client.New(ctx, cfg.Account, "davit-cloud-controller")
+	if err == nil && options.DryRun != nil {
+		api, err = api.HoldWrites(options.DryRun)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -50,6 +50,7 @@ type Client struct {
 
 	raw        *arm.Client
 	pacer      *pacer
+	dryRun     *dryRun
 	credential azcore.TokenCredential
 	options    azcore.ClientOptions
 	others     sync.Map // lower-case subscription id → *Client
@@ -79,12 +80,15 @@ func New(ctx context.Context, account config.Account, userAgent string) (*Client
 	if err != nil {
 		return nil, err
 	}
-	return build(subscription, credential, options, web)
+	return build(subscription, credential, options, web, nil)
 }
 
-func build(subscription string, credential azcore.TokenCredential, options azcore.ClientOptions, web *http.Client) (*Client, error) {
-	c := &Client{Subscription: subscription, HTTP: web, pacer: newPacer(), credential: credential, options: options}
+func build(subscription string, credential azcore.TokenCredential, options azcore.ClientOptions, web *http.Client, dry *dryRun) (*Client, error) {
+	c := &Client{Subscription: subscription, HTTP: web, pacer: newPacer(), dryRun: dry, credential: credential, options: options}
 	options.PerCallPolicies = []policy.Policy{c.pacer}
+	if dry != nil {
+		options.PerCallPolicies = []policy.Policy{dry, c.pacer}
+	}
 	sdk := &arm.ClientOptions{ClientOptions: options, DisableRPRegistration: true}
 	var errs [13]error
 	c.Sets, errs[0] = armcompute.NewVirtualMachineScaleSetsClient(subscription, credential, sdk)
@@ -111,7 +115,7 @@ func (c *Client) In(subscription string) (*Client, error) {
 	key := strings.ToLower(subscription)
 	other, ok := c.others.Load(key)
 	if !ok {
-		built, err := build(subscription, c.credential, c.options, c.HTTP)
+		built, err := build(subscription, c.credential, c.options, c.HTTP, c.dryRun)
 		if err != nil {
 			return nil, err
 		}

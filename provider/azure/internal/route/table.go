@@ -1,6 +1,7 @@
 package route
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -54,6 +55,12 @@ func (t *table) read(ctx context.Context) (armnetwork.RouteTable, error) {
 // change joins the open batch, or opens one and writes it for everybody.
 func (t *table) change(ctx context.Context, apply func([]*armnetwork.Route) ([]*armnetwork.Route, error)) error {
 	e := &edit{apply: apply}
+	if t.client.HoldsWrites() { // A dry run tells each change to its own caller.
+		t.writing.Lock()
+		defer t.writing.Unlock()
+		err := t.write(ctx, []*edit{e})
+		return cmp.Or(e.err, err)
+	}
 	t.mu.Lock()
 	first := t.open == nil
 	if first {
