@@ -142,7 +142,7 @@ func Make(in Input, settings Settings) *Plan {
 		remover.Propose(in.Proposal)
 	}
 	p.Result, next.disrupt = remover.Conclude()
-	next.placement = state.Remember(remover.Leaves)
+	next.placement = state.Remember()
 	p.ScaleUps, p.Hints, p.Pods, p.Wake = buyer.ScaleUps(), state.Hints(), outcomes(state, buyer), state.Wake
 	p.Warnings = slices.Concat(state.Fleet.Warnings, buyer.Warnings(), state.Warnings)
 	p.addUpCost(state)

@@ -5,7 +5,6 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/fit"
-	"github.com/davit/davit/internal/fleet"
 )
 
 // Memory keeps assignments from one plan to the next. A tight packing is hard to find twice, and
@@ -18,20 +17,15 @@ type rememberedHost struct {
 	pods        []cluster.Name
 }
 
-// Remember notes the assignments. A displaced pod's counts only if its node really leaves.
-func (s *State) Remember(leaves func(*fleet.Node) bool) (m Memory) {
+// Remember notes the assignments.
+func (s *State) Remember() (m Memory) {
 	for _, h := range s.Hosts {
-		if h.Stage == Closed || h.Stage == OrderedLater {
+		if h.Stage == Closed || h.Stage == OrderedLater || len(h.Assigned) == 0 {
 			continue
 		}
 		r := rememberedHost{pods: make([]cluster.Name, 0, len(h.Assigned))}
 		for _, d := range h.Assigned {
-			if d.Kind != Displaced || leaves(s.NodeByName[d.Pod.Node]) {
-				r.pods = append(r.pods, d.Pod.Key())
-			}
-		}
-		if len(r.pods) == 0 {
-			continue
+			r.pods = append(r.pods, d.Pod.Key())
 		}
 		if h.Group != nil {
 			r.group = h.Group.ID
