@@ -70,7 +70,7 @@ func checkPrices(p *plan.Plan, file fleet.Prices) (findings []Finding) {
 		}
 	}
 	if len(guessed) > 0 {
-		findings = append(findings, Finding{Warning, "prices are estimated from the size of the machine for " + some(guessed),
+		findings = append(findings, Finding{Warning, "prices are estimated from the size and kind of the machine for " + some(guessed),
 			"Give them in --price-file, or let the cloud role read the price list."})
 	}
 	if len(unused) > 0 {

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"math"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -49,6 +50,30 @@ func (p *Prices) of(g *Group, node *cluster.Node) (price float64, source string)
 		return g.Price.Hourly, g.Price.Source
 	case node == nil:
 		return 0, EstimatedPrice
+	case g.PriceFactor > 0 && !math.IsInf(g.PriceFactor, 0):
+		return g.PriceFactor * Estimate(&node.Capacity), EstimatedPrice
 	}
-	return Estimate(&node.Capacity), EstimatedPrice
+	return factorOf(node.Object.Labels) * Estimate(&node.Capacity), EstimatedPrice
+}
+
+// spotLabels are how the platforms mark a spot machine.
+var spotLabels = []struct{ key, value string }{
+	{"eks.amazonaws.com/capacityType", "spot"}, {"karpenter.sh/capacity-type", "spot"}, {"node.kubernetes.io/lifecycle", "spot"},
+	{"cloud.google.com/gke-spot", "true"}, {"cloud.google.com/gke-preemptible", "true"}, {"kubernetes.azure.com/scalesetpriority", "spot"},
+	{"node-role.kubernetes.io/spot-worker", "true"}, {"cluster.x-k8s.io/interruptible", ""},
+}
+
+// factorOf stands in for a provider's PriceFactor.
+func factorOf(labels map[string]string) float64 {
+	const arm, spot = 0.8, 0.35
+	factor := 1.0
+	if labels[corev1.LabelArchStable] == "arm64" {
+		factor = arm
+	}
+	for _, label := range spotLabels {
+		if value, ok := labels[label.key]; ok && strings.EqualFold(value, label.value) {
+			return factor * spot
+		}
+	}
+	return factor
 }

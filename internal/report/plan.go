@@ -1,6 +1,7 @@
 package report
 
 import (
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/reason"
 )
@@ -18,9 +19,11 @@ type Plan struct {
 	Kept    []Node  `json:"kept"`
 	Waiting Waiting `json:"waiting"`
 	// Consolidation is the next step of it, if there is one.
-	Consolidation *Step    `json:"consolidation,omitempty"`
-	HourlyCost    Cost     `json:"hourlyCost"`
-	Warnings      []string `json:"warnings"`
+	Consolidation *Step `json:"consolidation,omitempty"`
+	HourlyCost    Cost  `json:"hourlyCost"`
+	// EstimatedPrices are the groups whose price is a guess, whether or not the plan uses them.
+	EstimatedPrices []string `json:"estimatedPrices,omitempty"`
+	Warnings        []string `json:"warnings"`
 }
 
 // ScaleUp is a group that grows.
@@ -112,6 +115,9 @@ func (r *Plan) addActions(p *plan.Plan) {
 	prices := map[string]float64{}
 	for _, g := range p.Groups {
 		prices[g.ID] = Round(g.Hourly)
+		if g.Err == nil && g.PriceSource == fleet.EstimatedPrice {
+			r.EstimatedPrices = append(r.EstimatedPrices, g.ID)
+		}
 	}
 	for _, up := range p.ScaleUps {
 		r.ScaleUp = append(r.ScaleUp, ScaleUp{up.Group, up.From, up.To + up.Later, up.Later, len(up.Pods), prices[up.Group], up.Reason.Text})

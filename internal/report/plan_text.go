@@ -127,8 +127,10 @@ func (p *Plan) writeTotals(s *sheet) {
 	if c.LowerBound > 0 {
 		s.line("Lower bound:   %s for the new nodes; they cost %s, or %.1f%% more", money(c.LowerBound), money(c.Purchase), 100*(c.Purchase/c.LowerBound-1))
 	}
-	if c.Estimated {
+	if n := len(p.EstimatedPrices); n > 0 {
 		s.line(estimateNote)
+		s.line("  Estimated: %s", strings.Join(p.EstimatedPrices[:min(n, maxRows)], ", "))
+		s.more(n - maxRows)
 	}
 }
 
