@@ -149,14 +149,19 @@ func (r *Rules) podBlocker(pod *cluster.Pod) (text, advice string) {
 		return "belongs to a " + pod.Owner.Kind + ", which may not make it again", markSafe + ", or set --skip-nodes-with-custom-controller-pods=false"
 	case r.youngSystemPod(pod):
 		return fmt.Sprintf("is a system pod with no disruption budget, and younger than %v", r.SystemPodTimeout), "give it a budget"
-	case r.SkipLocalStorage && pod.LocalVolume != "":
+	case r.SkipLocalStorage && pod.LocalVolume != "" && !r.timedSystemPod(pod):
 		return "has local data in volume " + pod.LocalVolume, "list the volume in " + cluster.SafeVolumesAnnotation
 	}
 	return "", ""
 }
 
+// timedSystemPod reports whether a pod blocks until it is old enough, and then not even by its local data.
+func (r *Rules) timedSystemPod(pod *cluster.Pod) bool {
+	return r.SkipSystemPods && pod.Namespace == metav1.NamespaceSystem && len(r.budgetsOver(pod)) == 0
+}
+
 func (r *Rules) youngSystemPod(pod *cluster.Pod) bool {
-	return r.SkipSystemPods && pod.Namespace == metav1.NamespaceSystem && len(r.budgetsOver(pod)) == 0 && r.now.Sub(pod.Created) <= r.SystemPodTimeout
+	return r.timedSystemPod(pod) && r.now.Sub(pod.Created) <= r.SystemPodTimeout
 }
 
 func builtIn(o *cluster.Owner) bool {
