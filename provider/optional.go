@@ -56,8 +56,9 @@ type TemplateProcessor interface {
 	ProcessTemplate(group string, node *corev1.Node) (reason string)
 }
 
-// RemovalProcessor has the last word before a node is drained.
+// RemovalProcessor is asked before a node is drained, and again just before a machine is deleted.
 type RemovalProcessor interface {
 	// VetoRemoval returns why the node must stay, or "" to let it go. An error keeps it too.
+	// For a machine that never registered, node has only a ProviderID, which is the [Instance] id.
 	VetoRemoval(ctx context.Context, group string, node Node) (reason string, err error)
 }

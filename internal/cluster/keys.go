@@ -26,6 +26,8 @@ const (
 	RemovalAnnotation = "davit.dev/removal"
 	Cordoned          = "cordoned"
 	Tainted           = "tainted"
+	// DeletedAnnotation is the Unix time at which the provider accepted the deletion of a drained node's machine.
+	DeletedAnnotation = "davit.dev/deleted"
 	// CommandAnnotation records, on each node of a consolidation step, what the step is to do.
 	CommandAnnotation = "davit.dev/command"
 	// HoldTaint (NoSchedule) keeps a new node free until its placement hints are written.

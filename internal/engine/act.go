@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
@@ -60,10 +59,10 @@ func (e *Engine) preview(p *plan.Plan, full bool) {
 		}
 	}
 	for i, up := range p.ScaleUps {
-		once(fmt.Sprint("grow ", up.Group, up.From, up.To), Action{Kind: Grew, Group: groupOf(p, up.Group), ScaleUp: &p.ScaleUps[i]})
+		once(fmt.Sprintln("grow", up.Group, up.From, up.To), Action{Kind: Grew, Group: groupOf(p, up.Group), ScaleUp: &p.ScaleUps[i]})
 	}
 	for i, r := range p.Cleanups {
-		once(fmt.Sprint("clean ", r.Group, r.Machines, r.To), Action{Kind: CleanedUp, Group: groupOf(p, r.Group), Cleanup: &p.Cleanups[i]})
+		once(fmt.Sprintln("clean", r.Group, r.Machines, r.To), Action{Kind: CleanedUp, Group: groupOf(p, r.Group), Cleanup: &p.Cleanups[i]})
 	}
 	for i, r := range p.Removals {
 		once("remove "+r.Node.Name, Action{Kind: RemovalBegan, Group: groupOf(p, r.Group), Removal: &p.Removals[i]})
@@ -100,42 +99,4 @@ func (e *Engine) grow(g *fleet.Group, up *scaleup.ScaleUp) {
 		}
 		t.loop.fail(fleet.Failure{Group: g.ID, Code: code, Message: err.Error(), Transient: conflict || transient(err)})
 	})
-}
-
-// retryPause is the wait after a failure of something that the next plan would only call for again.
-const retryPause = 10 * time.Second
-
-func (e *Engine) cleanUp(g *fleet.Group, c *fleet.Cleanup) {
-	w := e.cloud.enqueue(g, 0)
-	e.root.spawn(func(t *task) {
-		err := w.awaitTurn(t)
-		switch {
-		case err != nil:
-		case len(c.Machines) == 0:
-			err = w.withdraw(t, c.From, c.To)
-		default:
-			err = removeUnregistered(t, w, c.Machines)
-		}
-		t.report(Action{Kind: CleanedUp, Group: g, Cleanup: c, Err: err})
-		if err != nil {
-			_ = t.sleep(retryPause)
-		}
-		w.end(t)
-	})
-}
-
-// removeUnregistered first asks the API server that none of the machines has a node, since the
-// watch could be behind.
-func removeUnregistered(t *task, w *write, machines []provider.Machine) error {
-	list := &ListNodes{}
-	if err := t.do(list); err != nil {
-		return fmt.Errorf("%w: %w", provider.ErrConflict, err)
-	}
-	for _, node := range list.Nodes {
-		id := t.cloud.instanceID(node)
-		if slices.ContainsFunc(machines, func(m provider.Machine) bool { return m.ID == id }) {
-			return fmt.Errorf("%w: one of the machines has just registered as node %s", provider.ErrConflict, node.Name)
-		}
-	}
-	return w.remove(t, machines)
 }

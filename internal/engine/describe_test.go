@@ -29,6 +29,8 @@ func subjectOf(request engine.Request) string {
 			ids = append(ids, m.ID)
 		}
 		return strings.Join(ids, ", ")
+	case *engine.VetoRemoval:
+		return r.Node.ProviderID
 	case *engine.GetNode:
 		return r.Name
 	case *engine.ListPods:

@@ -19,6 +19,7 @@ import (
 	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/internal/plan/placement"
 	"github.com/davit/davit/internal/reason"
+	"github.com/davit/davit/provider"
 )
 
 // drain empties one node. Its stages are in the order of this file.
@@ -35,13 +36,8 @@ type drain struct {
 
 // vet asks the provider, and the Eviction API in a dry run, before the node is touched.
 func (d *drain) vet(t *task) error {
-	if t.cloud.Vetoes {
-		veto := &VetoRemoval{Group: d.Group, Node: d.Node.Ref()}
-		if err := t.do(veto); err != nil {
-			return fmt.Errorf("asking the provider: %w", err)
-		} else if veto.Reason != "" {
-			return errors.New("the provider vetoes it: " + veto.Reason)
-		}
+	if err := askProvider(t, d.Group, d.Node.Ref()); err != nil {
+		return err
 	}
 	return each(t, d.Pods, allAtOnce, func(t *task, pod *cluster.Pod) error {
 		err := requestEviction(t, &Evict{Pod: pod, GraceSeconds: pod.GraceSeconds, DryRun: true})
@@ -52,6 +48,22 @@ func (d *drain) vet(t *task) error {
 		}
 		return nil
 	})
+}
+
+var errVetoed = errors.New("the provider vetoes it")
+
+// askProvider gives it the chance to disown a machine, before the drain and again before the deletion.
+func askProvider(t *task, group string, node provider.Node) error {
+	if !t.cloud.Vetoes {
+		return nil
+	}
+	veto := &VetoRemoval{Group: group, Node: node}
+	if err := t.do(veto); err != nil {
+		return fmt.Errorf("asking the provider: %w", err)
+	} else if veto.Reason != "" {
+		return fmt.Errorf("%w: %s", errVetoed, veto.Reason)
+	}
+	return nil
 }
 
 func (d *drain) taint(t *task) error {
@@ -201,6 +213,8 @@ func (d *drain) awaitHolders(t *task) error {
 	return nil
 }
 
+func (d *drain) confirmOwned(t *task) error { return askProvider(t, d.Group, d.Node.Ref()) }
+
 // confirmEmpty is the last look before the machine is deleted.
 func (d *drain) confirmEmpty(t *task) error {
 	pods, err := d.freshPods(t)
@@ -208,6 +222,17 @@ func (d *drain) confirmEmpty(t *task) error {
 		return fmt.Errorf("pod %s is on it after the drain", left[0])
 	}
 	return err
+}
+
+// markDeleted keeps every later run from asking again, if the provider goes on listing the machine.
+func (d *drain) markDeleted(t *task) {
+	mark, pauses := MarkDeleted{UID: d.Node.Object.UID, At: t.now}, doubling(time.Second, time.Minute)
+	for t.now.Sub(mark.At) < removedFor {
+		err := ignoreGone(t.do(&EditNode{Name: d.Node.Name, Edit: mark}))
+		if !t.warn(err, "Could not note on a node that its machine is deleted", d.Node.Name) || t.sleep(pauses.Step()) != nil {
+			return
+		}
+	}
 }
 
 // undo follows a stage that failed.

@@ -62,7 +62,23 @@ func (u Unmark) Apply(node *corev1.Node) (bool, error) {
 		node.Spec.Unschedulable = false
 	}
 	delete(node.Annotations, cluster.RemovalAnnotation)
+	delete(node.Annotations, cluster.DeletedAnnotation)
 	return tainted || noted, err
+}
+
+// MarkDeleted notes on a drained node that the provider has accepted the deletion of its machine.
+type MarkDeleted struct {
+	UID types.UID
+	At  time.Time
+}
+
+// Apply implements [Edit].
+func (m MarkDeleted) Apply(node *corev1.Node) (bool, error) {
+	if node.UID != m.UID || !hasTaint(node, cluster.RemovalTaint) {
+		return false, nil
+	}
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, cluster.DeletedAnnotation, strconv.FormatInt(m.At.Unix(), 10))
+	return true, nil
 }
 
 // AddTaint adds a taint whose value is a time, unless the node has one with that key.

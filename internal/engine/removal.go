@@ -127,9 +127,11 @@ func deleteBatch(t *task, g *fleet.Group) {
 
 	// The last look comes after every wait, with nothing between it and the call.
 	var machines []provider.Machine
-	if err == nil {
+	for _, check := range []func(*drain, *task) error{(*drain).confirmOwned, (*drain).confirmEmpty} {
 		_ = each(t, batch, allAtOnce, func(t *task, r *removal) error {
-			r.deletion.err = each(t, r.drains, allAtOnce, func(t *task, d *drain) error { return d.confirmEmpty(t) })
+			if cmp.Or(err, r.deletion.err) == nil {
+				r.deletion.err = each(t, r.drains, allAtOnce, func(t *task, d *drain) error { return check(d, t) })
+			}
 			return nil
 		})
 	}
@@ -160,6 +162,9 @@ func (r *removal) conclude(t *task, err error) {
 	}
 	for _, d := range r.drains {
 		delete(t.removals, d.Node.Name)
+		if err == nil {
+			t.root.spawn(d.markDeleted)
+		}
 		if stays && !errors.Is(err, errCalledOff) {
 			t.loop.fail(fleet.Failure{Group: r.group.ID, Node: d.Node.Name, Message: err.Error(), Harmless: !r.evicting, Transient: transient(err)})
 		}

@@ -24,6 +24,7 @@ import (
 //	new FLAG...            begin a scenario with these flags, and no wait before scale-down
 //	group, node, pod       add or change one; see world_test.go
 //	underused              add node a-0, which must stay, and a-1, whose pod "web" would fit there
+//	vetoes                 the provider is asked before removals
 //	gone POD               a pod has stopped
 //	start, crash, stop     the autoscaler
 //	wait DURATION          let time pass; requests are answered at once
@@ -54,6 +55,7 @@ var faults = map[string]error{
 	"unanswered": provider.ErrNoAnswer,
 	"throttled":  provider.ErrThrottled,
 	"refused":    provider.ErrRefused,
+	"conflict":   provider.ErrConflict,
 	"stockout":   provider.ErrOutOfCapacity,
 	"error":      errors.New("internal error"),
 	"budget":     apierrors.NewTooManyRequests("a budget forbids it", 0),
@@ -65,6 +67,7 @@ type script struct {
 	settings engine.Settings
 	engine   *engine.Engine
 	out      engine.Output
+	vetoes   bool
 	// fates are by kind of request.
 	fates   map[string][]string
 	hanging []engine.Request
@@ -92,10 +95,12 @@ func (s *script) command(name string, args []string) {
 		s.change("pod", "web", []string{"on=a-1", "cpu=1"})
 	case "start":
 		s.events = nil
-		s.engine = engine.New(s.settings, engine.Traits{ReadsGroup: true, ResolvesNodes: true}, s.cache, nil)
+		s.engine = engine.New(s.settings, engine.Traits{ReadsGroup: true, ResolvesNodes: true, Vetoes: s.vetoes}, s.cache, nil)
 		s.step(engine.WatchesChanged{})
 		s.step(engine.WatchesChanged{}) // asks for a full pass, which spares each scenario the wait for a scan
 		s.wait(s.now.Add(100 * time.Millisecond))
+	case "vetoes":
+		s.vetoes = true
 	case "crash":
 		s.crash()
 	case "stop":

@@ -34,6 +34,8 @@ type world struct {
 	pods          map[string]*corev1.Pod
 	groups        map[string]*provider.Group
 	events        []engine.Event
+	// The provider disowns some machines, refuses to remove some, and lists some as running for ever.
+	disowned, refused, lingering []string
 }
 
 func newWorld(t *testing.T) *world {
@@ -114,6 +116,12 @@ func (w *world) setGroup(g *provider.Group, key, value string) bool {
 		g.Options.ZeroOrMaxNodeScaling = new(true)
 	case "machine":
 		g.Instances = append(slices.Clip(g.Instances), provider.Instance{ID: value})
+	case "disowns":
+		w.disowned = append(w.disowned, value)
+	case "refuses":
+		w.refused = append(w.refused, value)
+	case "lingers":
+		w.lingering = append(w.lingering, value)
 	case "deletes":
 		w.check(w.remove(g, []provider.Machine{{ID: value}}))
 	default:
@@ -158,6 +166,8 @@ func (w *world) setNode(n *corev1.Node, key, value string) bool {
 		n.Labels["daemons"] = "true"
 	case "booting":
 		n.CreationTimestamp, n.Status.Conditions[0].Status = metav1.NewTime(w.now), corev1.ConditionFalse
+	case "down":
+		n.Status.Conditions[0].Status, n.Status.Conditions[0].LastTransitionTime = corev1.ConditionUnknown, metav1.NewTime(w.now)
 	case "ready":
 		n.Status.Conditions[0].Status, n.Status.Conditions[0].LastTransitionTime = corev1.ConditionTrue, metav1.NewTime(w.now)
 	default:
@@ -210,6 +220,10 @@ func (w *world) perform(request engine.Request, settings *engine.Settings) (err 
 		}
 	case *engine.ReadGroup:
 		r.Group = *w.groups[r.ID]
+	case *engine.VetoRemoval:
+		if slices.Contains(w.disowned, r.Node.ProviderID) {
+			r.Reason = "it is not ours"
+		}
 	case *engine.Grow:
 		return resize(w.groups[r.Group], r.From, r.To)
 	case *engine.Withdraw:
@@ -248,9 +262,14 @@ func resize(g *provider.Group, from, to int) error {
 }
 
 func (w *world) remove(g *provider.Group, machines []provider.Machine) error {
+	if slices.ContainsFunc(machines, func(m provider.Machine) bool { return slices.Contains(w.refused, m.ID) }) {
+		return provider.ErrRefused
+	}
 	g.Instances = slices.Clone(g.Instances)
 	for _, m := range machines {
-		if i := slices.Index(g.Instances, provider.Instance{ID: m.ID}); i >= 0 {
+		if slices.Contains(w.lingering, m.ID) {
+			g.Target--
+		} else if i := slices.Index(g.Instances, provider.Instance{ID: m.ID}); i >= 0 {
 			g.Instances[i].State = provider.Deleting
 			g.Target--
 		}

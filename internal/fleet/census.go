@@ -68,6 +68,8 @@ func (c *census) matchNodes() {
 		c.Health.add(n)
 		if n.Group != nil {
 			n.Group.add(n)
+		} else {
+			c.noteStray(n)
 		}
 	}
 }
@@ -108,21 +110,26 @@ func (c *census) identify(n *Node, instances map[string]*listing) {
 			entry.group.Live++
 		}
 	} else if entry := instances[n.Instance]; entry != nil && n.Instance != "" {
-		n.Group, entry.matched = entry.group, true
+		n.Group, entry.matched, entry.deleting = entry.group, true, entry.deleting || n.DeletionAccepted()
 		if entry.deleting {
 			n.State = StateDeleted
 		}
 	} else if g := c.GroupByID[c.Cloud.Claimed[n.Name]]; g != nil {
-		n.Group, n.Instance, g.claimed = g, providerID, append(g.claimed, n)
+		n.Group, n.Instance = g, providerID
+		if n.DeletionAccepted() {
+			n.State = StateDeleted
+		} else {
+			g.claimed = append(g.claimed, n)
+		}
 	}
 }
 
 func (g *Group) findUnregistered(instances map[string]*listing) {
 	g.unfilled = g.Target
 	for _, instance := range g.Instances {
-		if instance.State != provider.Deleting {
+		if entry := instances[instance.ID]; !entry.deleting {
 			g.unfilled = max(0, g.unfilled-1)
-			if !instances[instance.ID].matched {
+			if !entry.matched {
 				g.unregistered = append(g.unregistered, instance)
 			}
 		}

@@ -40,8 +40,9 @@ type Cloud struct {
 // Failure is an action that did not work.
 type Failure struct {
 	Group string
-	// Node is set if it was a removal; otherwise the group failed to grow.
-	Node string
+	// Node is set if it was a node's removal, and Instance if the provider refused to remove a
+	// machine that has none. Otherwise the group failed to grow.
+	Node, Instance string
 	// Code and Message say why.
 	Code, Message string
 	// Transient marks a call that met throttling or an outage, and is soon tried again.
@@ -90,6 +91,8 @@ type Memory struct {
 	groups map[string]groupMemory
 	// arrived is when each young node was first ready. A taint that comes later is no part of its boot.
 	arrived map[string]time.Time
+	// strays are the nodes of no group, and since when.
+	strays map[string]time.Time
 }
 
 // Fleet is fixed for the length of a plan, apart from its clock's Wake.
@@ -121,7 +124,7 @@ type census struct {
 // New takes stock.
 func New(in Input, settings *Settings, last Memory) *Fleet {
 	c := &census{&Fleet{Input: in}, settings, last}
-	c.Memory = Memory{maps.Collect(maps.All(last.Backoffs)), map[string]groupMemory{}, map[string]time.Time{}}
+	c.Memory = Memory{maps.Collect(maps.All(last.Backoffs)), map[string]groupMemory{}, map[string]time.Time{}, map[string]time.Time{}}
 	c.matchNodes()
 	c.noteFailures()
 	for _, g := range c.Groups {

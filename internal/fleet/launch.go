@@ -4,14 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
-	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
-	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
@@ -51,17 +46,22 @@ type groupMemory struct {
 	// abandoned is set once the unfilled part is given up on.
 	abandoned    bool
 	unregistered map[string]unregisteredInstance
-	sample       sample
+	// accounted is when each machine of the target last had a node.
+	accounted time.Time
+	sample    sample
 }
 
 type unregisteredInstance struct {
-	since    time.Time
-	reported bool
+	// retry is when its removal may be asked for again, after a refusal.
+	since, retry time.Time
+	reported     bool
 }
 
 const (
 	// FirstRetry is the wait after throttling or an outage, which say nothing against a group or node.
 	FirstRetry = 5 * time.Second
+	// LongestRetry is the wait after a removal that was refused.
+	LongestRetry = 5 * time.Minute
 	// maxUpcoming keeps a provider's absurd target from filling memory with phantoms.
 	maxUpcoming = 50000
 )
@@ -71,7 +71,7 @@ func (c *census) noteFailures() {
 	maps.DeleteFunc(c.Memory.Backoffs, func(_ string, b Backoff) bool { return c.Now.Sub(b.Failed) >= h.BackoffReset && !b.Until.After(c.Now) })
 	for _, f := range c.Failures {
 		switch g := c.GroupByID[f.Group]; {
-		case g == nil || f.Node != "":
+		case g == nil || f.Node != "" || f.Instance != "":
 		case f.Transient:
 			c.backOff(g, f.Code, f.Message, min(h.InitialBackoff, FirstRetry))
 		default:
@@ -105,13 +105,16 @@ func (c *census) reviewLaunches(g *Group) {
 	if g.Err != nil {
 		c.Warnings.Add(reason.UnreadableGroup, g.ID, "group %s cannot be read, and is left alone: %v", g.ID, g.Err)
 	}
+	if g.Err == nil && len(g.unregistered)+g.unfilled == 0 {
+		g.memory.accounted = c.Now
+	}
 	failed, overdue := c.sortUnregistered(g)
 	abandoned := c.checkUnfilled(g)
 	g.Counts.LongUnregistered = len(overdue)
 	g.Counts.Unregistered = max(0, len(g.unregistered)-len(g.claimed)-len(failed)-len(overdue))
 	g.Outstanding = max(0, g.Target-g.Live)
 	g.Upcoming = min(max(0, g.Outstanding-len(failed)-len(overdue)-abandoned), max(g.Max, len(g.unregistered)), maxUpcoming)
-	failed, overdue = g.deletable(failed, c.settings.Health.ForceDeleteFailed), g.deletable(overdue, c.settings.Health.ForceDeleteUnregistered)
+	failed, overdue = c.deletable(g, failed, c.settings.Health.ForceDeleteFailed), c.deletable(g, overdue, c.settings.Health.ForceDeleteUnregistered)
 	switch {
 	case g.Err != nil || c.Cloud.Busy[g.ID]:
 	case len(failed) > 0:
@@ -130,10 +133,14 @@ func (c *census) reviewLaunches(g *Group) {
 func (c *census) sortUnregistered(g *Group) (failed, overdue []provider.Instance) {
 	seen := make(map[string]unregisteredInstance, len(g.unregistered))
 	for _, instance := range g.unregistered {
-		seen[instance.ID] = cmp.Or(g.memory.unregistered[instance.ID], unregisteredInstance{since: c.Now})
+		s := cmp.Or(g.memory.unregistered[instance.ID], unregisteredInstance{since: c.Now})
+		if slices.ContainsFunc(c.Failures, func(f Failure) bool { return f.Instance == instance.ID }) {
+			s.retry = c.Now.Add(LongestRetry)
+		}
+		seen[instance.ID] = s
 		if instance.State == provider.Creating && instance.Failure != nil {
 			failed = append(failed, instance)
-		} else if !c.Pending(seen[instance.ID].since.Add(g.Settings.MaxNodeProvisionTime)) {
+		} else if !c.Pending(s.since.Add(g.Settings.MaxNodeProvisionTime)) {
 			overdue = append(overdue, instance)
 		}
 	}
@@ -146,7 +153,7 @@ func (c *census) sortUnregistered(g *Group) (failed, overdue []provider.Instance
 		fresh := 0
 		for _, instance := range instances {
 			if s := seen[instance.ID]; !s.reported {
-				seen[instance.ID] = unregisteredInstance{s.since, true}
+				seen[instance.ID] = unregisteredInstance{s.since, s.retry, true}
 				fresh++
 			}
 		}
@@ -179,58 +186,16 @@ func (c *census) checkUnfilled(g *Group) int {
 	return unfilled
 }
 
-// checkMismatch looks for working nodes that could be the group's unregistered instances under another id.
-func (c *census) checkMismatch(g *Group, warn bool) {
-	suspect := slices.IndexFunc(c.Nodes, func(n *Node) bool {
-		// A node that has fallen silent may still be running its pods.
-		occupied := slices.ContainsFunc(n.Pods, func(pod *cluster.Pod) bool { return !pod.Resident() && !pod.Terminating() })
-		// With no group, a node that davit had marked is only presumed to be deleted.
-		if !n.ReportsReady() && !occupied || n.State == StateDeleted && n.Group != nil {
-			return false
-		}
-		return slices.Contains(g.claimed, n) || n.Group == nil && (resembles(n, g.Template) || g.sharesName(n))
-	})
-	if suspect < 0 {
-		return
-	}
-	n, instance := c.Nodes[suspect], g.unregistered[0]
-	g.Mismatch = fmt.Sprintf("instance %q matches no node, while node %s, with provider id %q, seems to be the group's and matches no instance",
-		instance.ID, n.Name, n.Object.Spec.ProviderID)
-	if warn || instance.State == provider.Running {
-		c.Warnings.Add(reason.MismatchedIDs, g.ID, "group %s: %s; its unmatched instances are not deleted", g.ID, g.Mismatch)
-	}
-}
-
-func (g *Group) sharesName(n *Node) bool {
-	return slices.ContainsFunc(g.unregistered, func(instance provider.Instance) bool {
-		name := path.Base(instance.ID)
-		return strings.EqualFold(name, n.Name) || strings.EqualFold(name, path.Base(n.Object.Spec.ProviderID))
-	})
-}
-
-// resembles errs towards yes: it stands between a machine and its deletion.
-func resembles(n *Node, t *Template) bool {
-	if t == nil {
-		return true
-	}
-	for key, want := range t.Node.Object.Labels {
-		value, ok := n.Object.Labels[key]
-		varies := key == corev1.LabelHostname || strings.HasSuffix(key, "zone")
-		if !varies && value != want && (ok || !strings.Contains(key, "kubernetes.io/")) {
-			return false
-		}
-	}
-	return 5*min(n.Capacity.CPU, t.Node.Capacity.CPU) >= 4*max(n.Capacity.CPU, t.Node.Capacity.CPU)
-}
-
-func (g *Group) deletable(instances []provider.Instance, belowMinimum bool) []provider.Instance {
-	switch {
-	case g.Mismatch != "":
+func (c *census) deletable(g *Group, instances []provider.Instance, belowMinimum bool) []provider.Instance {
+	// A deletion lowers the target. Below the machines that have a node, the cloud would pick one of those.
+	most := g.Outstanding
+	if g.Mismatch != "" {
 		return nil
-	case belowMinimum:
-		return instances
+	} else if !belowMinimum {
+		most = min(most, max(0, g.Target-g.Min-g.draining))
 	}
-	return instances[:min(len(instances), max(0, g.Target-g.Min-g.draining))]
+	instances = slices.DeleteFunc(instances, func(i provider.Instance) bool { return c.Pending(g.memory.unregistered[i.ID].retry) })
+	return instances[:min(len(instances), most)]
 }
 
 func (c *census) discard(g *Group, instances []provider.Instance, cause reason.Cause, text string) {

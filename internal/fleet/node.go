@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/reason"
 )
 
 // NodeState is where a node is in its life.
@@ -54,11 +55,28 @@ func (n *Node) ReportsReady() bool {
 // TaintedAt reads the time in one of davit's taints. It is zero if there is none.
 func (n *Node) TaintedAt(key string) time.Time {
 	if t := n.Taint(key); t != nil {
-		if seconds, err := strconv.ParseInt(t.Value, 10, 33); err == nil {
-			return time.Unix(seconds, 0)
-		}
+		return unixTime(t.Value)
 	}
 	return time.Time{}
+}
+
+func unixTime(text string) time.Time {
+	if seconds, err := strconv.ParseInt(text, 10, 33); err == nil {
+		return time.Unix(seconds, 0)
+	}
+	return time.Time{}
+}
+
+// DeletionAccepted reports whether the node has the note that its machine was deleted. The note
+// lapses with the taint that it came after, and when the machine is started again.
+func (n *Node) DeletionAccepted() bool {
+	tainted := n.TaintedAt(cluster.RemovalTaint)
+	if tainted.IsZero() {
+		return false
+	}
+	accepted := unixTime(n.Object.Annotations[cluster.DeletedAnnotation])
+	ready, since := n.Condition(corev1.NodeReady)
+	return !accepted.Before(tainted) && (!ready || !since.After(accepted))
 }
 
 func (n *Node) readySince() time.Time {
@@ -95,6 +113,8 @@ func (c *census) classify(n *Node) {
 	_, removing := c.Removing[n.Name]
 	draining := removing || n.Taint(cluster.RemovalTaint) != nil || n.Object.DeletionTimestamp != nil
 	switch suspended, _ := n.Condition("Suspended"); {
+	case n.DeletionAccepted() && n.Group != nil && n.ReportsReady():
+		c.awaitShutdown(n)
 	case n.State == StateDeleted, draining && n.Group == nil && n.Object.Annotations[cluster.RemovalAnnotation] != "":
 		n.State = StateDeleted
 	case draining:
@@ -103,6 +123,13 @@ func (c *census) classify(n *Node) {
 		n.State = StateSuspended
 	default:
 		c.classifyByReadiness(n)
+	}
+}
+
+func (c *census) awaitShutdown(n *Node) {
+	if !c.Pending(unixTime(n.Object.Annotations[cluster.DeletedAnnotation]).Add(n.Group.Settings.MaxNodeProvisionTime)) {
+		c.Warnings.Add(reason.SurvivedDeletion, n.Name, "node %s is still ready, though the provider accepted the deletion of its machine; "+
+			"remove the annotation %s to have davit ask again", n.Name, cluster.DeletedAnnotation)
 	}
 }
 

@@ -111,7 +111,7 @@ func TestFailedLaunches(t *testing.T) {
 			n := s.node(g)
 			g.Instances[0].ID = "other://x"
 			s.decide(0).decide(time.Hour).want().wantWarning("other://x")
-			n.Labels["pool"] = "control-plane"
+			n.Labels["pool"], n.Labels["node-role.kubernetes.io/control-plane"] = "control-plane", ""
 			s.decide(0).want("discard other://x")
 		}},
 		{"a machine whose node is off limits is neither awaited nor removed", func(s *scene) {

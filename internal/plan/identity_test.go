@@ -1,28 +1,36 @@
 package plan_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/provider"
 )
 
 func TestAMachineIsSparedIfAStrayNodeCouldBeIts(t *testing.T) {
 	type edit = func(*provider.Group, *corev1.Node)
+	controlPlane := func(_ *provider.Group, n *corev1.Node) { n.Labels["node-role.kubernetes.io/control-plane"] = "" }
 	for _, c := range []struct {
 		name, pool, instance string
 		edit                 edit
 		spared               bool
 	}{
-		{"another pool's node could not", "other", "cloud://a/i-2", nil, false},
-		{"unless it has the machine's name", "other", "cloud://a/G-0", nil, true},
-		{"or its provider id ends in that", "other", "cloud://a/i-1", nil, true},
-		{"or nothing is known of the group's nodes", "other", "cloud://a/i-2", func(g *provider.Group, _ *corev1.Node) { g.Template = nil }, true},
-		{"one in another zone could", "g", "cloud://a/i-2", func(_ *provider.Group, n *corev1.Node) { n.Labels[zoneKey] = "b" }, true},
-		{"one of twice the size could not", "g", "cloud://a/i-2", func(_ *provider.Group, n *corev1.Node) { n.Status.Allocatable = resources("cpu", "8") }, false},
+		{"another pool's node could not", "other", "test://i-2", nil, false},
+		{"unless it has the machine's name", "other", "test://G-0", nil, true},
+		{"or its provider id ends in that", "other", "test://I-1", nil, true},
+		{"or nothing is known of the group's nodes", "other", "test://i-2", func(g *provider.Group, _ *corev1.Node) { g.Template = nil }, true},
+		{"or its id has another scheme", "other", "cloud://i-2", nil, true},
+		{"or other parts", "other", "test://a/i-2", nil, true},
+		{"or it has none", "other", "test://i-2", func(_ *provider.Group, n *corev1.Node) { n.Spec.ProviderID = "" }, true},
+		{"the control plane's could not", "other", "cloud://i-2", controlPlane, false},
+		{"one without the template's labels could", "g", "test://i-2", func(g *provider.Group, _ *corev1.Node) { g.Template.Labels["team"] = "web" }, true},
+		{"one in another zone could", "g", "test://i-2", func(_ *provider.Group, n *corev1.Node) { n.Labels[zoneKey] = "b" }, true},
+		{"one of twice the size could not", "g", "test://i-2", func(_ *provider.Group, n *corev1.Node) { n.Status.Allocatable = resources("cpu", "8") }, false},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			s := newScene(t)
@@ -40,6 +48,68 @@ func TestAMachineIsSparedIfAStrayNodeCouldBeIts(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestANodeThatWasThereBeforeAMachineIsNotOnIt(t *testing.T) {
+	stray := func(s *scene) {
+		s.boot(&provider.Group{ID: "static", Template: s.groups[0].Template}).Spec.ProviderID = "metal:7"
+	}
+	launch := func(s *scene) *scene {
+		g := s.groups[0]
+		g.Target, g.Instances = 1, []provider.Instance{{ID: "test://i-1"}}
+		return s.decide(time.Second).decide(time.Hour)
+	}
+	tell(t, []story{
+		{"at the first look", func(s *scene) {
+			s.group("g", "4", 1)
+			stray(s)
+			launch(s.decide(0)).want("discard test://i-1")
+		}},
+		{"or for minutes", func(s *scene) {
+			s.group("g", "4", 1)
+			stray(s.decide(0))
+			launch(s.decide(time.Second).decide(3 * time.Minute)).want("discard test://i-1")
+		}},
+		{"but a list may lag behind a node", func(s *scene) {
+			s.group("g", "4", 1)
+			stray(s.decide(0))
+			launch(s.decide(time.Second).decide(time.Minute)).want().wantWarning("matches no node")
+		}},
+	})
+}
+
+func TestAMachineBeyondTheTargetIsNotRemovedAsUnregistered(t *testing.T) {
+	s := newScene(t)
+	g := s.group("g", "4", 1)
+	s.pod("web", "3", on(s.node(g)))
+	g.Instances = append(g.Instances, provider.Instance{ID: "test://powered-off"})
+	s.decide(0).decide(time.Hour).want()
+}
+
+func TestTheNoteOfADeletion(t *testing.T) {
+	deleted := func(s *scene, tainted time.Duration) *provider.Group {
+		g := s.group("g", "4", 1)
+		n := s.node(g)
+		draining(n)
+		n.Spec.Taints[0].Value = fmt.Sprint(s.input.Now.Add(tainted).Unix())
+		n.Annotations[cluster.DeletedAnnotation] = fmt.Sprint(s.input.Now.Add(-time.Minute).Unix())
+		return g
+	}
+	tell(t, []story{
+		{"holds, with a warning if the node lives on", func(s *scene) {
+			deleted(s, -2*time.Minute).Target = 0
+			s.decide(0).want().decide(time.Hour).want().wantWarning("still ready")
+		}},
+		{"holds for a node that only the provider ties to its group", func(s *scene) {
+			deleted(s, -2*time.Minute).Instances[0].ID = "other://x"
+			s.input.Cloud.Claimed = map[string]string{"g-0": "g"}
+			s.decide(0).want()
+		}},
+		{"says nothing of a later drain", func(s *scene) {
+			deleted(s, 0)
+			s.decide(0).want("-g-0")
+		}},
+	})
 }
 
 func TestOfTwoClaimedNodesWithOneMachineTheWorkingOneHasIt(t *testing.T) {

@@ -31,7 +31,7 @@ func Time(t time.Time) string { return t.UTC().Format("15:04:05 MST") }
 // Warning is a fault in the set-up.
 type Warning struct {
 	Kind Kind
-	// Subject is the group, pod or flag at fault, if there is one.
+	// Subject is the group, node, pod or flag at fault, if there is one.
 	Subject, Text string
 }
 
@@ -44,6 +44,7 @@ const (
 	BadGroupOptions
 	UnreadableGroup
 	MismatchedIDs
+	SurvivedDeletion
 	UnknownHeadroomGroup
 	MalformedPod
 	InvalidPriorities

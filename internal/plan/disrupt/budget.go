@@ -36,8 +36,6 @@ type retry struct {
 	why string
 }
 
-const longestRetry = 5 * time.Minute
-
 // newBudget gives the memory maps of its own, and notes the removals that failed.
 func newBudget(state *placement.State, settings *Settings, m *Memory) *budget {
 	m.pauses, m.retries = maps.Collect(maps.All(m.pauses)), maps.Collect(maps.All(m.retries))
@@ -54,7 +52,7 @@ func newBudget(state *placement.State, settings *Settings, m *Memory) *budget {
 		default:
 			b.note(g, afterFailure)
 		}
-		m.retries[f.Node] = retry{b.Now.Add(min(max(wait, fleet.FirstRetry), longestRetry)), f.Message}
+		m.retries[f.Node] = retry{b.Now.Add(min(max(wait, fleet.FirstRetry), fleet.LongestRetry)), f.Message}
 	}
 	maps.DeleteFunc(m.retries, func(_ string, r retry) bool { return !b.Pending(r.at) })
 	return b
