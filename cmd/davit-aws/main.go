@@ -3,7 +3,6 @@ package main
 
 import (
 	"context"
-	"log/slog"
 
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
@@ -14,7 +13,6 @@ import (
 	"github.com/davit/davit/provider"
 	"github.com/davit/davit/provider/aws"
 	"github.com/davit/davit/provider/aws/cloud"
-	"github.com/davit/davit/provider/aws/tagging"
 )
 
 func main() {
@@ -26,9 +24,8 @@ func main() {
 func cloudController() provider.Command {
 	const tagger = "tagging-controller"
 	var (
-		tags tagging.Options
+		tags cloud.Tagging
 		made *cloud.Cloud
-		log  *slog.Logger
 	)
 	return cloudcontroller.Command(cloudcontroller.Cloud{
 		Name:  "aws",
@@ -37,14 +34,13 @@ func cloudController() provider.Command {
 			if err := tags.Check(config.Enabled(tagger)); err != nil {
 				return nil, err
 			}
-			log = config.Log
-			made, err = cloud.New(ctx, config.CloudConfig, log)
+			made, err = cloud.New(ctx, cloud.Config{Path: config.CloudConfig, Log: config.Log, DryRun: config.DryRun})
 			return made, err
 		},
 		Controllers: []cloudcontroller.Controller{{
 			Name: tagger, Alias: "tagging", OptIn: true,
 			Start: func(ctx context.Context, kube kubernetes.Interface, factory informers.SharedInformerFactory) error {
-				return tags.Start(ctx, made.EC2(), kube, factory, log)
+				return made.StartTagging(ctx, tags, kube, factory)
 			},
 		}},
 	})

@@ -1,6 +1,7 @@
 package aws_test
 
 import (
+	"context"
 	"fmt"
 	"time"
 
@@ -25,6 +26,8 @@ type vpc struct {
 	id, table, nodeGroup string
 	subnets              []string
 	kube                 *fake.Clientset
+	// dryRun, if set, makes the clouds started from now on dry runs.
+	dryRun func(context.Context, string)
 }
 
 func tagsFor(kind types.ResourceType, pairs ...string) []types.TagSpecification {
@@ -102,7 +105,7 @@ func (c clients) ClientOrDie(string) kubernetes.Interface { return c.kube }
 // cloud starts the cloud afresh, with the Nodes that are in v.kube.
 func (v *vpc) cloud(global ...string) *cloud.Cloud {
 	ctx := v.t.Context()
-	c := must(cloud.New(ctx, v.cloudConfig(global...), v.log()))
+	c := must(cloud.New(ctx, cloud.Config{Path: v.cloudConfig(global...), Log: v.log(), DryRun: v.dryRun}))
 	factory := informers.NewSharedInformerFactory(v.kube, 0)
 	c.Initialize(clients{kube: v.kube}, ctx.Done())
 	c.SetInformers(factory)

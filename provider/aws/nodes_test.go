@@ -228,11 +228,11 @@ func TestCloudConfig(t *testing.T) {
 		"Zone=nowhere":                                  "not the name of a zone",
 		"RoleARN=admin":                                 "RoleARN",
 	} {
-		_, err := cloud.New(t.Context(), v.cloudConfig(setting), v.log())
+		_, err := cloud.New(t.Context(), cloud.Config{Path: v.cloudConfig(setting), Log: v.log()})
 		wantError(t, err, text)
 		wantError(t, err, "cloud.conf")
 	}
-	_, err := cloud.New(t.Context(), v.config(), v.log())
+	_, err := cloud.New(t.Context(), cloud.Config{Path: v.config(), Log: v.log()})
 	wantError(t, err, "set KubernetesClusterID and VPC")
 
 	var source, key string

@@ -9,7 +9,7 @@ import (
 	"k8s.io/client-go/informers"
 
 	"github.com/davit/davit/internal/kubetest"
-	"github.com/davit/davit/provider/aws/tagging"
+	"github.com/davit/davit/provider/aws/internal/tagging"
 )
 
 func TestTaggingIsBatchedAndOutlastsFaults(t *testing.T) {
@@ -30,7 +30,7 @@ func TestTaggingIsBatchedAndOutlastsFaults(t *testing.T) {
 	})
 	factory := informers.NewSharedInformerFactory(v.kube, 0)
 	options := tagging.Options{Tags: map[string]string{"team": "a"}, Workers: 1, Batching: true}
-	must(0, options.Start(t.Context(), v.cloud().EC2(), v.kube, factory, v.log()))
+	must(0, v.cloud().StartTagging(t.Context(), options, v.kube, factory))
 	factory.Start(t.Context().Done())
 	kubetest.Retry(t, "all but the lost instance and Fargate to be tagged", func() error {
 		var untagged []string

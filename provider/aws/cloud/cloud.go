@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
@@ -25,6 +26,7 @@ import (
 	"github.com/davit/davit/provider/aws/internal/account"
 	"github.com/davit/davit/provider/aws/internal/balancer"
 	"github.com/davit/davit/provider/aws/internal/instance"
+	"github.com/davit/davit/provider/aws/internal/tagging"
 )
 
 // Cloud implements [cloudprovider.Interface].
@@ -38,13 +40,24 @@ type Cloud struct {
 	routes    *routes
 	balancers *balancer.Manager
 	events    record.EventBroadcaster
+	config    Config
 
 	nodes       corelisters.NodeLister
 	nodesSynced func() bool
 }
 
-// New reads the cloud config, which is optional on EC2, and finds out which cluster this is.
-func New(ctx context.Context, configPath string, log *slog.Logger) (*Cloud, error) {
+// Config is what the command line gives.
+type Config struct {
+	// Path names the cloud config, which is optional on EC2.
+	Path string
+	Log  *slog.Logger
+	// DryRun, if set, is told of each write, and none is sent.
+	DryRun func(ctx context.Context, change string)
+}
+
+// New reads the cloud config, and finds out which cluster this is.
+func New(ctx context.Context, config Config) (*Cloud, error) {
+	configPath, log := config.Path, config.Log
 	file, err := account.ReadFile(configPath)
 	if err != nil {
 		return nil, err
@@ -63,6 +76,9 @@ func New(ctx context.Context, configPath string, log *slog.Logger) (*Cloud, erro
 			return nil, fmt.Errorf("%s: [Global] %w", configPath, err)
 		}
 	}
+	if config.DryRun != nil {
+		acct.HoldWrites(config.DryRun)
+	}
 	client := ec2.NewFromConfig(acct.Config(account.EC2))
 	if err := locate(ctx, acct, client, &s.balancer); err != nil {
 		return nil, err
@@ -75,14 +91,13 @@ func New(ctx context.Context, configPath string, log *slog.Logger) (*Cloud, erro
 
 	notices := &account.Notices{Log: log}
 	c := &Cloud{
-		ec2: client, cluster: s.balancer.Cluster, region: acct.Region(), families: s.families,
+		ec2: client, cluster: s.balancer.Cluster, region: acct.Region(), families: s.families, config: config,
 		finder:   instance.NewFinder(client, s.balancer.Cluster, acct.Region(), s.balancer.VPC),
 		topology: newTopology(client, s.topologyTypes, notices),
 		events:   record.NewBroadcaster(record.WithContext(ctx)),
 	}
 	c.routes = &routes{cloud: c, tableID: file.Global.RouteTableID}
-	recorder := c.events.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "aws-cloud-provider"})
-	c.balancers = balancer.New(acct, s.balancer, c.finder, recorder, notices)
+	c.balancers = balancer.New(acct, s.balancer, c.finder, c.Recorder(), notices)
 	return c, nil
 }
 
@@ -193,8 +208,23 @@ func (c *Cloud) allNodes() ([]*corev1.Node, error) {
 	return c.nodes.List(labels.Everything())
 }
 
-// EC2 is the client that the cloud uses.
-func (c *Cloud) EC2() *ec2.Client { return c.ec2 }
+// Tagging holds the tagging controller's flags.
+type Tagging = tagging.Options
+
+// StartTagging runs the tagging controller in the background until ctx ends.
+func (c *Cloud) StartTagging(ctx context.Context, options Tagging, kube kubernetes.Interface, factory informers.SharedInformerFactory) error {
+	return tagging.Start(ctx, options, c.ec2, kube, factory, c.config.Log)
+}
+
+// TagNode does the tagging controller's work for one Node, as a dry run needs it.
+func (c *Cloud) TagNode(ctx context.Context, options Tagging, kube kubernetes.Interface, node *corev1.Node) error {
+	return tagging.TagNode(ctx, options, c.ec2, kube, node)
+}
+
+// Recorder sends the cloud's events.
+func (c *Cloud) Recorder() record.EventRecorder {
+	return c.events.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "aws-cloud-provider"})
+}
 
 // ProviderName is "aws".
 func (c *Cloud) ProviderName() string { return "aws" }

@@ -78,10 +78,13 @@ type job struct {
 	name        string
 	clusterName string
 	spec        spec
+	// made holds the names and ARNs of what this call has created. It is not read back: AWS may
+	// not list it yet, and in a dry run never will.
+	made map[string]bool
 }
 
 func (m *Manager) job(clusterName string, service *corev1.Service) *job {
-	return &job{Manager: m, service: service, name: cloudprovider.DefaultLoadBalancerName(service), clusterName: clusterName}
+	return &job{Manager: m, service: service, name: cloudprovider.DefaultLoadBalancerName(service), clusterName: clusterName, made: map[string]bool{}}
 }
 
 // elsewhere reports whether a Service is the AWS Load Balancer Controller's.

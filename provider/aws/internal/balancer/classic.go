@@ -97,7 +97,7 @@ func (j *job) createClassic(ctx context.Context, subnets []ec2types.Subnet, grou
 	if err != nil {
 		return nil, err
 	}
-	// A read might not show it yet.
+	j.made[j.name] = true
 	lb := &classic{DNSName: out.DNSName, Subnets: input.Subnets, SecurityGroups: groups}
 	for _, l := range input.Listeners {
 		lb.ListenerDescriptions = append(lb.ListenerDescriptions, types.ListenerDescription{Listener: &l})
@@ -141,13 +141,24 @@ func (j *job) syncClassicSubnets(ctx context.Context, lb *classic, subnets []ec2
 	return attach(true)
 }
 
+func (j *job) classicAttributes(ctx context.Context) (*types.LoadBalancerAttributes, error) {
+	if j.made[j.name] {
+		return &types.LoadBalancerAttributes{}, nil
+	}
+	out, err := j.elb.DescribeLoadBalancerAttributes(ctx, &elb.DescribeLoadBalancerAttributesInput{LoadBalancerName: &j.name})
+	if err != nil {
+		return nil, err
+	}
+	return cmp.Or(out.LoadBalancerAttributes, &types.LoadBalancerAttributes{}), nil
+}
+
 // syncClassicAttributes leaves alone those that no supported annotation sets, such as access logs.
 func (j *job) syncClassicAttributes(ctx context.Context) error {
-	out, err := j.elb.DescribeLoadBalancerAttributes(ctx, &elb.DescribeLoadBalancerAttributesInput{LoadBalancerName: &j.name})
+	have, err := j.classicAttributes(ctx)
 	if err != nil {
 		return err
 	}
-	have, s := cmp.Or(out.LoadBalancerAttributes, &types.LoadBalancerAttributes{}), j.spec
+	s := j.spec
 	crossZone := cmp.Or(have.CrossZoneLoadBalancing, &types.CrossZoneLoadBalancing{}).Enabled
 	idle := aws.ToInt32(cmp.Or(have.ConnectionSettings, &types.ConnectionSettings{}).IdleTimeout)
 	draining := cmp.Or(have.ConnectionDraining, &types.ConnectionDraining{})

@@ -105,6 +105,7 @@ func (j *job) createNetwork(ctx context.Context) (*network, error) {
 	if err != nil || len(out.LoadBalancers) == 0 {
 		return nil, cmp.Or(err, errors.New("CreateLoadBalancer returned no load balancer"))
 	}
+	j.made[*out.LoadBalancers[0].LoadBalancerArn] = true
 	return &out.LoadBalancers[0], nil
 }
 
@@ -172,7 +173,11 @@ func (j *job) ownsAttachedGroup(group ec2types.SecurityGroup) bool {
 }
 
 func (j *job) syncCrossZone(ctx context.Context, lb *network) error {
-	out, err := j.elbv2.DescribeLoadBalancerAttributes(ctx, &elbv2.DescribeLoadBalancerAttributesInput{LoadBalancerArn: lb.LoadBalancerArn})
+	var err error
+	out := &elbv2.DescribeLoadBalancerAttributesOutput{}
+	if !j.made[*lb.LoadBalancerArn] {
+		out, err = j.elbv2.DescribeLoadBalancerAttributes(ctx, &elbv2.DescribeLoadBalancerAttributesInput{LoadBalancerArn: lb.LoadBalancerArn})
+	}
 	if err != nil {
 		return err
 	}

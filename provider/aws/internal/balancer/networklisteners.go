@@ -60,6 +60,9 @@ func (j *job) syncNetworkListeners(ctx context.Context, lb *network, t targets) 
 }
 
 func (j *job) networkListeners(ctx context.Context, lb *network) ([]types.Listener, error) {
+	if j.made[*lb.LoadBalancerArn] {
+		return nil, nil
+	}
 	return account.All(ctx, elbv2.NewDescribeListenersPaginator(j.elbv2, &elbv2.DescribeListenersInput{LoadBalancerArn: lb.LoadBalancerArn}),
 		func(page *elbv2.DescribeListenersOutput) []types.Listener { return page.Listeners })
 }
@@ -105,6 +108,9 @@ func (j *job) ensureNetworkListener(ctx context.Context, lb *network, have []typ
 func (j *job) targetGroups(ctx context.Context, lb *network) ([]types.TargetGroup, error) {
 	input := &elbv2.DescribeTargetGroupsInput{}
 	if lb != nil {
+		if j.made[*lb.LoadBalancerArn] {
+			return nil, nil
+		}
 		input.LoadBalancerArn = lb.LoadBalancerArn
 	}
 	groups, err := account.All(ctx, elbv2.NewDescribeTargetGroupsPaginator(j.elbv2, input),
@@ -155,6 +161,7 @@ func (j *job) ensureTargetGroup(ctx context.Context, attached []types.TargetGrou
 	if err != nil || len(out.TargetGroups) == 0 {
 		return types.TargetGroup{}, cmp.Or(err, errors.New("CreateTargetGroup returned no target group"))
 	}
+	j.made[*out.TargetGroups[0].TargetGroupArn] = true
 	return out.TargetGroups[0], nil
 }
 
@@ -199,16 +206,26 @@ func (j *job) syncNetworkProbe(ctx context.Context, group types.TargetGroup) err
 	return err
 }
 
-func (j *job) registerNetwork(ctx context.Context, group types.TargetGroup, t targets) error {
+func (j *job) registeredIn(ctx context.Context, group types.TargetGroup) (registered []string, err error) {
+	if j.made[*group.TargetGroupArn] {
+		return nil, nil
+	}
 	out, err := j.elbv2.DescribeTargetHealth(ctx, &elbv2.DescribeTargetHealthInput{TargetGroupArn: group.TargetGroupArn})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	var registered []string
 	for _, d := range out.TargetHealthDescriptions {
 		if d.Target != nil && (d.TargetHealth == nil || d.TargetHealth.Reason != types.TargetHealthReasonEnumDeregistrationInProgress) {
 			registered = append(registered, aws.ToString(d.Target.Id))
 		}
+	}
+	return registered, nil
+}
+
+func (j *job) registerNetwork(ctx context.Context, group types.TargetGroup, t targets) error {
+	registered, err := j.registeredIn(ctx, group)
+	if err != nil {
+		return err
 	}
 	named := func(ids []string) (all []types.TargetDescription) {
 		for _, id := range ids {

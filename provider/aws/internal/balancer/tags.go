@@ -79,7 +79,7 @@ func (j *job) withoutDescribeTags(err error) error {
 }
 
 func (j *job) syncClassicTags(ctx context.Context) error {
-	if len(j.spec.tags) == 0 {
+	if len(j.spec.tags) == 0 || j.made[j.name] {
 		return nil
 	}
 	have := tags{}
@@ -121,6 +121,7 @@ func (j *job) syncNetworkTags(ctx context.Context, want tags, arns ...string) er
 	if len(want) == 0 {
 		return nil
 	}
+	arns = slices.DeleteFunc(arns, func(arn string) bool { return j.made[arn] })
 	have, err := j.networkTags(ctx, arns)
 	if err != nil {
 		return err

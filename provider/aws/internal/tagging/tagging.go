@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -98,13 +99,8 @@ type controller struct {
 	nodes  cache.Store
 }
 
-// Start runs the controller in the background until ctx ends.
-func (o *Options) Start(ctx context.Context, client *ec2.Client, kube kubernetes.Interface, factory informers.SharedInformerFactory, log *slog.Logger) error {
-	informer := factory.Core().V1().Nodes().Informer()
-	c := &controller{
-		ec2: client, kube: kube, log: log, size: 1, pace: rate.NewLimiter(rate.Inf, 0), nodes: informer.GetStore(),
-		queue: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[job](time.Second, 5*time.Minute)),
-	}
+func newController(o Options, client *ec2.Client, kube kubernetes.Interface) *controller {
+	c := &controller{ec2: client, kube: kube, size: 1, pace: rate.NewLimiter(rate.Inf, 0)}
 	if o.Batching {
 		c.size = batchSize
 	}
@@ -112,12 +108,33 @@ func (o *Options) Start(ctx context.Context, client *ec2.Client, kube kubernetes
 		c.pace = rate.NewLimiter(rate.Limit(o.RateLimit), max(o.Burst, 1))
 	}
 	var pairs []string
-	for key, value := range o.Tags {
-		c.tags, pairs = append(c.tags, types.Tag{Key: &key, Value: &value}), append(pairs, key+"="+value)
+	for _, key := range slices.Sorted(maps.Keys(o.Tags)) {
+		c.tags, pairs = append(c.tags, types.Tag{Key: &key, Value: new(o.Tags[key])}), append(pairs, key+"="+o.Tags[key])
 	}
 	slices.Sort(pairs)
 	c.digest = fmt.Sprintf("%x", md5.Sum([]byte(strings.Join(pairs, ","))))
+	return c
+}
 
+// TagNode does the controller's work for one Node, with no batch and no retry.
+func TagNode(ctx context.Context, o Options, client *ec2.Client, kube kubernetes.Interface, node *corev1.Node) error {
+	c := newController(o, client, kube)
+	j, due := c.jobFor(node, false)
+	if !due {
+		return nil
+	}
+	if err := c.call(ctx, []job{j}); err != nil {
+		return err
+	}
+	return c.label(ctx, j.node)
+}
+
+// Start runs the controller in the background until ctx ends.
+func Start(ctx context.Context, o Options, client *ec2.Client, kube kubernetes.Interface, factory informers.SharedInformerFactory, log *slog.Logger) error {
+	informer := factory.Core().V1().Nodes().Informer()
+	c := newController(o, client, kube)
+	c.log, c.nodes = log, informer.GetStore()
+	c.queue = workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[job](time.Second, 5*time.Minute))
 	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc:    func(node any) { c.enqueue(node, false) },
 		UpdateFunc: func(_, node any) { c.enqueue(node, false) },
@@ -138,15 +155,19 @@ func (c *controller) enqueue(object any, deleted bool) {
 		object = missed.Obj
 	}
 	node, ok := object.(*corev1.Node)
-	if !ok || !deleted && node.Labels[Label] == c.digest {
+	if !ok {
 		return
 	}
-	id, err := instance.Of(node.Spec.ProviderID, node.Labels)
-	j := job{node: node.Name, instance: id.Instance, created: node.CreationTimestamp.UTC(), untag: deleted}
 	// A Node's heartbeats must not cut a retry's wait short.
-	if err == nil && c.queue.NumRequeues(j) == 0 {
+	if j, due := c.jobFor(node, deleted); due && c.queue.NumRequeues(j) == 0 {
 		c.queue.Add(j)
 	}
+}
+
+func (c *controller) jobFor(node *corev1.Node, deleted bool) (j job, due bool) {
+	id, err := instance.Of(node.Spec.ProviderID, node.Labels)
+	j = job{node: node.Name, instance: id.Instance, created: node.CreationTimestamp.UTC(), untag: deleted}
+	return j, err == nil && (deleted || node.Labels[Label] != c.digest)
 }
 
 func (c *controller) work(ctx context.Context) {
