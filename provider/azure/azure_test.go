@@ -129,7 +129,7 @@ func TestCallsGrowWithGroupsNotMachines(t *testing.T) {
 		equal(t, "machines", machines, 5000)
 		return len(cloud.TakeCalls(pathHas("/subscriptions/")))
 	}
-	equal(t, "calls of the first refresh: sets, sizes, and a page for each group", refresh(), 102)
+	equal(t, "calls of the first refresh: sets, sizes, a page for each group, and another if it is Flexible", refresh(), 152)
 	equal(t, "calls of a refresh with no change", refresh(), 1)
 	cloud.Terminate(cloud.Machines("pool7")[0])
 	equal(t, "the group that lost a machine", outlines(t, p)["pool7"], "0..100 at 49 with 49")

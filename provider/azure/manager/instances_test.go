@@ -1,6 +1,7 @@
 package manager
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -77,6 +78,30 @@ func TestMetadata(t *testing.T) {
 		if diff := cmp.Diff(strings.Fields(strings.ToLower(want)), strings.Fields(strings.ToLower(
 			fmt.Sprintln(got.ProviderID, got.InstanceType, got.Zone, got.Region, strings.Join(addresses, " "))))); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
+		}
+	}
+}
+
+func TestAScaleSetElsewhereNeedsNoLabel(t *testing.T) {
+	azure, instances := start(t)
+	azure.AddScaleSet(azuretest.ScaleSet{Name: "twin", Capacity: 1})
+	var far []azuretest.Machine
+	for _, set := range []azuretest.ScaleSet{{Name: "uniform"}, {Name: "flexible", Flexible: true}, {Name: "twin"}} {
+		set.Group, set.Capacity = "Far", 1
+		far = append(far, azure.AddScaleSet(set)...)
+	}
+	for _, m := range far {
+		node := oldNode(m.NodeName, "")
+		node.Status.NodeInfo.SystemUUID = m.UUID
+		if got, err := instances.InstanceMetadata(t.Context(), node); err != nil || !strings.EqualFold(got.ProviderID, m.ProviderID()) {
+			t.Errorf("%s: got %+v, %v", m.NodeName, got, err)
+		}
+	}
+	for _, uuid := range []string{"", "00000000-0000-0000-0000-ffffffffffff"} {
+		namesake := oldNode("uniform000000", "")
+		namesake.Status.NodeInfo.SystemUUID = uuid
+		if got, err := instances.InstanceMetadata(t.Context(), namesake); !errors.Is(err, vm.ErrNotListed) {
+			t.Errorf("a namesake with the UUID %q: got %+v, %v", uuid, got, err)
 		}
 	}
 }

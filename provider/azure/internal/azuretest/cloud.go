@@ -274,6 +274,8 @@ func (c *Cloud) route(r request) reply {
 		return refuse(http.StatusNotFound, "SubscriptionNotFound", "no such subscription")
 	case rest == "providers/microsoft.compute":
 		return zoneMappings()
+	case rest == "providers/microsoft.compute/virtualmachinescalesets":
+		return c.listGroup(r, "", "virtualmachinescalesets", false)
 	case rest == "providers/microsoft.compute/skus":
 		return page(c, r, sizes())
 	case strings.HasPrefix(rest, "providers/microsoft.network/"):

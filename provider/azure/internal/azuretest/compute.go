@@ -1,6 +1,7 @@
 package azuretest
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"net/http"
@@ -13,6 +14,7 @@ type computeWrite struct {
 	SKU         *struct{ Capacity *int }
 	InstanceIDs []string
 	Properties  struct {
+		Overprovision               *bool
 		VirtualMachineProfile       struct{ NetworkProfile interfaceConfigurations }
 		NetworkProfileConfiguration interfaceConfigurations
 		ipConfigurations
@@ -68,7 +70,7 @@ func (c *Cloud) listGroup(r request, group, kind string, view bool) reply {
 	if kind == "virtualmachinescalesets" {
 		var sets []Settings
 		for _, id := range slices.Sorted(maps.Keys(c.sets)) {
-			if s := c.sets[id]; strings.EqualFold(s.Group, group) {
+			if s := c.sets[id]; group == "" || strings.EqualFold(s.Group, group) {
 				sets = append(sets, s.json())
 			}
 		}
@@ -81,7 +83,12 @@ func (c *Cloud) listGroup(r request, group, kind string, view bool) reply {
 	return c.list(r, func(m *Machine) bool {
 		return !m.uniform() && strings.EqualFold(m.Group, group) &&
 			(filter == "" || m.set != nil && strings.EqualFold(filter, "'virtualMachineScaleSet/id' eq '"+m.set.id()+"'"))
-	}, func(m *Machine) Settings { return m.json(view) })
+	}, func(m *Machine) Settings {
+		if view {
+			return m.viewOnlyJSON()
+		}
+		return m.json(false)
+	})
 }
 
 func (c *Cloud) serveSet(r request, s *ScaleSet, write computeWrite) reply {
@@ -91,6 +98,7 @@ func (c *Cloud) serveSet(r request, s *ScaleSet, write computeWrite) reply {
 	case conflict != nil:
 		return *conflict
 	case write.SKU != nil && write.SKU.Capacity != nil:
+		s.Overprovision = *cmp.Or(write.Properties.Overprovision, &s.Overprovision)
 		op := c.resize(s, *write.SKU.Capacity)
 		return reply{http.StatusOK, s.json(), op}
 	}
@@ -117,23 +125,21 @@ func (c *Cloud) deleteInstances(r request, s *ScaleSet, names []string) reply {
 }
 
 func (s *ScaleSet) json() Settings {
-	mode, priority := "Uniform", "Regular"
+	mode := "Uniform"
 	if s.Flexible {
 		mode = "Flexible"
 	}
-	if s.Spot {
-		priority = "Spot"
-	}
-	return Settings{
+	described := Settings{
 		"id": s.id(), "name": s.Name, "location": Region, "etag": s.etag, "zones": s.Zones, "tags": s.Tags,
 		"sku": Settings{"name": s.Size, "tier": "Standard", "capacity": s.Capacity},
 		"properties": Settings{"orchestrationMode": mode, "provisioningState": s.state, "virtualMachineProfile": Settings{
-			"priority":       priority,
 			"osProfile":      Settings{"computerNamePrefix": s.Name},
-			"storageProfile": Settings{"osDisk": Settings{"osType": "Linux", "diskSizeGB": 100}},
+			"storageProfile": Settings{"osDisk": s.diskJSON()},
 			"networkProfile": s.networkProfile(),
 		}},
 	}
+	s.addPolicies(described["properties"].(Settings))
+	return described
 }
 
 func (m *Machine) json(view bool) Settings {

@@ -18,6 +18,12 @@ type ScaleSet struct {
 	PublicIPs         bool
 	Zones             []string
 	Tags              map[string]string
+	// Overprovision launches a spare machine with each growth, and deletes one when the launch ends.
+	Overprovision bool
+	// EvictionPolicy is a spot set's, and defaults to Deallocate. Restores is its try-and-restore policy.
+	EvictionPolicy string
+	Restores       bool
+	EphemeralDisk  bool
 	// Launch is what becomes of new machines, and Failure the code of a launch that fails.
 	Launch  Launch
 	Failure string
@@ -162,7 +168,7 @@ func (c *Cloud) Capacity(set string) (capacity int) {
 	return capacity
 }
 
-// Lost names the running machines that Azure chose to delete because a capacity was lowered.
+// Lost names the running machines that Azure chose to delete, as spares or because a capacity was lowered.
 func (c *Cloud) Lost() (names []string) {
 	c.locked(func() { names = slices.Clone(c.lost) })
 	return names
@@ -264,6 +270,9 @@ func (c *Cloud) settle(s *ScaleSet) {
 			m.Provisioning, m.Power = "Succeeded", "running"
 		}
 	}
+	for _, spare := range live[s.Capacity:] {
+		spare.Provisioning, c.lost = "Deleting", append(c.lost, spare.NodeName)
+	}
 }
 
 // resize deletes the oldest machines when it has to choose, which is the worst that could happen.
@@ -277,6 +286,9 @@ func (c *Cloud) resize(s *ScaleSet, capacity int) *operation {
 		}
 	}
 	if s.Launch == Succeeds || s.Launch == LeavesFailedMachines {
+		if s.Overprovision && capacity > len(live) {
+			capacity++
+		}
 		for range capacity - len(live) {
 			c.launch(s, "Creating", "")
 		}

@@ -83,7 +83,7 @@ func (s *Set) Withdraw(ctx context.Context, from, to int) error {
 func (s *Set) Remove(ctx context.Context, ids []vm.ID, limits Limits) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	known := byKey(s.machines)
+	known := vm.ByKey(s.machines)
 	s.follow(ctx)
 	if err := s.readWhole(ctx); err != nil {
 		return typed(err)
@@ -103,18 +103,10 @@ func (s *Set) Remove(ctx context.Context, ids []vm.ID, limits Limits) error {
 	return s.deleteMachines(ctx, &operation{victims: victims})
 }
 
-func byKey(machines []vm.Machine) map[string]vm.Machine {
-	keyed := make(map[string]vm.Machine, len(machines))
-	for _, m := range machines {
-		keyed[m.ID.Key()] = m
-	}
-	return keyed
-}
-
 // choose returns the named machines that are still to be deleted. known is what the caller last saw.
 func (s *Set) choose(ctx context.Context, ids []vm.ID, known map[string]vm.Machine) ([]vm.Machine, error) {
 	var victims []vm.Machine
-	listed, chosen := byKey(s.machines), map[string]bool{}
+	listed, chosen := vm.ByKey(s.machines), map[string]bool{}
 	for _, id := range ids {
 		key := id.Key()
 		m, ok := listed[key]

@@ -4,15 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v7"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/davit/davit/provider/azure/internal/client"
 	"github.com/davit/davit/provider/azure/internal/config"
+	"github.com/davit/davit/provider/internal/kit"
 )
 
 const (
@@ -24,8 +23,6 @@ const (
 	goneTTL = 2 * time.Second
 	// relistPerMachine spaces the lists of a big scope, so that a wave of new Nodes shares a few.
 	relistPerMachine = 5 * time.Millisecond
-	// numberDigits is the length of the base-36 instance number that ends a Uniform computer name.
-	numberDigits = 6
 )
 
 // Inventory finds the machines behind Nodes. It lists a whole scope at a time, so that its calls
@@ -34,10 +31,10 @@ type Inventory struct {
 	client *client.Client
 	config *config.Config
 
-	machines  cache[Scope, map[string]Machine]
-	single    cache[string, Machine]
-	addresses cache[Scope, stampedBook]
-	prefixes  cache[Scope, map[string][]string]
+	machines  kit.Fresh[Scope, map[string]Machine]
+	single    kit.Fresh[string, Machine]
+	addresses kit.Fresh[Scope, stampedBook]
+	sets      kit.Fresh[string, []namingSet] // by lower-case resource group, or "" for all
 }
 
 // stampedBook holds addresses with the machines that were known when they were read, so that a
@@ -52,8 +49,7 @@ func NewInventory(c *client.Client, cfg *config.Config) *Inventory {
 	return &Inventory{client: c, config: cfg}
 }
 
-// Find returns a managed Node's machine. It looks where the provider id says, or else by the
-// Node's name in the resource group of its label, or else of the configuration.
+// Find returns a managed Node's machine. It looks where the provider id says, or else by the Node's name.
 func (inv *Inventory) Find(ctx context.Context, node *corev1.Node) (Machine, error) {
 	m, err := inv.find(ctx, node, time.Now().Add(-factsTTL))
 	if err != nil {
@@ -80,89 +76,38 @@ func latest(a, b time.Time) time.Time {
 	return b
 }
 
+const uuidTail = len("0000-000000000000")
+
 // sameUUID compares only the last two fields: firmware swaps the bytes of the first three.
 func sameUUID(machine, node string) bool {
-	const tail = len("0000-000000000000")
-	return len(machine) < tail || len(node) < tail || strings.EqualFold(machine[len(machine)-tail:], node[len(node)-tail:])
+	return len(machine) < uuidTail || len(node) < uuidTail || strings.EqualFold(machine[len(machine)-uuidTail:], node[len(node)-uuidTail:])
 }
 
 func (inv *Inventory) find(ctx context.Context, node *corev1.Node, since time.Time) (Machine, error) {
 	if node.Spec.ProviderID == "" {
-		group := cmp.Or(node.Labels[ResourceGroupLabel], inv.config.ResourceGroup)
-		return inv.findByName(ctx, Scope{Subscription: inv.client.Subscription, ResourceGroup: group}, node.Name, since)
+		return inv.findByName(ctx, node, since)
 	}
 	id, err := Parse(node.Spec.ProviderID)
 	if err != nil {
 		return Machine{}, err
 	}
 	list := inv.list(ctx, id.Scope, since)
-	if m, ok := list.value[id.Key()]; ok {
+	if m, ok := list.Value[id.Key()]; ok {
 		return m, nil
 	}
-	return Machine{}, cmp.Or(list.err, fmt.Errorf("machine %s of %s is %w", id.Name, id.Scope, ErrNotListed))
+	return Machine{}, cmp.Or(list.Err, fmt.Errorf("machine %s of %s is %w", id.Name, id.Scope, ErrNotListed))
 }
 
-func (inv *Inventory) findByName(ctx context.Context, group Scope, name string, since time.Time) (Machine, error) {
-	host, _, _ := strings.Cut(name, ".")
-	sets := inv.prefixes.get(group.Lower(), since, func(reading[map[string][]string]) (map[string][]string, error) {
-		sets, err := ListSets(ctx, inv.client, group.ResourceGroup)
-		return uniformByPrefix(sets), err
-	})
-	if sets.err != nil {
-		return Machine{}, sets.err
-	}
-	for _, set := range slices.Concat(sets.value[host[:max(len(host)-numberDigits, 0)]], []string{""}) {
-		list := inv.list(ctx, Scope{group.Subscription, group.ResourceGroup, set}, since)
-		if list.err != nil {
-			return Machine{}, list.err
-		}
-		var matches []Machine
-		for _, m := range list.value {
-			if set == "" && strings.EqualFold(m.ID.Name, name) {
-				return m, nil
-			}
-			if m.ComputerName == host || m.ComputerName == name {
-				matches = append(matches, m)
-			}
-		}
-		switch {
-		case len(matches) == 1:
-			return matches[0], nil
-		case len(matches) > 1:
-			return Machine{}, fmt.Errorf("%d machines of %s have the computer name %s: give the kubelet --provider-id", len(matches), group, host)
-		}
-	}
-	return Machine{}, fmt.Errorf("machine %s of %s is %w; a Node from elsewhere needs the label %s or %s=false",
-		name, group, ErrNotListed, ResourceGroupLabel, ManagedLabel)
-}
-
-func uniformByPrefix(sets []*armcompute.VirtualMachineScaleSet) map[string][]string {
-	names := map[string][]string{}
-	for _, set := range sets {
-		if !Flexible(set) {
-			os := client.Value(client.Value(client.Value(set.Properties).VirtualMachineProfile).OSProfile)
-			prefix := strings.ToLower(client.Value(os.ComputerNamePrefix))
-			names[prefix] = append(names[prefix], client.Value(set.Name))
-		}
-	}
-	return names
-}
-
-func (inv *Inventory) list(ctx context.Context, scope Scope, since time.Time) reading[map[string]Machine] {
-	return inv.machines.get(scope.Lower(), since, func(previous reading[map[string]Machine]) (map[string]Machine, error) {
-		if err := client.Sleep(ctx, time.Until(previous.began.Add(time.Duration(len(previous.value))*relistPerMachine))); err != nil {
+func (inv *Inventory) list(ctx context.Context, scope Scope, since time.Time) kit.Reading[map[string]Machine] {
+	return inv.machines.Since(ctx, scope.Lower(), since, func(previous kit.Reading[map[string]Machine]) (map[string]Machine, error) {
+		if err := client.Sleep(ctx, time.Until(previous.Began.Add(time.Duration(len(previous.Value))*relistPerMachine))); err != nil {
 			return nil, err
 		}
 		machines, err := inv.readScope(ctx, scope)
-		byKey := make(map[string]Machine, len(machines))
-		for _, m := range machines {
-			byKey[m.ID.Key()] = m
-		}
-		return byKey, err
+		return ByKey(machines), err
 	})
 }
 
-// readScope may return a machine twice; the later copy has its instance view.
 func (inv *Inventory) readScope(ctx context.Context, scope Scope) ([]Machine, error) {
 	c, err := inv.client.In(scope.Subscription)
 	if err != nil {
@@ -176,11 +121,9 @@ func (inv *Inventory) readScope(ctx context.Context, scope Scope) ([]Machine, er
 	for _, m := range machines {
 		if set := strings.ToLower(m.FlexibleSet); !viewed[set] {
 			viewed[set] = true
-			members, err := ListFlexible(ctx, c, scope.ResourceGroup, m.FlexibleSet)
-			if err != nil {
+			if err := addViews(ctx, c, scope.ResourceGroup, m.FlexibleSet, machines); err != nil {
 				return nil, err
 			}
-			machines = append(machines, members...)
 		}
 	}
 	return machines, err
@@ -191,10 +134,10 @@ func (inv *Inventory) WithView(ctx context.Context, m Machine) (Machine, error) 
 	if m.HasView {
 		return m, nil
 	}
-	got := inv.single.get(m.ID.Key()+m.UUID, time.Now().Add(-inv.config.PowerStateTTL()), func(reading[Machine]) (Machine, error) {
+	got := inv.single.Since(ctx, m.ID.Key()+m.UUID, time.Now().Add(-inv.config.PowerStateTTL()), func(kit.Reading[Machine]) (Machine, error) {
 		return Get(ctx, inv.client, m.ID)
 	})
-	return got.value, got.err
+	return got.Value, got.Err
 }
 
 // Addresses returns a machine's addresses, of which at least one is private.
@@ -205,18 +148,18 @@ func (inv *Inventory) Addresses(ctx context.Context, m Machine) (Addresses, erro
 	}
 	scope := m.ID.holding(m.Interface)
 	machines := inv.list(ctx, m.ID.Scope, time.Time{})
-	read := func(since time.Time) reading[stampedBook] {
-		return inv.addresses.get(scope, since, func(reading[stampedBook]) (stampedBook, error) {
+	read := func(since time.Time) kit.Reading[stampedBook] {
+		return inv.addresses.Since(ctx, scope, since, func(kit.Reading[stampedBook]) (stampedBook, error) {
 			book, err := readAddresses(ctx, c, scope)
-			return stampedBook{book, machines.value}, err
+			return stampedBook{book, machines.Value}, err
 		})
 	}
 	key, book := strings.ToLower(m.Interface), read(time.Now().Add(-factsTTL))
-	if book.value.machines[m.ID.Key()].UUID != m.UUID || len(book.value.addressBook[key].Private) == 0 {
-		book = read(latest(machines.began, time.Now().Add(-missTTL)))
+	if book.Value.machines[m.ID.Key()].UUID != m.UUID || len(book.Value.addressBook[key].Private) == 0 {
+		book = read(latest(machines.Began, time.Now().Add(-missTTL)))
 	}
-	if addresses := book.value.addressBook[key]; len(addresses.Private) > 0 || book.err != nil {
-		return addresses, book.err
+	if addresses := book.Value.addressBook[key]; len(addresses.Private) > 0 || book.Err != nil {
+		return addresses, book.Err
 	}
 	return Addresses{}, fmt.Errorf("the address of machine %s of %s is %w", m.ID.Name, m.ID.Scope, ErrNotListed)
 }
@@ -235,13 +178,13 @@ func (inv *Inventory) State(ctx context.Context, node *corev1.Node) (m Machine, 
 		return Machine{}, false, bad
 	}
 	switch list := inv.list(ctx, id.Scope, since); {
-	case client.IsNotFound(list.err):
+	case client.IsNotFound(list.Err):
 		// One answer about a deleted scale set or resource group serves all of its Nodes.
-		if client.IsNotFound(inv.list(ctx, id.Scope, latest(registered(node), time.Now().Add(-goneTTL))).err) {
+		if client.IsNotFound(inv.list(ctx, id.Scope, latest(registered(node), time.Now().Add(-goneTTL))).Err) {
 			return Machine{}, true, nil
 		}
-	case list.err != nil:
-		return Machine{}, false, list.err
+	case list.Err != nil:
+		return Machine{}, false, list.Err
 	}
 	m, err = Get(ctx, inv.client, id)
 	if client.IsNotFound(err) {

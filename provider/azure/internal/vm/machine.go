@@ -30,12 +30,23 @@ type Machine struct {
 	// Provisioning is the lower-case outcome of the latest operation, such as "succeeded".
 	Provisioning string
 
+	view
+}
+
+// view is a machine's instance view.
+type view struct {
 	// HasView says whether the remaining fields were read.
 	HasView     bool
 	Power       string
 	FaultDomain int32
 	// Failure is why the latest operation failed, if Azure says.
 	Failure *client.Error
+}
+
+// Host is the computer name that a Node's name stands for.
+func Host(node string) string {
+	host, _, _ := strings.Cut(strings.ToLower(node), ".")
+	return host
 }
 
 // On reports whether the machine is running or about to.
@@ -61,10 +72,37 @@ func ListUniform(ctx context.Context, c *client.Client, scope Scope) ([]Machine,
 
 // ListFlexible lists the machines of the Flexible scale set with this resource id.
 func ListFlexible(ctx context.Context, c *client.Client, group, setID string) ([]Machine, error) {
-	return listGroup(ctx, c, group, &armcompute.VirtualMachinesClientListOptions{
-		Filter: new("'virtualMachineScaleSet/id' eq '" + setID + "'"),
-		Expand: new(armcompute.ExpandTypeForListVMsInstanceView),
+	machines, err := listGroup(ctx, c, group, &armcompute.VirtualMachinesClientListOptions{Filter: inSet(setID)})
+	if err != nil || len(machines) == 0 {
+		return nil, err
+	}
+	return machines, addViews(ctx, c, group, setID, machines)
+}
+
+func inSet(id string) *string { return new("'virtualMachineScaleSet/id' eq '" + id + "'") }
+
+// addViews fills in the instance views of those machines that are in a Flexible scale set. The list
+// that has the views is not promised to have anything else.
+func addViews(ctx context.Context, c *client.Client, group, setID string, machines []Machine) error {
+	viewed, err := listGroup(ctx, c, group, &armcompute.VirtualMachinesClientListOptions{
+		Filter: inSet(setID), Expand: new(armcompute.ExpandTypeForListVMsInstanceView),
 	})
+	views := ByKey(viewed)
+	for i, m := range machines {
+		if strings.EqualFold(m.FlexibleSet, setID) {
+			machines[i].view = views[m.ID.Key()].view
+		}
+	}
+	return err
+}
+
+// ByKey indexes machines by [ID.Key].
+func ByKey(machines []Machine) map[string]Machine {
+	keyed := make(map[string]Machine, len(machines))
+	for _, m := range machines {
+		keyed[m.ID.Key()] = m
+	}
+	return keyed
 }
 
 func listGroup(ctx context.Context, c *client.Client, group string, options *armcompute.VirtualMachinesClientListOptions) ([]Machine, error) {
@@ -78,8 +116,15 @@ func listGroup(ctx context.Context, c *client.Client, group string, options *arm
 	return convert(listed, fromStandalone)
 }
 
-// ListSets lists the scale sets of a resource group.
+// ListSets lists the scale sets of a resource group or, for "", all that the role may read.
 func ListSets(ctx context.Context, c *client.Client, group string) ([]*armcompute.VirtualMachineScaleSet, error) {
+	if group == "" {
+		sets, err := client.All(ctx, c.Sets.NewListAllPager(nil),
+			func(page armcompute.VirtualMachineScaleSetsClientListAllResponse) []*armcompute.VirtualMachineScaleSet {
+				return page.Value
+			})
+		return sets, client.Wrap(err, "listing the subscription's scale sets")
+	}
 	sets, err := client.All(ctx, c.Sets.NewListPager(group, nil),
 		func(page armcompute.VirtualMachineScaleSetsClientListResponse) []*armcompute.VirtualMachineScaleSet {
 			return page.Value
