@@ -2,7 +2,8 @@
 FROM --platform=$BUILDPLATFORM golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
-RUN go mod download
+COPY hack/image/go.mod hack/image/go.sum hack/image/
+RUN go mod download && go mod download -C hack/image
 COPY . .
 ARG TARGETOS TARGETARCH
 ARG VERSION=v0.0.0-devel
@@ -11,7 +12,6 @@ RUN --mount=type=cache,target=/root/.cache/go-build \
     GOOS=$TARGETOS GOARCH=$TARGETARCH hack/release "$VERSION" --image /image
 
 FROM scratch
-COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /image /
 USER 65532:65532
 WORKDIR /

@@ -1,6 +1,6 @@
 # "make test" needs only Go. docs/testing.md says what the other targets need.
 
-MODULES := . test examples/provider
+MODULES := . test examples/provider hack/image
 # Tests build programs, which Go's test cache cannot see. The first run may also build a control plane.
 # Many tests mostly wait, so more packages run at once than there may be cores.
 TESTFLAGS ?= -count=1 -timeout=60m -p=4
@@ -37,7 +37,7 @@ bench:
 oracle:
 	cd test && go test -count=1 -timeout=60m -v -run Agrees ./oracle -pairs 1000000
 
-.PHONY: newest-scheduler release rig
+.PHONY: image newest-scheduler release rig
 
 # docs/rig.md describes these.
 BIN = bin/davit
@@ -58,3 +58,7 @@ newest-scheduler:
 
 release:
 	hack/release "$$VERSION"
+
+# To the registry that PUSH names, or else to a file.
+image:
+	hack/release "$$VERSION" $(if $(PUSH),--push "$$PUSH",--write "dist/davit_$${VERSION}_image.tar")
