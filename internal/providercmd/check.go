@@ -40,7 +40,7 @@ nothing else resizes.`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd) },
 	}
 	flags := command.Flags()
-	flags.StringVar(&c.address, "address", "", "`host:port` of a gRPC server, in place of --cloud-provider")
+	flags.StringVar(&c.address, "address", "", "`host:port` or unix:///path of a gRPC server, in place of --cloud-provider")
 	addTLSFlags(flags, &c.files, "server's")
 	flags.StringVar(&c.subject.Group, "write-group", "", "also run the writing checks, on this `group`")
 	flags.DurationVar(&c.subject.Patience, "patience", 15*time.Minute, "time limit of each check; machines must boot within it")

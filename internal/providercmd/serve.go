@@ -81,7 +81,9 @@ func (s *server) run(ctx context.Context, log *slog.Logger) error {
 		return err
 	}
 	server := grpc.NewServer(grpc.Creds(security), grpc.StreamInterceptor(endWith(ctx)))
-	externalgrpc.NewServer(p).Register(server)
+	services := externalgrpc.NewServer(p)
+	services.Log = log
+	services.Register(server)
 	log.Info("serving the provider", "address", listener.Addr().String(), "security", security.Info().SecurityProtocol)
 	ended := make(chan error, 1)
 	go func() { ended <- server.Serve(listener) }()

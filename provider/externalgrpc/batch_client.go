@@ -87,8 +87,7 @@ func (c *batchClient) Remove(ctx context.Context, group string, machines []provi
 
 func (c *batchClient) GroupOf(ctx context.Context, node provider.Node) (string, error) {
 	reply, err := c.api.ResolveNode(ctx, &batchpb.ResolveNodeRequest{Node: encodeNode(node)})
-	// The call is optional, so its absence from a server that lists groups is no cause to fall back.
-	if unimplemented(err) && c.labels.Load() != nil {
+	if c.lacksOnly(err) {
 		return "", nil
 	}
 	c.spellings.learn(reply.GetInstanceId(), node.ProviderID, c.now())
@@ -96,12 +95,19 @@ func (c *batchClient) GroupOf(ctx context.Context, node provider.Node) (string, 
 }
 
 func (c *batchClient) VetoRemoval(ctx context.Context, group string, node provider.Node) (string, error) {
+	if node.Name == "" {
+		node.ProviderID = c.spellings.instanceID(node.ProviderID)
+	}
 	reply, err := c.api.VetoRemoval(ctx, &batchpb.VetoRemovalRequest{Group: group, Node: encodeNode(node)})
-	if unimplemented(err) {
+	if c.lacksOnly(err) {
 		return "", nil
 	}
 	return clip(reply.GetReason()), err
 }
+
+// lacksOnly recognises the absence of an optional call from a server that lists groups, which is no
+// cause to fall back.
+func (c *batchClient) lacksOnly(err error) bool { return unimplemented(err) && c.labels.Load() != nil }
 
 func (c *batchClient) Watch(ctx context.Context, changed func()) error {
 	ctx, cancel := context.WithCancel(ctx)

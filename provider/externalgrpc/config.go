@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,7 +25,7 @@ const (
 
 // Endpoint says how to reach a server.
 type Endpoint struct {
-	// Address is host:port.
+	// Address is host:port, or a Unix socket as gRPC names one, such as unix:///run/provider.sock.
 	Address string
 	// TLS is nil for plaintext.
 	TLS *TLSFiles
@@ -93,19 +94,27 @@ func parseEndpoint(data []byte, log *slog.Logger) (Endpoint, error) {
 	return endpoint, endpoint.validate()
 }
 
+// socket matches gRPC's names for Unix sockets.
+var socket = regexp.MustCompile(`^unix(-abstract)?:(///|/)?[^/]`)
+
 func (e Endpoint) validate() error {
-	if e.Address == "" {
-		return errors.New("address: is required")
-	}
 	_, port, err := net.SplitHostPort(e.Address)
 	if err == nil {
 		_, err = strconv.ParseUint(port, 10, 16)
 	}
-	if err != nil || strings.Contains(e.Address, "/") {
-		return fmt.Errorf("address: %q is not host:port (an IPv6 host goes in brackets)", e.Address)
+	switch {
+	case e.Address == "":
+		return errors.New("address: is required")
+	case e.isSocket():
+	case strings.HasPrefix(e.Address, "unix:/"):
+		return fmt.Errorf("address: %q names no socket, as unix:///run/provider.sock does", e.Address)
+	case err != nil || strings.Contains(e.Address, "/"):
+		return fmt.Errorf("address: %q is not host:port (an IPv6 host goes in brackets) or unix:///path", e.Address)
 	}
 	if e.TLS != nil {
 		return e.TLS.validate()
 	}
 	return nil
 }
+
+func (e Endpoint) isSocket() bool { return socket.MatchString(e.Address) }

@@ -33,6 +33,9 @@ func TestConfiguration(t *testing.T) {
 		"saved on Windows":          {yaml: "\ufeffAddress: host:80\r\ncert:\r\n", want: Endpoint{Address: "host:80"}},
 		"an unknown key":            {yaml: "address: host:80\ntimeout: 1s", want: Endpoint{Address: "host:80"}, warns: "key=timeout"},
 		"roots with no certificate": {yaml: "address: host:80\ncacert: ca", want: Endpoint{Address: "host:80"}, warns: "plaintext"},
+		"a socket":                  {yaml: "address: unix:///run/provider.sock", want: Endpoint{Address: "unix:///run/provider.sock"}},
+		"a socket with no path":     {yaml: "address: unix://", fails: "names no socket"},
+		"a socket on a host":        {yaml: "address: unix://run/provider.sock", fails: "names no socket"},
 		"an empty file":             {fails: "address: is required"},
 		"a URL":                     {yaml: "address: http://host:80", fails: "is not host:port"},
 		"no port":                   {yaml: "address: host", fails: "is not host:port"},
@@ -66,7 +69,7 @@ func FuzzConfiguration(f *testing.F) {
 	f.Add([]byte("address: '[::1%lo]:80'"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if endpoint, err := parseEndpoint(data, quiet); err == nil {
-			if _, _, err := net.SplitHostPort(endpoint.Address); err != nil || endpoint.Timeout < 0 {
+			if _, _, err := net.SplitHostPort(endpoint.Address); err != nil && !socket.MatchString(endpoint.Address) || endpoint.Timeout < 0 {
 				t.Errorf("accepted %+v", endpoint)
 			}
 		}
@@ -79,6 +82,23 @@ func TestAnAddressWithAZoneIsDialledAsWritten(t *testing.T) {
 	defer conn.Close()
 	if got := conn.CanonicalTarget(); got != "passthrough:///"+address {
 		t.Errorf("the target is %q", got)
+	}
+}
+
+func TestAServerIsReachedThroughAUnixSocket(t *testing.T) {
+	t.Chdir(t.TempDir())
+	server, listener := grpc.NewServer(), must(net.Listen("unix", "s"))
+	NewServer(fleet(0)).RegisterStock(server)
+	go func() { _ = server.Serve(listener) }()
+	defer server.Stop()
+	absolute := must(filepath.Abs("s"))
+	for _, address := range []string{"unix://" + absolute, "unix:" + absolute, "unix:s"} {
+		client, err := Dial(Endpoint{Address: address, Timeout: time.Minute}, provider.Settings{}, quiet)
+		succeeds(t, err)
+		if groups, err := client.Groups(t.Context()); len(groups) != 50 {
+			t.Errorf("%s: %d groups, error %v", address, len(groups), err)
+		}
+		succeeds(t, client.Close())
 	}
 }
 

@@ -48,8 +48,14 @@ func dial(e Endpoint, log *slog.Logger) (*grpc.ClientConn, error) {
 		}
 	}
 	// With passthrough, each reconnection looks the name up afresh.
-	target := url.URL{Scheme: "passthrough", Path: "/" + e.Address}
-	return grpc.NewClient(target.String(),
+	target, authority := (&url.URL{Scheme: "passthrough", Path: "/" + e.Address}).String(), ""
+	if e.isSocket() {
+		// Cluster Autoscaler takes the scheme for the host that the server's certificate names.
+		target = e.Address
+		authority, _, _ = strings.Cut(e.Address, ":")
+	}
+	return grpc.NewClient(target,
+		grpc.WithAuthority(authority),
 		grpc.WithTransportCredentials(security),
 		grpc.WithDefaultServiceConfig(retryPolicy),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxReplyBytes)),

@@ -20,6 +20,7 @@ import (
 	"github.com/davit/davit/provider"
 	"github.com/davit/davit/provider/externalgrpc/batchpb"
 	"github.com/davit/davit/provider/externalgrpc/stockpb"
+	"github.com/davit/davit/provider/internal/kit"
 )
 
 // Provider reaches the server that the --cloud-config file names.
@@ -79,7 +80,7 @@ func Dial(endpoint Endpoint, defaults provider.Settings, log *slog.Logger) (*Cli
 	now := func() time.Time { return c.now() }
 	c.stock = &stockClient{
 		api: stockpb.NewCloudProviderClient(conn), defaults: cmp.Or(defaults, provider.DefaultSettings()),
-		log: log, now: now, memory: map[string]*groupMemory{},
+		notices: kit.Notices{Log: log}, now: now, gpuLabel: detail[string]{Now: now}, memory: map[string]*groupMemory{},
 	}
 	c.batch = &batchClient{api: batchpb.NewProviderServiceClient(conn), now: now}
 	return c, nil
@@ -90,6 +91,7 @@ type protocol interface {
 	provider.Provider
 	provider.GroupReader
 	provider.NodeResolver
+	provider.RemovalProcessor
 }
 
 // either makes a call over the batched service if the server has it. Unimplemented means that
@@ -100,6 +102,7 @@ func either[T any](c *Client, call func(protocol) (T, error)) (T, error) {
 			return result, err
 		}
 		c.stockUntil.Store(c.now().Add(askAgainAfter).Unix())
+		c.batch.labels.Store(nil)
 	}
 	return call(c.stock)
 }
@@ -159,12 +162,11 @@ func (c *Client) Watch(ctx context.Context, changed func()) error {
 	return c.batch.Watch(ctx, changed)
 }
 
-// VetoRemoval implements [provider.RemovalProcessor]. The stock protocol has no veto.
+// VetoRemoval implements [provider.RemovalProcessor]. A stock server vetoes a machine by not
+// owning it.
 func (c *Client) VetoRemoval(ctx context.Context, group string, node provider.Node) (string, error) {
-	if !c.Batched() {
-		return "", nil
-	}
-	return c.batch.VetoRemoval(ctx, group, node)
+	reason, err := either(c, func(p protocol) (string, error) { return p.VetoRemoval(ctx, group, node) })
+	return reason, throttled(err)
 }
 
 // Labels implements [provider.Labeller].
@@ -172,7 +174,8 @@ func (c *Client) Labels() provider.Labels {
 	if labels := c.batch.labels.Load(); labels != nil {
 		return *labels
 	}
-	return provider.Labels{GPU: c.stock.gpuLabel.latest().value}
+	label, _ := c.stock.gpuLabel.Peek("")
+	return provider.Labels{GPU: label}
 }
 
 // Close ends the connection. It does not call Cleanup, as the server may have other clients.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -69,21 +70,26 @@ func screenListing(groups []provider.Group) ([]provider.Group, error) {
 	return screened, nil
 }
 
-func screenGroup(g *provider.Group) error {
+func screenSize(g *provider.Group) error {
 	if g.Min < 0 || g.Max < g.Min || g.Target < 0 || g.Target > maxTarget {
 		return malformedf("minimum %d, maximum %d, target %d", g.Min, g.Max, g.Target)
 	}
-	seen := make(map[string]struct{}, len(g.Instances))
-	for _, instance := range g.Instances {
-		if instance.ID == "" || len(instance.ID) > maxIDBytes {
-			return malformedf("an instance's id is empty, or longer than %d bytes", maxIDBytes)
-		}
-		if _, doubled := seen[instance.ID]; doubled {
-			return malformedf("instance %q is listed twice", instance.ID)
-		}
-		seen[instance.ID] = struct{}{}
+	if slices.ContainsFunc(g.Instances, func(i provider.Instance) bool { return len(i.ID) > maxIDBytes }) {
+		return malformedf("an instance's id is longer than %d bytes", maxIDBytes)
 	}
 	return nil
+}
+
+// screenGroup is for the batched protocol, in which every instance has an id of its own.
+func screenGroup(g *provider.Group) error {
+	seen := make(map[string]bool, len(g.Instances))
+	for _, instance := range g.Instances {
+		if instance.ID == "" || seen[instance.ID] {
+			return malformedf("the instance id %q is empty or listed twice", instance.ID)
+		}
+		seen[instance.ID] = true
+	}
+	return screenSize(g)
 }
 
 func screenPrice(hourly float64) error {

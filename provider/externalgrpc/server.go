@@ -4,9 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync"
-	"sync/atomic"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -15,23 +16,27 @@ import (
 	"github.com/davit/davit/provider"
 	"github.com/davit/davit/provider/externalgrpc/batchpb"
 	"github.com/davit/davit/provider/externalgrpc/stockpb"
+	"github.com/davit/davit/provider/internal/kit"
 )
 
 // Server offers a provider over gRPC. However many clients it has, it makes one write to a group
 // at a time.
 type Server struct {
-	provider provider.Provider
-	listing  coalescer[*snapshot]
-	// stale marks the last write or Refresh. No listing begun before it is served.
-	stale atomic.Uint64
+	// Log gets the server's warnings. Replace it, if at all, before registering.
+	Log *slog.Logger
 
-	mu      sync.Mutex
+	provider provider.Provider
+	listing  kit.Fresh[struct{}, *snapshot]
+
+	mu sync.Mutex
+	// stale is the time of the last write or Refresh. No listing begun before it is served.
+	stale   time.Time
 	writing map[string]chan struct{} // closed when the group's write ends
 }
 
 // NewServer returns a server for p. Closing p is left to the caller.
 func NewServer(p provider.Provider) *Server {
-	return &Server{provider: p, writing: map[string]chan struct{}{}}
+	return &Server{Log: slog.Default(), provider: p, writing: map[string]chan struct{}{}}
 }
 
 // Register adds both services to a gRPC server.
@@ -42,7 +47,7 @@ func (s *Server) Register(r grpc.ServiceRegistrar) {
 
 // RegisterStock adds only Cluster Autoscaler's service, in both of its generations.
 func (s *Server) RegisterStock(r grpc.ServiceRegistrar) {
-	stockpb.RegisterCloudProviderServer(r, &stockServer{Server: s})
+	stockpb.RegisterCloudProviderServer(r, newStockServer(s))
 }
 
 // snapshot is one listing of the provider.
@@ -53,11 +58,9 @@ type snapshot struct {
 }
 
 func (s *Server) invalidate() {
-	for mark := s.listing.mark(); ; {
-		if old := s.stale.Load(); old >= mark || s.stale.CompareAndSwap(old, mark) {
-			return
-		}
-	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stale = time.Now()
 }
 
 func (s *Server) fresh(ctx context.Context) (*snapshot, error) {
@@ -66,7 +69,10 @@ func (s *Server) fresh(ctx context.Context) (*snapshot, error) {
 }
 
 func (s *Server) recent(ctx context.Context) (*snapshot, error) {
-	return s.listing.since(ctx, s.stale.Load(), func(ctx context.Context) (*snapshot, error) {
+	s.mu.Lock()
+	stale := s.stale
+	s.mu.Unlock()
+	listing := s.listing.Since(ctx, struct{}{}, stale, func(kit.Reading[*snapshot]) (*snapshot, error) {
 		groups, err := s.provider.Groups(ctx)
 		groups = slices.Clone(groups)
 		for i := range groups {
@@ -82,6 +88,7 @@ func (s *Server) recent(ctx context.Context) (*snapshot, error) {
 			return owners
 		})}, err
 	})
+	return listing.Value, listing.Err
 }
 
 // process runs the provider's template processor here, as no client can.
@@ -115,14 +122,22 @@ func (s *Server) instanceID(node provider.Node) string {
 	return node.ProviderID
 }
 
-// resolve finds a Node's group and instance id.
+func (s *Server) offLimits(node provider.Node) bool {
+	return node.Name != "" && node.ProviderID != "" && s.instanceID(node) == ""
+}
+
+// resolve finds a Node's group and instance id. A Node that is off limits has no group, but its
+// instance is named, or the client would delete that as unregistered.
 func (s *Server) resolve(ctx context.Context, node provider.Node) (group, instanceID string, err error) {
 	listing, err := s.recent(ctx)
 	if err != nil {
 		return "", "", err
 	}
+	if s.offLimits(node) {
+		return "", s.instanceID(provider.Node{ProviderID: node.ProviderID}), nil
+	}
 	instanceID = s.instanceID(node)
-	if group := listing.owners()[instanceID]; group != "" {
+	if group := listing.owners()[instanceID]; group != "" && instanceID != "" {
 		return group, instanceID, nil
 	}
 	if resolver, ok := s.provider.(provider.NodeResolver); ok {

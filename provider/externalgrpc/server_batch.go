@@ -3,6 +3,7 @@ package externalgrpc
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -93,7 +94,14 @@ func (s *batchServer) Remove(ctx context.Context, r *batchpb.RemoveRequest) (*ba
 			machines[i].Node = new(decodeNode(m.GetNode()))
 		}
 	}
-	rejection, err := reject(s.write(ctx, r.GetGroup(), func() error { return s.provider.Remove(ctx, r.GetGroup(), machines) }))
+	rejection, err := reject(s.write(ctx, r.GetGroup(), func() error {
+		for _, m := range machines {
+			if m.Node != nil && s.offLimits(*m.Node) {
+				return fmt.Errorf("%w: node %q is not this provider's", provider.ErrRefused, m.Node.Name)
+			}
+		}
+		return s.provider.Remove(ctx, r.GetGroup(), machines)
+	}))
 	return &batchpb.RemoveResponse{Rejection: rejection}, err
 }
 
@@ -103,6 +111,24 @@ func (s *batchServer) ResolveNode(ctx context.Context, r *batchpb.ResolveNodeReq
 }
 
 func (s *batchServer) VetoRemoval(ctx context.Context, r *batchpb.VetoRemovalRequest) (*batchpb.VetoRemovalResponse, error) {
-	reason, err := s.veto(ctx, r.GetGroup(), decodeNode(r.GetNode()))
+	node := decodeNode(r.GetNode())
+	owner, err := s.owner(ctx, node)
+	reason := disowned(r.GetGroup(), owner)
+	if err == nil && reason == "" {
+		reason, err = s.veto(ctx, owner, node)
+	}
 	return &batchpb.VetoRemovalResponse{Reason: clip(reason)}, statusOf(err)
+}
+
+// owner finds a machine's group afresh. A Node with no name stands for an instance, by its id.
+func (s *batchServer) owner(ctx context.Context, node provider.Node) (string, error) {
+	listing, err := s.fresh(ctx)
+	if err != nil {
+		return "", err
+	}
+	if node.Name == "" {
+		return listing.owners()[node.ProviderID], nil
+	}
+	group, _, err := s.resolve(ctx, node)
+	return group, err
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/davit/davit/provider"
 	"github.com/davit/davit/provider/externalgrpc/stockpb"
+	"github.com/davit/davit/provider/internal/kit"
 )
 
 const (
@@ -33,11 +34,20 @@ type stockServer struct {
 	stockpb.UnimplementedCloudProviderServer
 	*Server
 	spellings spellings
+	startups  startups
+	notices   kit.Notices
+}
+
+func newStockServer(s *Server) *stockServer {
+	return &stockServer{Server: s, notices: kit.Notices{Log: s.Log}}
 }
 
 func (s *stockServer) Refresh(ctx context.Context, _ *stockpb.RefreshRequest) (*stockpb.RefreshResponse, error) {
 	s.spellings.prune(time.Now())
-	_, err := s.fresh(ctx)
+	listing, err := s.fresh(ctx)
+	if err == nil {
+		s.startups.observe(listing.groups, time.Now())
+	}
 	return &stockpb.RefreshResponse{}, statusOf(err)
 }
 
@@ -168,23 +178,6 @@ func (s *stockServer) NodeGroupTemplateNodeInfo(ctx context.Context, r *stockpb.
 	}
 	data, err := node.Marshal()
 	return &stockpb.NodeGroupTemplateNodeInfoResponse{Node: data, OldNode: data}, statusOf(err)
-}
-
-func (s *stockServer) NodeGroupGetOptions(ctx context.Context, r *stockpb.NodeGroupGetOptionsRequest) (*stockpb.NodeGroupGetOptionsResponse, error) {
-	g, err := s.listed(ctx, r.GetId())
-	// Any options at all make Cluster Autoscaler forget its startup time, so none go where none differ.
-	if err != nil || g.Options == (provider.Options{}) {
-		return &stockpb.NodeGroupGetOptionsResponse{}, err
-	}
-	base := provider.DefaultSettings()
-	if r.GetDefaults() != nil {
-		// Cluster Autoscaler fills in every default, so a threshold that it left out is a flag of 0.
-		base.ScaleDownUtilizationThreshold, base.ScaleDownGPUUtilizationThreshold = 0, 0
-	}
-	// A value out of range leaves the one beneath it.
-	base, _ = decodeOptions(r.GetDefaults()).Over(base)
-	settings, _ := g.Options.Over(base)
-	return &stockpb.NodeGroupGetOptionsResponse{Options: encodeSettings(settings)}, nil
 }
 
 func (s *stockServer) GPULabel(ctx context.Context, _ *stockpb.GPULabelRequest) (*stockpb.GPULabelResponse, error) {

@@ -75,20 +75,20 @@ func (s *stockServer) removable(ctx context.Context, g provider.Group, node prov
 	if g.NoRemoval != "" {
 		return provider.Machine{}, fmt.Errorf("%w: %s", provider.ErrRefused, g.NoRemoval)
 	}
+	m := provider.Machine{ID: s.instanceID(node), Node: &node}
+	subject := node
 	if isStandIn(node) {
-		id := s.spellings.instanceID(node.ProviderID)
-		if id == node.ProviderID && s.spellings.has(id) {
-			return provider.Machine{}, fmt.Errorf("%w: instance %q has registered under another form of its id", provider.ErrRefused, id)
+		m = provider.Machine{ID: s.spellings.instanceID(node.ProviderID)}
+		subject = provider.Node{ProviderID: m.ID}
+		if m.ID == node.ProviderID && s.spellings.has(m.ID) {
+			return m, fmt.Errorf("%w: instance %q has registered under another form of its id", provider.ErrRefused, m.ID)
 		}
-		return provider.Machine{ID: id}, nil
+	} else if m.ID == "" && node.ProviderID != "" {
+		return m, fmt.Errorf("%w: node %q is not this provider's", provider.ErrRefused, node.Name)
 	}
-	id := s.instanceID(node)
-	if id == "" && node.ProviderID != "" {
-		return provider.Machine{}, fmt.Errorf("%w: node %q is not this provider's", provider.ErrRefused, node.Name)
-	}
-	reason, err := s.veto(ctx, g.ID, node)
+	reason, err := s.veto(ctx, g.ID, subject)
 	if err == nil && reason != "" {
 		err = fmt.Errorf("%w: node %q must stay: %s", provider.ErrRefused, node.Name, reason)
 	}
-	return provider.Machine{ID: id, Node: &node}, err
+	return m, err
 }

@@ -48,6 +48,7 @@ func TestConformance(t *testing.T) {
 
 func TestTheBatchedProtocolCarriesEveryField(t *testing.T) {
 	g := providertest.FakeGroup("main", 1)
+	g.PriceFactor = 0.5
 	g.Min, g.NoRemoval, g.Failure = 1, "a reason", &provider.Failure{Code: "Out", Message: "of stock", OutOfCapacity: true}
 	g.Instances = append(g.Instances, provider.Instance{ID: "a", State: provider.Creating, Failure: g.Failure}, provider.Instance{ID: "b", State: provider.Deleting})
 	for field, option := range reflect.ValueOf(&g.Options).Elem().Fields() {
@@ -93,6 +94,8 @@ func TestOneBadGroupInABatchStopsNoOther(t *testing.T) {
 	for name, spoil := range map[string]func(*provider.Group){
 		"unreadable": func(g *provider.Group) { g.Err = errors.New("no \xff answer") },
 		"malformed":  func(g *provider.Group) { g.Price.Hourly = math.Inf(1) },
+		"no id":      func(g *provider.Group) { g.Instances[0].ID = "" },
+		"bad factor": func(g *provider.Group) { g.PriceFactor = math.NaN() },
 		"huge":       func(g *provider.Group) { g.Instances[0].ID = strings.Repeat("x", maxListingBytes) },
 		"not UTF-8":  func(g *provider.Group) { g.Instances[0].ID = "\xff" },
 	} {
@@ -109,6 +112,9 @@ func TestOneBadGroupInABatchStopsNoOther(t *testing.T) {
 type opinionated struct{ *providertest.Fake }
 
 func (opinionated) InstanceID(n provider.Node) string {
+	if n.Labels["managed"] == "false" {
+		return ""
+	}
 	return strings.TrimPrefix(n.ProviderID, "zone-a:")
 }
 

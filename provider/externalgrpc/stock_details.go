@@ -3,7 +3,6 @@ package externalgrpc
 import (
 	"context"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -18,12 +17,11 @@ import (
 
 // groupMemory is what the stock client keeps about a group between refreshes.
 type groupMemory struct {
-	template cached[template]
-	options  cached[provider.Options]
-	price    cached[*provider.Price]
+	template detail[template]
+	options  detail[provider.Options]
+	price    detail[*provider.Price]
 	target   atomic.Pointer[int]
 	removed  removals
-	zeroOnce sync.Once
 }
 
 type template struct {
@@ -36,13 +34,13 @@ type template struct {
 // default in place, except that nonsense fails the group, and unknown options stop removals.
 func (c *stockClient) readDetails(ctx context.Context, p *pass, g *provider.Group) error {
 	memory := c.remembered(g.ID)
-	t, err := memory.template.get(ctx, p, g.ID, "template", func() (template, error) { return c.template(ctx, g.ID) })
+	t, err := recall(ctx, p, &memory.template, g.ID, "template", func() (template, error) { return c.template(ctx, g.ID) })
 	if malformed(err) {
 		return err
 	}
 	g.Template = t.node
 
-	g.Options, err = memory.options.get(ctx, p, g.ID, "options", func() (provider.Options, error) { return c.options(ctx, g.ID) })
+	g.Options, err = recall(ctx, p, &memory.options, g.ID, "options", func() (provider.Options, error) { return c.options(ctx, g.ID) })
 	if malformed(err) {
 		return err
 	}
@@ -52,7 +50,7 @@ func (c *stockClient) readDetails(ctx context.Context, p *pass, g *provider.Grou
 	}
 
 	if t.node != nil {
-		g.Price, err = memory.price.get(ctx, p, g.ID, "price", func() (*provider.Price, error) { return c.price(ctx, t.identity) })
+		g.Price, err = recall(ctx, p, &memory.price, g.ID, "price", func() (*provider.Price, error) { return c.price(ctx, t.identity) })
 		if malformed(err) {
 			return err
 		}
@@ -93,9 +91,7 @@ func (c *stockClient) options(ctx context.Context, id string) (provider.Options,
 	// This is how a server's unset field looks. Believing it would delete every new machine.
 	if d := options.MaxNodeProvisionTime; d != nil && *d == 0 {
 		options.MaxNodeProvisionTime = nil
-		c.remembered(id).zeroOnce.Do(func() {
-			c.log.Warn("the provider sent a provision time of 0, so the flag's value holds", "group", id)
-		})
+		c.notices.Warn("the provider sent a provision time of 0, so the flag's value holds", "group", id)
 	}
 	return options, nil
 }

@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/davit/davit/provider"
@@ -27,9 +28,10 @@ func encodeSettings(s provider.Settings) *stockpb.Options {
 	}
 }
 
-// decodeOptions takes the new field if it is there, else the old, else nothing.
+// decodeOptions takes a duration's new field if it is there, else the old, else nothing. Upstream's
+// .proto leaves a threshold of 0 and a false off the wire, so beside any other option, absence means those.
 func decodeOptions(sent *stockpb.Options) provider.Options {
-	if sent == nil {
+	if proto.Size(sent) == 0 {
 		return provider.Options{}
 	}
 	duration := func(current *durationpb.Duration, old *stockpb.OldDuration) *time.Duration {
@@ -39,13 +41,13 @@ func decodeOptions(sent *stockpb.Options) provider.Options {
 		return decodeDuration(current)
 	}
 	o := provider.Options{
-		ScaleDownUtilizationThreshold:    sent.UtilizationThreshold,
-		ScaleDownGPUUtilizationThreshold: sent.GpuUtilizationThreshold,
+		ScaleDownUtilizationThreshold:    new(sent.GetUtilizationThreshold()),
+		ScaleDownGPUUtilizationThreshold: new(sent.GetGpuUtilizationThreshold()),
 		ScaleDownUnneededTime:            duration(sent.GetUnneededTime(), sent.GetOldUnneededTime()),
 		ScaleDownUnreadyTime:             duration(sent.GetUnreadyTime(), sent.GetOldUnreadyTime()),
 		MaxNodeProvisionTime:             duration(sent.GetProvisionTime(), sent.GetOldProvisionTime()),
-		ZeroOrMaxNodeScaling:             sent.ZeroOrMaxNodeScaling,
-		IgnoreDaemonSetsUtilization:      sent.IgnoreDaemonSetsUtilization,
+		ZeroOrMaxNodeScaling:             new(sent.GetZeroOrMaxNodeScaling()),
+		IgnoreDaemonSetsUtilization:      new(sent.GetIgnoreDaemonSetsUtilization()),
 	}
 	// A server that converts a half-filled struct writes 0 for each duration that it never set. No
 	// one means a provision time of 0, so beside one, the other zeros are not meant either.

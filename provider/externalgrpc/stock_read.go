@@ -1,10 +1,10 @@
 package externalgrpc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"slices"
 	"sync"
@@ -12,6 +12,7 @@ import (
 
 	"github.com/davit/davit/provider"
 	"github.com/davit/davit/provider/externalgrpc/stockpb"
+	"github.com/davit/davit/provider/internal/kit"
 )
 
 // stockClient speaks Cluster Autoscaler's protocol. A quiet refresh costs two calls, and two more
@@ -19,10 +20,10 @@ import (
 type stockClient struct {
 	api      stockpb.CloudProviderClient
 	defaults provider.Settings
-	log      *slog.Logger
+	notices  kit.Notices
 	now      func() time.Time
-	listing  coalescer[[]provider.Group]
-	gpuLabel cached[string]
+	listing  kit.Fresh[struct{}, []provider.Group]
+	gpuLabel detail[string]
 
 	mu     sync.Mutex
 	memory map[string]*groupMemory
@@ -33,11 +34,11 @@ func (c *stockClient) Groups(ctx context.Context) ([]provider.Group, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &pass{now: c.now(), log: c.log}
+	p := &pass{notices: &c.notices}
 	p.rereads.Store(int64(max(4, len(listed)/5)))
 	groups := readEach(listed, func(g provider.Group) (provider.Group, error) { return c.read(ctx, p, g) })
 	// Without the label, nodes with GPUs are still known by their resources.
-	_, _ = c.gpuLabel.get(ctx, p, "", "GPU label", func() (string, error) {
+	_, _ = recall(ctx, p, &c.gpuLabel, "", "GPU label", func() (string, error) {
 		reply, err := c.api.GPULabel(ctx, &stockpb.GPULabelRequest{})
 		return clip(reply.GetLabel()), err
 	})
@@ -49,7 +50,7 @@ func (c *stockClient) Group(ctx context.Context, id string) (provider.Group, err
 	if err != nil {
 		return provider.Group{}, err
 	}
-	return c.read(ctx, &pass{now: c.now(), log: c.log}, g)
+	return c.read(ctx, &pass{notices: &c.notices}, g)
 }
 
 func (c *stockClient) GroupOf(ctx context.Context, node provider.Node) (string, error) {
@@ -63,7 +64,7 @@ func (c *stockClient) groupOf(ctx context.Context, node *stockpb.Node) (string, 
 
 // list returns each group's id and limits. Servers answer from a cache until told to refresh.
 func (c *stockClient) list(ctx context.Context) ([]provider.Group, error) {
-	return c.listing.since(ctx, c.listing.mark(), func(ctx context.Context) ([]provider.Group, error) {
+	listing := c.listing.Since(ctx, struct{}{}, time.Now(), func(kit.Reading[[]provider.Group]) ([]provider.Group, error) {
 		if _, err := c.api.Refresh(ctx, &stockpb.RefreshRequest{}); err != nil && !unimplemented(err) {
 			return nil, err
 		}
@@ -81,6 +82,7 @@ func (c *stockClient) list(ctx context.Context) ([]provider.Group, error) {
 		}
 		return groups, err
 	})
+	return listing.Value, listing.Err
 }
 
 func (c *stockClient) find(ctx context.Context, id string) (provider.Group, error) {
@@ -103,7 +105,9 @@ func (c *stockClient) remembered(id string) *groupMemory {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.memory[id] == nil {
-		c.memory[id] = &groupMemory{}
+		m := &groupMemory{}
+		m.template.Now, m.options.Now, m.price.Now = c.now, c.now, c.now
+		c.memory[id] = m
 	}
 	return c.memory[id]
 }
@@ -122,7 +126,24 @@ func (c *stockClient) read(ctx context.Context, p *pass, g provider.Group) (prov
 	if err := c.readSize(ctx, &g); err != nil {
 		return g, err
 	}
+	c.dropUnnamed(&g)
 	return g, c.readDetails(ctx, p, &g)
+}
+
+// dropUnnamed leaves the machines that have no id in the target alone, where nothing can name them
+// for removal. Some servers take the id from the Node, and have none until it registers.
+func (c *stockClient) dropUnnamed(g *provider.Group) {
+	var failure *provider.Failure
+	g.Instances = slices.DeleteFunc(g.Instances, func(i provider.Instance) bool {
+		if i.ID == "" {
+			failure = cmp.Or(failure, i.Failure)
+			c.notices.Warn("the provider lists a machine with no id of its own; it counts towards the target, and cannot be removed", "group", g.ID)
+		}
+		return i.ID == ""
+	})
+	if unfilled(*g) > 0 {
+		g.Failure = failure
+	}
 }
 
 // readSize fills in the instances and the target. They take two calls, and a resize may fall between
@@ -140,7 +161,7 @@ func (c *stockClient) readSize(ctx context.Context, g *provider.Group) (err erro
 		if g.Target, err = c.target(ctx, g.ID); err != nil {
 			return err
 		}
-		if err := screenGroup(g); err != nil {
+		if err := screenSize(g); err != nil {
 			return err
 		}
 		settled := unfilled(*g) == 0 || before != nil && *before == g.Target
@@ -172,15 +193,19 @@ func (c *stockClient) target(ctx context.Context, id string) (int, error) {
 	return int(reply.GetTargetSize()), err
 }
 
+// instances leaves the id empty on an entry that repeats another's.
 func (c *stockClient) instances(ctx context.Context, id string) ([]provider.Instance, error) {
 	reply, err := c.api.NodeGroupNodes(ctx, &stockpb.NodeGroupNodesRequest{Id: id})
 	if err != nil {
 		return nil, err
 	}
 	instances := make([]provider.Instance, len(reply.GetInstances()))
+	taken := make(map[string]bool, len(instances))
 	for i, sent := range reply.GetInstances() {
 		instance := &instances[i]
-		instance.ID = sent.GetId()
+		if id := sent.GetId(); !taken[id] {
+			instance.ID, taken[id] = id, true
+		}
 		switch sent.GetStatus().GetState() {
 		case stockpb.InstanceState_INSTANCE_STATE_DELETING:
 			instance.State = provider.Deleting

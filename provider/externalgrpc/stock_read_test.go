@@ -38,6 +38,13 @@ func TestOptionsOfEveryGeneration(t *testing.T) {
 		}
 	}
 	keep := func(*provider.Settings) {}
+	// Upstream's .proto leaves a zero or a false off the wire.
+	zeroed := func(change func(*provider.Settings)) func(*provider.Settings) {
+		return func(s *provider.Settings) {
+			s.ScaleDownUtilizationThreshold, s.ScaleDownGPUUtilizationThreshold, s.IgnoreDaemonSetsUtilization = 0, 0, false
+			change(s)
+		}
+	}
 	for name, c := range map[string]struct {
 		answer handler
 		want   func(*provider.Settings)
@@ -48,18 +55,21 @@ func TestOptionsOfEveryGeneration(t *testing.T) {
 		"an empty message keeps them":            {reply(nested(1)), keep},
 		"an echo keeps them, startup time too":   {echo(func(*stockpb.Options) {}), keep},
 		"the GPU threshold echoed as the other":  {echo(func(o *stockpb.Options) { o.UtilizationThreshold = o.GpuUtilizationThreshold }), keep},
-		"durations that were never set are zero": {reply(nested(1, nested(3), nested(4), nested(5))), keep},
-		"a threshold of 10 is out of range":      {reply(nested(1, double(1, 10))), keep},
-		"a threshold that equals the GPU flag":   {reply(nested(1, double(1, 0.9))), func(s *provider.Settings) { s.ScaleDownUtilizationThreshold = 0.9 }},
-		"an unneeded time of zero is meant":      {reply(nested(1, nested(8))), func(s *provider.Settings) { s.ScaleDownUnneededTime = 0 }},
-		"a server from before provision times": {reply(nested(1, double(1, 0.3), double(2, 0.4), nested(3, minute), nested(4, minute))), func(s *provider.Settings) {
+		"durations that were never set are zero": {reply(nested(1, nested(3), nested(4), nested(5))), zeroed(keep)},
+		"a threshold of 10 is out of range":      {reply(nested(1, double(1, 10), double(2, 10), integer(7, 1))), keep},
+		"an absent threshold is 0, and an absent flag false": {echo(func(o *stockpb.Options) {
+			o.UtilizationThreshold, o.GpuUtilizationThreshold, o.IgnoreDaemonSetsUtilization = nil, nil, nil
+		}), zeroed(keep)},
+		"a threshold that equals the GPU flag": {reply(nested(1, double(1, 0.9))), zeroed(func(s *provider.Settings) { s.ScaleDownUtilizationThreshold = 0.9 })},
+		"an unneeded time of zero is meant":    {reply(nested(1, nested(8))), zeroed(func(s *provider.Settings) { s.ScaleDownUnneededTime = 0 })},
+		"a server from before provision times": {reply(nested(1, double(1, 0.3), double(2, 0.4), nested(3, minute), nested(4, minute))), zeroed(func(s *provider.Settings) {
 			s.ScaleDownUtilizationThreshold, s.ScaleDownGPUUtilizationThreshold = 0.3, 0.4
 			s.ScaleDownUnneededTime, s.ScaleDownUnreadyTime = time.Minute, time.Minute
-		}},
-		"new fields win over old": {reply(nested(1, nested(3, minute), nested(5, minute), integer(6, 1), nested(8, seconds), nested(9, seconds))), func(s *provider.Settings) {
+		})},
+		"new fields win over old": {reply(nested(1, nested(3, minute), nested(5, minute), integer(6, 1), nested(8, seconds), nested(9, seconds))), zeroed(func(s *provider.Settings) {
 			s.ScaleDownUnneededTime, s.ScaleDownUnreadyTime = 30*time.Second, 30*time.Second
 			s.MaxNodeProvisionTime, s.ZeroOrMaxNodeScaling = time.Minute, true
-		}},
+		})},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := newPeer(t)
@@ -156,8 +166,7 @@ func TestABadReplyFailsOnlyItsGroup(t *testing.T) {
 		"a cut-off message":           {getNodes, reply(nested(1, text(1, "vm"))[:3])},
 		"a huge list":                 {getNodes, reply(bytes.Repeat(nested(1, text(1, "vm")), 1<<20))},
 		"an id that is not UTF-8":     {getNodes, reply(nested(1, text(1, "\xff")))},
-		"an empty id":                 {getNodes, reply(nested(1))},
-		"a doubled instance":          {getNodes, reply(nested(1, text(1, "vm")), nested(1, text(1, "vm")))},
+		"an overlong id":              {getNodes, reply(nested(1, text(1, strings.Repeat("x", maxIDBytes+1))))},
 		"a template that is no Node":  {getTemplate, reply(text(2, "k8s\x00junk"))},
 		"a huge template":             {getTemplate, reply(nested(2, nested(1, text(1, strings.Repeat("x", 1<<20)))))},
 		"an amount that hangs":        {getTemplate, reply(nested(2, nodeWith("1e-999999999")))},

@@ -92,7 +92,6 @@ func TestAMachineThatLingersAsRunningIsDeletedOnce(t *testing.T) {
 
 func TestAMachineKnownOnlyByItsNodeIsDeletedOnce(t *testing.T) {
 	p := newPeer(t)
-	p.on("NodeGroupForNode", reply(nested(1, text(1, "subject"))))
 	for range 2 {
 		succeeds(t, p.Remove(t.Context(), "subject", registered("")))
 	}

@@ -52,6 +52,18 @@ func fail(code codes.Code) handler {
 	return func([]byte) ([]byte, error) { return nil, status.Error(code, "from the test") }
 }
 
+func ownedBy(group string) handler { return reply(nested(1, text(1, group))) }
+
+// ownsAllBut puts every machine in the group "subject", except one that it has in no group.
+func ownsAllBut(id string) handler {
+	return func(request []byte) ([]byte, error) {
+		if bytes.Contains(request, text(1, id)) {
+			return nil, nil
+		}
+		return ownedBy("subject")(request)
+	}
+}
+
 // peer is a stock server with the groups "subject" and "sound", of one running machine each. Tests
 // set how it answers; "sound" keeps its first answers.
 type peer struct {
@@ -65,7 +77,7 @@ func newPeer(t testing.TB) *peer {
 	group := func(id string) []byte { return nested(1, text(1, id), integer(3, 10)) }
 	p := &peer{handlers: map[string]handler{}, requests: map[string][]byte{}}
 	usual := map[string]handler{
-		"Refresh": reply(), "GPULabel": reply(text(1, "gpu")), "NodeGroupForNode": reply(),
+		"Refresh": reply(), "GPULabel": reply(text(1, "gpu")), "NodeGroupForNode": ownsAllBut("gone"),
 		"NodeGroups":            reply(group("subject"), group("sound")),
 		"NodeGroupTargetSize":   reply(integer(1, 1)),
 		"NodeGroupNodes":        func(r []byte) ([]byte, error) { return nested(1, text(1, "vm-"+string(r[2:]))), nil },

@@ -54,7 +54,8 @@ type ProviderServiceClient interface {
 	Remove(ctx context.Context, in *RemoveRequest, opts ...grpc.CallOption) (*RemoveResponse, error)
 	// Optional. Asked once about each Node that matches no listed instance.
 	ResolveNode(ctx context.Context, in *ResolveNodeRequest, opts ...grpc.CallOption) (*ResolveNodeResponse, error)
-	// Optional. Asked before a node is drained. An error keeps the node too.
+	// Optional. Asked before a node is drained, and again before a machine is deleted. An error keeps
+	// it too. For a machine that never registered, the node has only a provider id: the instance's id.
 	VetoRemoval(ctx context.Context, in *VetoRemovalRequest, opts ...grpc.CallOption) (*VetoRemovalResponse, error)
 }
 
@@ -177,7 +178,8 @@ type ProviderServiceServer interface {
 	Remove(context.Context, *RemoveRequest) (*RemoveResponse, error)
 	// Optional. Asked once about each Node that matches no listed instance.
 	ResolveNode(context.Context, *ResolveNodeRequest) (*ResolveNodeResponse, error)
-	// Optional. Asked before a node is drained. An error keeps the node too.
+	// Optional. Asked before a node is drained, and again before a machine is deleted. An error keeps
+	// it too. For a machine that never registered, the node has only a provider id: the instance's id.
 	VetoRemoval(context.Context, *VetoRemovalRequest) (*VetoRemovalResponse, error)
 	mustEmbedUnimplementedProviderServiceServer()
 }
