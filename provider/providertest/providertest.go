@@ -35,6 +35,10 @@ type Subject struct {
 	// Boot lets a fake cloud start the machines on order. It is called until they run. Leave it
 	// nil if they start by themselves.
 	Boot func(ctx context.Context) error
+	// Detach optionally takes a machine out of Group behind the provider's back, and lowers the
+	// target, as an operator might. The provider is then asked to remove the machine, and runs must
+	// still report true.
+	Detach func(ctx context.Context, instanceID string) (runs func() bool, err error)
 	// Node returns the Node that an instance registers as. By default, its name and provider id are
 	// the instance's id.
 	Node func(provider.Instance) provider.Node

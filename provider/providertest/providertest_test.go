@@ -5,6 +5,7 @@ import (
 	"errors"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -90,6 +91,7 @@ func TestEachFaultIsCaught(t *testing.T) {
 		},
 		"a template with no room": {faulty{list: func(g *provider.Group) { g.Template.Status.Allocatable = nil }}, "templates describe a usable node"},
 		"a negative price":        {faulty{list: func(g *provider.Group) { g.Price.Hourly = -1 }}, "prices make sense and name their source"},
+		"a negative price factor": {faulty{list: func(g *provider.Group) { g.PriceFactor = -1 }}, "prices make sense and name their source"},
 		"a provision time of zero": {
 			faulty{list: func(g *provider.Group) { g.Options.MaxNodeProvisionTime = new(time.Duration(0)) }}, "options are in range",
 		},
@@ -106,8 +108,11 @@ func TestEachFaultIsCaught(t *testing.T) {
 			faulty{withdraw: func(g *provider.Group, to int) { g.Target, g.Instances = to, g.Instances[:to] }},
 			"withdrawing a running machine is a conflict",
 		},
-		"a repeated removal that lowers the target again": {faulty{remove: func(g *provider.Group, _ []provider.Machine) {
-			if removals++; removals == 2 {
+		"a repeated removal that lowers the target again": {faulty{remove: func(g *provider.Group, machines []provider.Machine) {
+			if machines[0].Node != nil {
+				removals++
+			}
+			if removals == 2 {
 				g.Target, g.Instances = g.Target-1, g.Instances[:len(g.Instances)-1]
 			}
 		}}, "removing lowers the target once, and takes only that machine"},
@@ -122,6 +127,75 @@ func TestEachFaultIsCaught(t *testing.T) {
 				t.Errorf("failed checks: %q, want %q first", got, c.want)
 			}
 		})
+	}
+}
+
+// careless is the fake with a Remove of its own.
+type careless struct {
+	*providertest.Fake
+	remove func(group string, machines []provider.Machine) error
+}
+
+func (c careless) Remove(_ context.Context, group string, machines []provider.Machine) error {
+	return c.remove(group, machines)
+}
+
+func TestARemovalOfWhatIsNotTheGroupsIsCaught(t *testing.T) {
+	const foreign = "another group's machine is refused"
+	ctx, detached := t.Context(), map[string]bool{}
+	for name, c := range map[string]struct {
+		// before runs ahead of the fake's own Remove, for each machine.
+		before func(f *providertest.Fake, group string, m provider.Machine)
+		want   []string
+	}{
+		"nothing": {func(*providertest.Fake, string, provider.Machine) {}, nil},
+		"only Nodes are checked": {func(f *providertest.Fake, _ string, m provider.Machine) {
+			if m.Node == nil {
+				_ = f.Remove(ctx, "other", []provider.Machine{m})
+			}
+		}, []string{foreign}},
+		"a batch is checked as it is deleted": {func(f *providertest.Fake, group string, m provider.Machine) {
+			_ = f.Remove(ctx, group, []provider.Machine{m})
+		}, []string{foreign}},
+		"an unknown id lowers the target": {func(f *providertest.Fake, group string, m provider.Machine) {
+			if !strings.HasPrefix(m.ID, "fake:") {
+				_ = f.Edit(group, func(g *provider.Group) error { g.Target--; return nil })
+			}
+		}, []string{"a machine of no group is left alone"}},
+		"an old listing is trusted": {func(_ *providertest.Fake, _ string, m provider.Machine) {
+			delete(detached, m.ID)
+		}, []string{"a machine that has left the group is left alone"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, fake := subject()
+			s.Provider = careless{fake, func(group string, machines []provider.Machine) error {
+				for _, m := range machines {
+					c.before(fake, group, m)
+				}
+				return fake.Remove(ctx, group, machines)
+			}}
+			s.Detach = func(ctx context.Context, id string) (func() bool, error) {
+				detached[id] = true
+				return func() bool { return detached[id] }, fake.Remove(ctx, "main", []provider.Machine{{ID: id}})
+			}
+			if got := failures(ctx, s); !slices.Equal(got, c.want) {
+				t.Errorf("failed checks: %q, want %q", got, c.want)
+			}
+		})
+	}
+}
+
+type possessive struct{ *providertest.Fake }
+
+func (possessive) VetoRemoval(context.Context, string, provider.Node) (string, error) {
+	return "it lacks a label", nil
+}
+
+func TestNothingIsBoughtThatCouldNotBeRemoved(t *testing.T) {
+	s, fake := subject()
+	s.Provider = possessive{fake}
+	if got := failures(t.Context(), s); !slices.Equal(got, []string{"the group is steady and has room"}) {
+		t.Errorf("failed checks: %q", got)
 	}
 }
 

@@ -125,16 +125,21 @@ func usable(template *corev1.Node) error {
 }
 
 func prices(_ context.Context, s *session) error {
-	if !slices.ContainsFunc(s.groups, func(g provider.Group) bool { return g.Price != nil }) {
+	if !slices.ContainsFunc(s.groups, func(g provider.Group) bool { return g.Price != nil || g.PriceFactor != 0 }) {
 		return omitted("no group has a price, so davit estimates them")
 	}
 	return s.each(func(g provider.Group) error {
-		if p := g.Price; p != nil && (p.Hourly < 0 || math.IsNaN(p.Hourly) || math.IsInf(p.Hourly, 0) || p.Source == "") {
+		if !isAmount(g.PriceFactor) {
+			return fmt.Errorf("the price factor is %v", g.PriceFactor)
+		}
+		if p := g.Price; p != nil && (!isAmount(p.Hourly) || p.Source == "") {
 			return fmt.Errorf("the price is %v an hour, from the source %q", p.Hourly, p.Source)
 		}
 		return nil
 	})
 }
+
+func isAmount(v float64) bool { return v >= 0 && !math.IsInf(v, 0) }
 
 func concurrentReads(ctx context.Context, s *session) error {
 	faults := make([]error, 4)
@@ -262,9 +267,10 @@ func vetoes(ctx context.Context, s *session) error {
 	if !ok {
 		return omitted("the provider is no RemovalProcessor")
 	}
-	return s.sample(func(g provider.Group, _ string, node provider.Node) error {
-		_, err := processor.VetoRemoval(ctx, g.ID, node)
-		return err
+	return s.sample(func(g provider.Group, id string, node provider.Node) error {
+		_, registered := processor.VetoRemoval(ctx, g.ID, node)
+		_, unregistered := processor.VetoRemoval(ctx, g.ID, provider.Node{ProviderID: id})
+		return errors.Join(registered, unregistered)
 	})
 }
 

@@ -23,7 +23,9 @@ var writeChecks = []check{
 	{"withdrawing a running machine is a conflict", withdrawRunning},
 	{"withdrawing takes back only what is unfilled", withdrawUnfilled},
 	{"another group's machine is refused", removeForeign},
+	{"a machine of no group is left alone", removeUnknown},
 	{"removing lowers the target once, and takes only that machine", remove},
+	{"a machine that has left the group is left alone", removeDetached},
 	{"a watch reports a change", watch},
 }
 
@@ -39,9 +41,29 @@ func steady(ctx context.Context, s *session) error {
 	case g.NoRemoval != "":
 		return fmt.Errorf("machines could not be removed again: %s", g.NoRemoval)
 	}
+	if err := s.removable(ctx, g); err != nil {
+		return err
+	}
 	g.Instances = slices.Clone(g.Instances)
 	s.before = &g
 	return nil
+}
+
+// removable finds out, before anything is bought, whether the provider would keep the group's machines.
+func (s *session) removable(ctx context.Context, g provider.Group) error {
+	processor, ok := s.Provider.(provider.RemovalProcessor)
+	running := inState(g, provider.Running)
+	if !ok || len(running) == 0 {
+		return nil
+	}
+	var reason string
+	for _, instance := range running {
+		var err error
+		if reason, err = processor.VetoRemoval(ctx, g.ID, s.Node(instance)); reason == "" || err != nil {
+			return err
+		}
+	}
+	return fmt.Errorf("new machines might not be removed again, as each present one is vetoed: %s", reason)
 }
 
 // declined checks that a write fails with want, and that it leaves the group alone.
@@ -177,62 +199,6 @@ func withdrawUnfilled(ctx context.Context, s *session) error {
 		return err
 	}
 	return arrive(ctx, s)
-}
-
-func removeForeign(ctx context.Context, s *session) error {
-	if s.Bystander == "" {
-		return omitted("no other group may be put at risk")
-	}
-	other, err := s.read(ctx, s.Bystander)
-	if err != nil {
-		return err
-	}
-	running := inState(other, provider.Running)
-	if len(running) == 0 {
-		return fmt.Errorf("the Bystander %q has no running machine", other.ID)
-	}
-	if err := s.declined(ctx, "Remove", provider.ErrRefused, func(g provider.Group) error {
-		return s.Provider.Remove(ctx, g.ID, s.machines(running[0]))
-	}); err != nil {
-		return err
-	}
-	after, err := s.read(ctx, s.Bystander)
-	if err == nil && (after.Target != other.Target || len(without(running, inState(after, provider.Running))) > 0) {
-		return fmt.Errorf("%s became %s", outline(other), outline(after))
-	}
-	return err
-}
-
-func remove(ctx context.Context, s *session) error {
-	g, err := s.read(ctx, s.Group)
-	if err != nil {
-		return err
-	}
-	kept := slices.Clone(g.Instances)
-	running := inState(g, provider.Running)
-	added := without(running, s.before.Instances)
-	if len(added) == 0 {
-		return errors.New("no new machine runs")
-	}
-	victim := added[:1]
-	for _, when := range []string{"after Remove", "after the same Remove again"} {
-		if err := s.Provider.Remove(ctx, g.ID, s.machines(victim...)); err != nil {
-			return fmt.Errorf("%s: %w", when, err)
-		}
-		if err := s.expect(ctx, when, g.Target-1, without(running, victim)); err != nil {
-			return err
-		}
-	}
-	if !slices.Equal(kept, g.Instances) {
-		return errors.New("a write changed a result that Groups had already returned")
-	}
-	return eventually(ctx, func() error {
-		g, err := s.read(ctx, s.Group)
-		if err == nil && len(without(victim, inState(g, provider.Running, provider.Creating))) == 0 {
-			return fmt.Errorf("instance %q is neither gone nor Deleting", victim[0].ID)
-		}
-		return err
-	})
 }
 
 func watch(ctx context.Context, s *session) error {
