@@ -17,6 +17,7 @@ import (
 	"github.com/davit/davit/provider/azure/internal/config"
 	"github.com/davit/davit/provider/azure/internal/route"
 	"github.com/davit/davit/provider/azure/internal/vm"
+	"github.com/davit/davit/provider/internal/kit"
 )
 
 const name = "azure"
@@ -39,6 +40,7 @@ type cloud struct {
 	instances *instances
 	routes    cloudprovider.Routes
 	balancer  *balancer.Balancer
+	setTags   kit.Memo[string, map[string]*string]
 }
 
 var _ cloudprovider.InformerUser = (*cloud)(nil)

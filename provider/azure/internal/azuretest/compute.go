@@ -33,6 +33,9 @@ func (c *Cloud) serveCompute(r request, group string, parts []string) reply {
 		}
 		return c.setPools(r, &m.etag, &m.pools, write.Properties.NetworkProfileConfiguration.pools(), func() Settings { return m.json(false) })
 	}
+	if parts[0] == "availabilitysets" {
+		return c.serveAvailabilitySet(r)
+	}
 	if len(parts) == 1 {
 		return c.listGroup(r, group, parts[0], view)
 	}
@@ -152,6 +155,9 @@ func (m *Machine) json(view bool) Settings {
 	// Azure's replies differ in the case of the resource group.
 	id := strings.Replace(m.ID, "/"+m.Group+"/", "/"+strings.ToUpper(m.Group)+"/", 1)
 	out := Settings{"id": id, "name": m.Name, "location": Region, "etag": m.etag, "properties": properties}
+	if m.AvailabilitySet != nil {
+		properties["availabilitySet"] = Settings{"id": m.availabilitySetID()}
+	}
 	if m.Zone != "" {
 		out["zones"] = []string{m.Zone}
 	}

@@ -55,6 +55,7 @@ type Machine struct {
 	Group, Name, Zone string
 	DualStack         bool
 	FaultDomain       int
+	AvailabilitySet   *AvailabilitySet
 	// ID is the resource id, and NodeName the lower-case computer name.
 	ID, NodeName, UUID  string
 	IP, IPv6, PublicIP  string
