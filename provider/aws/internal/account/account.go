@@ -78,8 +78,13 @@ func Open(ctx context.Context, file File, regions Regions) (*Account, error) {
 		}
 		return nil, errors.New("no AWS region: set AWS_REGION, or Region in the cloud config")
 	}
+	return New(base, file), nil
+}
+
+// New is [Open] for a configuration that is already loaded.
+func New(base aws.Config, file File) *Account {
 	base.APIOptions = append(base.APIOptions, awsmiddleware.AddUserAgentKey("davit"))
-	return &Account{base: base, overrides: file.ServiceOverride}, nil
+	return &Account{base: base, overrides: file.ServiceOverride}
 }
 
 // AssumeRole makes clients built from now on act as a role. source, if set, is the ARN on whose

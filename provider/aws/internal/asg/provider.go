@@ -44,10 +44,6 @@ var _ provider.TemplateProcessor = (*Provider)(nil)
 
 // New checks the flags and the cloud config. It makes no call to the Auto Scaling API.
 func New(ctx context.Context, config provider.Config) (*Provider, error) {
-	selection, err := newSelection(config.Nodes, config.AutoDiscovery)
-	if err != nil {
-		return nil, err
-	}
 	file, err := account.ReadFile(config.CloudConfig)
 	if err != nil {
 		return nil, err
@@ -63,6 +59,14 @@ func New(ctx context.Context, config provider.Config) (*Provider, error) {
 	}
 	if file.Global.RoleARN != "" {
 		config.Log.Warn("RoleARN in the cloud config applies to the cloud controller only; the autoscaler keeps its own credentials")
+	}
+	return open(ctx, config, acct)
+}
+
+func open(ctx context.Context, config provider.Config, acct *account.Account) (*Provider, error) {
+	selection, err := newSelection(config.Nodes, config.AutoDiscovery)
+	if err != nil {
+		return nil, err
 	}
 	if config.StaticInstanceList {
 		config.Log.Warn("--aws-use-static-instance-list: davit has no built-in list, and reads instance types with ec2:DescribeInstanceTypes")
