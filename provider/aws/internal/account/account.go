@@ -116,7 +116,7 @@ func (a *Account) Region() string {
 // Config is what a service's client is built from.
 func (a *Account) Config(service Service) aws.Config {
 	c := a.base.Copy()
-	c.APIOptions = append(slices.Clone(c.APIOptions), refuseEmptyReplies)
+	c.APIOptions = append(slices.Clone(c.APIOptions), refuseEmptyReplies, measure)
 	for _, o := range a.overrides {
 		if o.service() == service && o.Region == a.base.Region {
 			c.BaseEndpoint, c.Region = aws.String(o.URL), o.SigningRegion

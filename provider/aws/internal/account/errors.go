@@ -31,12 +31,26 @@ func Ignore(err error, codes ...string) error {
 
 // Throttled reports whether AWS turned a call away for its rate, before acting on it.
 func Throttled(err error) bool {
-	return retry.ThrottleErrorCode{Codes: retry.DefaultThrottleErrorCodes}.IsErrorThrottle(err).Bool()
+	return httpStatus(err) == http.StatusTooManyRequests || retry.ThrottleErrorCode{Codes: retry.DefaultThrottleErrorCodes}.IsErrorThrottle(err).Bool()
 }
 
 // Denied reports whether the role lacks the permission.
 func Denied(err error) bool {
 	return HasCode(err, "AccessDenied", "AccessDeniedException", "UnauthorizedOperation")
+}
+
+// Unanswered reports whether a call failed with no verdict from AWS, which may then still act on it.
+func Unanswered(err error) bool {
+	status := httpStatus(err)
+	return err != nil && (status < http.StatusBadRequest || status >= http.StatusInternalServerError)
+}
+
+// httpStatus is 0 if no reply came.
+func httpStatus(err error) int {
+	if reply, ok := errors.AsType[*smithyhttp.ResponseError](err); ok {
+		return reply.HTTPStatusCode()
+	}
+	return 0
 }
 
 // refuseEmptyReplies fails a successful reply with no body, as a faulty proxy may send. The SDK
