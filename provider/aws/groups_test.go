@@ -91,6 +91,15 @@ func listing(groups ...string) handler {
 	return answering("<AutoScalingGroups>" + strings.Join(groups, "") + "</AutoScalingGroups>")
 }
 
+// placing answers DescribeAutoScalingInstances for the group g, as groupXML numbers its instances.
+func placing(states ...string) handler {
+	var all strings.Builder
+	for i, state := range states {
+		fmt.Fprintf(&all, "<member><InstanceId>i-%d</InstanceId><AutoScalingGroupName>g</AutoScalingGroupName><LifecycleState>%s</LifecycleState></member>", i, state)
+	}
+	return answering("<AutoScalingInstances>" + all.String() + "</AutoScalingInstances>")
+}
+
 func TestConformance(t *testing.T) {
 	t.Parallel()
 	s := newSky(t)
@@ -111,16 +120,19 @@ func TestSelection(t *testing.T) {
 	s.addGroup("blue", 0, tagged("team:colour", "blue"))
 	s.addGroup("red", 0, tagged("team:colour", "red"))
 	s.addGroup("plain", 0)
+	s.addGroup("large", 2, func(in *autoscaling.CreateAutoScalingGroupInput) { in.MinSize = new(int32(2)) })
 	for name, c := range map[string]struct {
 		discovery []string
 		nodes     []provider.StaticGroup
 		want      []string
 	}{
-		"a bare key matches any value":   {[]string{"asg:tag=team:colour"}, nil, []string{"blue 0:10", "red 0:10"}},
-		"repeated flags must all match":  {[]string{"asg:tag=" + discovered, "asg:tag=team:colour=red"}, nil, []string{"red 0:10"}},
-		"named limits beat the group's":  {[]string{"asg:tag=team:colour=red"}, []provider.StaticGroup{{Min: 1, Max: 2, Name: "red"}, {Max: 3, Name: "plain"}}, []string{"plain 0:3", "red 1:2"}},
-		"a missing group stops no other": {nil, []provider.StaticGroup{{Max: 1, Name: "lost"}, {Max: 1, Name: "red"}}, []string{"lost fails", "red 0:1"}},
-		"limits beyond the group's own":  {nil, []provider.StaticGroup{{Max: 11, Name: "red"}}, []string{"red fails"}},
+		"a bare key matches any value":         {[]string{"asg:tag=team:colour"}, nil, []string{"blue 0:10", "red 0:10"}},
+		"a repeated key has its last value":    {[]string{"asg:tag=team:colour=blue", "asg:tag=team:colour=red"}, nil, []string{"red 0:10"}},
+		"a repeated name has its first limits": {nil, []provider.StaticGroup{{Max: 1, Name: "red"}, {Max: 2, Name: "red"}}, []string{"red 0:1"}},
+		"repeated flags must all match":        {[]string{"asg:tag=" + discovered, "asg:tag=team:colour=red"}, nil, []string{"red 0:10"}},
+		"named limits beat the group's":        {[]string{"asg:tag=team:colour=red"}, []provider.StaticGroup{{Min: 1, Max: 2, Name: "red"}, {Max: 3, Name: "plain"}}, []string{"plain 0:3", "red 1:2"}},
+		"a missing group stops no other":       {nil, []provider.StaticGroup{{Max: 1, Name: "lost"}, {Max: 1, Name: "red"}}, []string{"lost fails", "red 0:1"}},
+		"limits beyond the group's own":        {nil, []provider.StaticGroup{{Max: 11, Name: "red"}, {Max: 1, Name: "large"}, {Min: 12, Max: 20, Name: "blue"}}, []string{"blue 10:10", "large 2:2", "red 0:10"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var got []string
@@ -151,7 +163,9 @@ func TestSelection(t *testing.T) {
 func TestLifecycleStates(t *testing.T) {
 	t.Parallel()
 	s := newSky(t)
-	s.on("DescribeAutoScalingGroups", listing(groupXML("g", 3, "", "InService", "Pending:Wait", "Terminating:Retained", "Unheard", "Standby", "Warmed:Running", "Detaching")))
+	states := []string{"InService", "Pending:Wait", "Terminating:Retained", "Unheard", "Standby", "Warmed:Running", "Detaching"}
+	s.on("DescribeAutoScalingGroups", listing(groupXML("g", 3, "", states...)))
+	s.on("DescribeAutoScalingInstances", placing(states...))
 	want := []provider.Instance{{ID: "i-0"}, {ID: "i-1", State: provider.Creating}, {ID: "i-2", State: provider.Deleting}, {ID: "i-3"}}
 	p := s.provider()
 	if diff := cmp.Diff(want, must(p.Group(t.Context(), "g")).Instances); diff != "" {
@@ -160,7 +174,6 @@ func TestLifecycleStates(t *testing.T) {
 	if err := p.Remove(t.Context(), "g", []provider.Machine{{ID: "i-2"}}); err != nil {
 		t.Errorf("removing a machine that is going: %v", err)
 	}
-	s.on("DescribeAutoScalingInstances", answering("<AutoScalingInstances><member><InstanceId>i-4</InstanceId><AutoScalingGroupName>g</AutoScalingGroupName><LifecycleState>Standby</LifecycleState></member></AutoScalingInstances>"))
 	if err := p.Remove(t.Context(), "g", []provider.Machine{{ID: "i-0"}, {ID: "i-4"}}); !errors.Is(err, provider.ErrRefused) {
 		t.Errorf("removing a machine on standby: %v", err)
 	}
@@ -177,15 +190,15 @@ func TestUnsafeGroupsAreRefusedByName(t *testing.T) {
 	s := newSky(t)
 	p := s.provider()
 	for text, extra := range map[string]string{
-		"WeightedCapacity":    "<MixedInstancesPolicy><LaunchTemplate><Overrides><member><WeightedCapacity>4</WeightedCapacity></member></Overrides></LaunchTemplate></MixedInstancesPolicy>",
 		"DesiredCapacityType": "<DesiredCapacityType>vcpu</DesiredCapacityType>",
 		"being deleted":       "<Status>Delete in progress</Status>",
 	} {
 		s.on("DescribeAutoScalingGroups", listing(groupXML("g", 0, extra)))
-		wantError(t, must(p.Groups(t.Context()))[0].Err, text)
+		wantError(t, must(s.provider().Groups(t.Context()))[0].Err, text)
 		wantError(t, p.Grow(t.Context(), "g", 0, 1), text)
 	}
 	s.on("DescribeAutoScalingGroups", listing(groupXML("g", 1, "<SuspendedProcesses><member><ProcessName>Launch</ProcessName></member><member><ProcessName>Terminate</ProcessName></member></SuspendedProcesses>", "InService")))
+	s.on("DescribeAutoScalingInstances", placing("InService"))
 	wantError(t, p.Grow(t.Context(), "g", 1, 2), "Launch process")
 	wantError(t, p.Remove(t.Context(), "g", []provider.Machine{{ID: "i-0"}}), "Terminate process")
 	wantError(t, s.provider(func(c *provider.Config) { c.ReadOnly = true }).Grow(t.Context(), "g", 1, 2), "read-only")
@@ -228,7 +241,7 @@ func TestCallsGrowWithGroupsNotMachines(t *testing.T) {
 	s.on("DescribeLaunchTemplateVersions", answering("<launchTemplateVersionSet><item><launchTemplateData><instanceType>m5.large</instanceType><imageId>ami-1</imageId></launchTemplateData></item></launchTemplateVersionSet>"))
 	p := s.provider()
 	// The first refresh adds a launch template for each group, an image and an instance type.
-	for _, want := range []int{2 + 100 + 1 + 1, 2} {
+	for _, want := range []int{2 + 100 + 1 + 1, 0} {
 		machines := 0
 		for _, g := range must(p.Groups(t.Context())) {
 			if machines += len(g.Instances); g.Template == nil {

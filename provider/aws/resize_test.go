@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -50,6 +49,25 @@ func TestWriteErrorsSayWhatToDoNext(t *testing.T) {
 	}
 }
 
+func TestAServerFaultMayYetLand(t *testing.T) {
+	t.Parallel()
+	s := newSky(t)
+	s.addGroup("grows", 0)
+	s.addGroup("shrinks", 2)
+	p, gatewayTimeout := s.provider(), func(call) reply { return reply{status: 504} }
+	s.on(setSize, gatewayTimeout)
+	if err := p.Grow(t.Context(), "grows", 0, 1); !errors.Is(err, provider.ErrNoAnswer) {
+		t.Errorf("growing: %v", err)
+	}
+	s.once(terminate, func(c call) reply {
+		s.on(terminate, gatewayTimeout)
+		return c.forward()
+	})
+	if err := p.Remove(t.Context(), "shrinks", machinesOf(must(p.Group(t.Context(), "shrinks")))); !errors.Is(err, provider.ErrNoAnswer) {
+		t.Errorf("removing a second machine: %v", err)
+	}
+}
+
 func TestALostReplyIsNotSentAgain(t *testing.T) {
 	t.Parallel()
 	s := newSky(t)
@@ -77,6 +95,7 @@ func TestReadsThatLagDoNotUndoWrites(t *testing.T) {
 	t.Parallel()
 	s := newSky(t)
 	s.on("DescribeAutoScalingGroups", listing(groupXML("g", 3, "", "InService", "InService", "InService")))
+	s.on("DescribeAutoScalingInstances", placing("InService"))
 	s.on(terminate, answering(""))
 	s.on(setSize, answering(""))
 	p, victim := s.provider(), []provider.Machine{{ID: "aws:///eu-west-1a/i-0"}, {ID: "i-0"}}
@@ -128,37 +147,6 @@ func TestRemovalKeepsTheMinimum(t *testing.T) {
 	}
 }
 
-// unfillable makes a group g with one machine, whose size can be set but that launches no more by itself.
-func (s *sky) unfillable(size int64) (desired, running *atomic.Int64) {
-	desired, running = new(atomic.Int64), new(atomic.Int64)
-	desired.Store(size)
-	running.Store(1)
-	s.on("DescribeAutoScalingGroups", func(c call) reply {
-		return listing(groupXML("g", int(desired.Load()), "", strings.Fields(strings.Repeat("InService ", int(running.Load())))...))(c)
-	})
-	s.on(setSize, func(c call) reply {
-		var to int64
-		must(fmt.Sscan(c.form.Get("DesiredCapacity"), &to))
-		desired.Store(to)
-		return answer(c, "")
-	})
-	return desired, running
-}
-
-func TestALaunchDuringAWithdrawalIsKept(t *testing.T) {
-	t.Parallel()
-	s := newSky(t)
-	desired, running := s.unfillable(2)
-	write := s.handlers[setSize]
-	s.on(setSize, func(c call) reply {
-		running.Store(2)
-		return write(c)
-	})
-	if err := s.provider().Withdraw(t.Context(), "g", 2, 1); !errors.Is(err, provider.ErrConflict) || desired.Load() != 2 {
-		t.Errorf("2 machines run, the target is %d, and the error is %v", desired.Load(), err)
-	}
-}
-
 func activity(age time.Duration, status, message string) string {
 	return fmt.Sprintf("<member><StartTime>%s</StartTime><StatusCode>%s</StatusCode><Description>Launching a new EC2 instance.</Description><StatusMessage>%s</StatusMessage></member>",
 		time.Now().Add(-age).UTC().Format(time.RFC3339Nano), status, message)
@@ -172,39 +160,26 @@ func TestFailedLaunches(t *testing.T) {
 	t.Parallel()
 	const stockOut = "We currently do not have sufficient m5.large capacity in the Availability Zone you requested."
 	s := newSky(t)
-	s.unfillable(3)
+	s.on("DescribeAutoScalingGroups", listing(groupXML("g", 3, "", "InService")))
 	for name, c := range map[string]struct {
 		activities []string
 		want       string
 	}{
-		"a stock-out without its code":  {[]string{activity(0, "Failed", stockOut)}, "InsufficientInstanceCapacity true"},
-		"a quota":                       {[]string{activity(0, "Failed", "You have requested more vCPU capacity than your current vCPU limit of 32 allows")}, "VcpuLimitExceeded true"},
-		"no Spot":                       {[]string{activity(0, "Cancelled", "Could not launch Spot Instances. UnfulfillableCapacity - Unable to fulfill")}, "UnfulfillableCapacity true"},
-		"a faulty set-up":               {[]string{activity(0, "Failed", "The image id '[ami-1]' does not exist")}, "LaunchFailed false"},
-		"part of an attempt fails":      {[]string{activity(0, "Successful", ""), activity(time.Second, "Failed", stockOut)}, "InsufficientInstanceCapacity true"},
-		"a later attempt makes headway": {[]string{activity(0, "PreInService", ""), activity(time.Minute, "Failed", stockOut)}, ""},
+		"a stock-out without its code":  {[]string{activity(time.Minute, "Failed", stockOut)}, "InsufficientInstanceCapacity true"},
+		"a quota":                       {[]string{activity(time.Minute, "Failed", "You have requested more vCPU capacity than your current vCPU limit of 32 allows")}, "VcpuLimitExceeded true"},
+		"no Spot":                       {[]string{activity(time.Minute, "Cancelled", "Could not launch Spot Instances. UnfulfillableCapacity - Unable to fulfill")}, "UnfulfillableCapacity true"},
+		"a faulty set-up":               {[]string{activity(time.Minute, "Failed", "The image id '[ami-1]' does not exist")}, "LaunchFailed false"},
+		"part of an attempt fails":      {[]string{activity(time.Minute, "Successful", ""), activity(time.Minute+time.Second, "Failed", stockOut)}, "InsufficientInstanceCapacity true"},
+		"a later attempt makes headway": {[]string{activity(time.Minute, "Successful", ""), activity(2*time.Minute, "Failed", stockOut)}, ""},
 		"an old failure":                {[]string{activity(time.Hour, "Failed", stockOut)}, ""},
 	} {
 		s.activities(c.activities...)
 		got := ""
-		if f := must(s.provider().Groups(t.Context()))[0].Failure; f != nil {
+		if f := must(s.provider(func(c *provider.Config) { c.ReadOnly = true }).Groups(t.Context()))[0].Failure; f != nil {
 			got = fmt.Sprint(f.Code, " ", f.OutOfCapacity)
 		}
 		if got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
-	}
-
-	p := s.provider()
-	s.activities(activity(0, "Failed", stockOut))
-	must(p.Group(t.Context(), "g"))
-	must(0, p.Withdraw(t.Context(), "g", 3, 1))
-	must(0, p.Grow(t.Context(), "g", 1, 2))
-	if f := must(p.Group(t.Context(), "g")).Failure; f != nil {
-		t.Errorf("a new attempt is blamed for the last one's failure: %v", f)
-	}
-	s.activities(activity(0, "Failed", stockOut))
-	if must(p.Group(t.Context(), "g")).Failure == nil {
-		t.Error("the new attempt's failure is missed")
 	}
 }

@@ -1,8 +1,7 @@
 package aws_test
 
 import (
-	"fmt"
-	"math"
+	"errors"
 	"strings"
 	"testing"
 
@@ -13,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/davit/davit/internal/kubetest"
-	"github.com/davit/davit/provider"
 )
 
 func mixed(onDemandPercent int32, overrides ...types.LaunchTemplateOverrides) groupEdit {
@@ -48,6 +46,18 @@ func facts(node *corev1.Node, want map[string]string) map[string]string {
 		}
 	}
 	return got
+}
+
+// wantTemplate tries again, since a read that is slow goes on in the background.
+func wantTemplate(t *testing.T, p subject, group string, want map[string]string) {
+	t.Helper()
+	kubetest.Retry(t, "the template of "+group, func() error {
+		g := must(p.Group(t.Context(), group))
+		if diff := cmp.Diff(want, facts(g.Template, want)); diff != "" {
+			return errors.New(diff)
+		}
+		return g.Err
+	})
 }
 
 func TestTemplates(t *testing.T) {
@@ -94,14 +104,14 @@ func TestTemplates(t *testing.T) {
 		"GPUs": {[]groupEdit{mixed(100, ofType("g4dn.12xlarge"))}, map[string]string{"nvidia.com/gpu": "4"}},
 		"mixed types give the least of each": {
 			[]groupEdit{mixed(0, ofType("g4dn.xlarge"), ofType("c5.xlarge"), ofType("r5.large"))},
-			map[string]string{"cpu": "1930m", "memory": "6584Mi", "nvidia.com/gpu": "", instanceType: ""},
+			map[string]string{"cpu": "1930m", "memory": "6584Mi", "nvidia.com/gpu": "", instanceType: "g4dn.xlarge"},
 		},
 		"on-demand types go by priority":    {[]groupEdit{mixed(100, ofType("m5a.large"), ofType("m5.large"))}, map[string]string{instanceType: "m5a.large"}},
-		"requirements give the least match": {[]groupEdit{requiring(3)}, map[string]string{"cpu": "3920m", "memory": "6584Mi", instanceType: ""}},
+		"requirements give the least match": {[]groupEdit{requiring(3)}, map[string]string{"cpu": "3920m", "memory": "6584Mi", instanceType: "m5.2xlarge"}},
 		"or else their minimums":            {[]groupEdit{requiring(8)}, map[string]string{"cpu": "7910m", "memory": "2135Mi", arch: "amd64"}},
 		"an EKS node group beats tags": {
 			[]groupEdit{tagged("eks:cluster-name", "c"), tagged("eks:nodegroup-name", "pool"), tagged(templateTag+"label/team", "tag")},
-			map[string]string{"team": "eks", "taint bare": ":NoExecute", "example.com/fpga": "2", "pods": "29", "eks.amazonaws.com/nodegroup": "pool", "eks.amazonaws.com/capacityType": "SPOT"},
+			map[string]string{"team": "eks", "taint bare": ":NoExecute", "example.com/fpga": "2", "pods": "110", "eks.amazonaws.com/nodegroup": "pool", "eks.amazonaws.com/capacityType": "SPOT"},
 		},
 		"an unknown type has no template": {[]groupEdit{mixed(100, ofType("z9.huge"))}, nil},
 		"unless tags give its size": {
@@ -113,16 +123,8 @@ func TestTemplates(t *testing.T) {
 		s.addGroup(strings.ReplaceAll(name, " ", "-"), 0, c.edits...)
 	}
 	p := s.provider()
-	must(p.Groups(t.Context()))
-	groups := must(p.Groups(t.Context()))
-	if len(groups) != len(cases) {
-		t.Fatalf("got %d groups", len(groups))
-	}
 	for name, c := range cases {
-		g := must(p.Group(t.Context(), strings.ReplaceAll(name, " ", "-")))
-		if diff := cmp.Diff(c.want, facts(g.Template, c.want)); diff != "" || g.Err != nil {
-			t.Errorf("%s: %v %s", name, g.Err, diff)
-		}
+		wantTemplate(t, p, strings.ReplaceAll(name, " ", "-"), c.want)
 	}
 	if n := strings.Count(s.logs.String(), "taint/broken"); n != 1 {
 		t.Errorf("a bad tag is reported %d times", n)
@@ -134,51 +136,45 @@ func TestTemplates(t *testing.T) {
 	}
 
 	s.on("DescribeNodegroup", refuse("ResourceNotFoundException"))
-	if g := must(s.provider().Group(t.Context(), "an-EKS-node-group-beats-tags")); g.Template != nil || g.Err != nil {
-		t.Errorf("a template that would lack its taints: %+v", g)
+	if g := must(s.provider().Group(t.Context(), "an-EKS-node-group-beats-tags")); g.Template == nil || g.Template.Labels["team"] != "tag" {
+		t.Errorf("without its node group, the tags do not serve: %+v", g)
 	}
 }
 
-func priceList(c call) reply {
-	hourly := map[bool]string{true: "0.1000000000", false: "0.3000000000"}[strings.Contains(c.body, `"m5.large"`)]
-	return answer(c, fmt.Sprintf(`{"PriceList":[%q]}`, `{"terms":{"OnDemand":{"a":{"priceDimensions":{"b":{"unit":"Hrs","pricePerUnit":{"USD":"`+hourly+`"}}}}}}}`))
-}
-
-func TestPrices(t *testing.T) {
+func TestImagesNamedByAParameter(t *testing.T) {
 	t.Parallel()
 	s := newSky(t)
-	s.addGroup("on-demand", 0)
-	s.addGroup("half-spot", 0, mixed(50, ofType("m5.large"), ofType("r5.large")))
-	s.on("DescribeSpotPriceHistory", answering(`<spotPriceHistorySet>
-		<item><availabilityZone>eu-west-1a</availabilityZone><spotPrice>0.040000</spotPrice></item>
-		<item><availabilityZone>eu-west-1b</availabilityZone><spotPrice>9</spotPrice></item></spotPriceHistorySet>`))
-
-	t.Run("a denied price list is asked once and reported once", func(t *testing.T) {
-		p := s.provider()
-		kubetest.Eventually(t, "the warning", func() bool {
-			return must(p.Group(t.Context(), "on-demand")).Price == nil && strings.Contains(s.logs.String(), "pricing:GetProducts")
-		})
-		must(p.Groups(t.Context()))
-		if said := strings.Count(s.logs.String(), "pricing:GetProducts"); said != 1 || s.count("GetProducts") != 1 {
-			t.Errorf("%d warnings, %d calls", said, s.count("GetProducts"))
+	s.addGroup("g", 0)
+	s.on("DescribeImages", func(c call) reply {
+		if c.form.Get("Filter.1.Value.1") != "ami-1" {
+			return answer(c, "")
 		}
+		return answer(c, "<imagesSet><item><platform>windows</platform></item></imagesSet>")
 	})
-	t.Run("a refresh does not wait for a price list that hangs", func(t *testing.T) {
-		release := make(chan struct{})
-		s.on("GetProducts", func(c call) reply { <-release; return priceList(c) })
-		p := s.provider()
-		must(p.Groups(t.Context()))
-		close(release)
-		for name, want := range map[string]provider.Price{
-			"on-demand": {Hourly: 0.1, Source: "AWS price list"},
-			"half-spot": {Hourly: 0.12, Source: "AWS price list and AWS Spot price history"},
-		} {
-			kubetest.Retry(t, "the price of "+name, func() error {
-				if got := must(p.Group(t.Context(), name)).Price; got == nil || got.Source != want.Source || math.Abs(got.Hourly-want.Hourly) > 1e-9 {
-					return fmt.Errorf("got %v, want %v", got, want)
+	for _, c := range []struct {
+		parameter string
+		resolves  bool
+		want      string
+	}{
+		{"/golden/latest", true, "windows"},
+		{"/aws/service/ami-windows-latest/Windows_Server-2022-English-Core-EKS_Optimized-1.33/image_id", false, "windows"},
+		{"/golden/latest", false, "linux"},
+	} {
+		s.on("DescribeLaunchTemplateVersions", func(request call) reply {
+			image := "resolve:ssm:" + c.parameter
+			if request.form.Get("ResolveAlias") == "true" {
+				if !c.resolves {
+					return refuse("UnauthorizedOperation")(request)
 				}
-				return nil
-			})
+				image = "ami-1"
+			}
+			return answer(request, "<launchTemplateVersionSet><item><launchTemplateData><instanceType>m5.large</instanceType><imageId>"+image+"</imageId></launchTemplateData></item></launchTemplateVersionSet>")
+		})
+		if got := must(s.provider().Group(t.Context(), "g")).Template.Labels[corev1.LabelOSStable]; got != c.want {
+			t.Errorf("%+v: got %s", c, got)
 		}
-	})
+	}
+	if !strings.Contains(s.logs.String(), "/golden/latest") {
+		t.Errorf("a guess is not reported: %s", s.logs.String())
+	}
 }

@@ -1,27 +1,6 @@
 package account
 
-import (
-	"fmt"
-	"log/slog"
-	"sync"
-)
+import "github.com/davit/davit/provider/internal/kit"
 
-// Notices logs each distinct warning once, for conditions that every refresh meets again.
-type Notices struct {
-	Log  *slog.Logger
-	said sync.Map
-}
-
-// Warn logs unless it has already logged the message with the same attributes. Attributes that
-// are errors do not count, as AWS puts a request id in each.
-func (n *Notices) Warn(message string, attributes ...any) {
-	key := message
-	for _, a := range attributes {
-		if _, isError := a.(error); !isError {
-			key += fmt.Sprint("\x00", a)
-		}
-	}
-	if _, said := n.said.LoadOrStore(key, true); !said {
-		n.Log.Warn(message, attributes...)
-	}
-}
+// Notices logs each distinct warning once.
+type Notices = kit.Notices

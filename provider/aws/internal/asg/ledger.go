@@ -17,98 +17,160 @@ const (
 	terminationMemory = 10 * time.Minute
 )
 
-// ledger remembers davit's own writes, as the Auto Scaling API's reads may lag behind them.
+// ledger remembers each group's last read and davit's own writes, as reads may lag behind them.
 type ledger struct {
+	// readOnly lets a first read believe past failures: nothing is withdrawn, and there may be no second.
+	readOnly bool
+
 	mu     sync.Mutex
 	groups map[string]*entry
 }
 
 type entry struct {
-	// outdated are the sizes that writes have replaced, until a read shows target.
-	outdated   []int
-	target     int
-	written    time.Time
-	terminated map[string]time.Time
-	unsure     time.Time
-	// A failed launch that began before failuresFrom belongs to an earlier attempt.
-	failuresFrom time.Time
-	lastFailure  time.Time
+	last group
+	// desired is the size last read or written. outdated are those that writes have replaced, until
+	// a read shows another.
+	desired  int
+	outdated []int
+	// sent is the size that davit last asked for, whether or not that is known to have landed.
+	sent            int
+	written, unsure time.Time
+	terminated      map[string]time.Time
+
+	// A failed launch that began before failuresFrom belongs to an earlier shortfall.
+	failuresFrom, lastFailure time.Time
+	// newShortfall means that AWS has been given more to launch, at a time that davit does not know.
+	newShortfall bool
+
+	// turn is full while the group is being written to.
+	turn      chan struct{}
+	stopGuard context.CancelFunc
 }
 
-func newLedger() *ledger {
-	return &ledger{groups: map[string]*entry{}}
+func newLedger(readOnly bool) *ledger {
+	return &ledger{readOnly: readOnly, groups: map[string]*entry{}}
 }
 
 func (l *ledger) with(group string, do func(*entry)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.groups[group] == nil {
-		l.groups[group] = &entry{terminated: map[string]time.Time{}}
+		l.groups[group] = &entry{terminated: map[string]time.Time{}, turn: make(chan struct{}, 1), stopGuard: func() {}}
 	}
 	do(l.groups[group])
 }
 
-// correct takes a size that was just read, and returns the true one and the instances terminated lately.
-func (l *ledger) correct(group string, size int) (target int, terminated map[string]bool) {
-	target, terminated = size, map[string]bool{}
-	l.with(group, func(e *entry) {
-		if slices.Contains(e.outdated, size) && size != e.target && time.Since(e.written) < readLag {
-			target = e.target
-		} else {
-			e.outdated = nil
+// observe lays davit's writes over a read and records it. It returns a later read, if it has one.
+func (l *ledger) observe(g group) (latest group) {
+	l.with(g.name, func(e *entry) {
+		if !g.readAt.Before(e.last.readAt) {
+			e.record(g, l.readOnly)
 		}
-		maps.DeleteFunc(e.terminated, func(_ string, at time.Time) bool { return time.Since(at) > terminationMemory })
-		for id := range e.terminated {
-			terminated[id] = true
-		}
+		latest = e.corrected(e.last)
 	})
-	return target, terminated
+	return latest
+}
+
+func (e *entry) record(g group, readOnly bool) {
+	maps.DeleteFunc(e.terminated, func(_ string, at time.Time) bool { return time.Since(at) > terminationMemory })
+	if g.desired == e.desired || !slices.Contains(e.outdated, g.desired) || g.readAt.Sub(e.written) >= readLag {
+		e.outdated = nil
+	}
+	g = e.corrected(g)
+	if e.last.readAt.IsZero() {
+		e.newShortfall = !readOnly
+	} else if g.desired > e.desired || g.lostMachineSince(e.last) {
+		e.newShortfall = true
+	}
+	e.last, e.desired = g, g.desired
+}
+
+func (e *entry) corrected(g group) group {
+	if slices.Contains(e.outdated, g.desired) {
+		g.desired = e.desired
+	}
+	g.terminated = map[string]bool{}
+	for id := range e.terminated {
+		g.terminated[id] = true
+	}
+	return g
+}
+
+// recall returns the last read, and whether the group is likely to have changed since.
+func (l *ledger) recall(name string) (g group, changing bool) {
+	l.with(name, func(e *entry) {
+		g = e.corrected(e.last)
+		changing = g.launching() || g.readAt.Sub(e.written) < readLag || g.readAt.Sub(e.unsure) < readLag
+	})
+	return g, changing
 }
 
 // resized records a write, and the instances that it terminated.
 func (l *ledger) resized(group string, from, to int, terminated ...string) {
 	l.with(group, func(e *entry) {
-		e.outdated, e.target, e.written = append(e.outdated, from), to, time.Now()
+		e.outdated, e.desired, e.sent, e.written = append(e.outdated, from), to, to, time.Now()
 		for _, id := range terminated {
 			e.terminated[id] = e.written
 		}
 	})
 }
 
-// grown starts a new attempt to launch, at a time by AWS's clock.
-func (l *ledger) grown(group string, at time.Time) {
-	l.with(group, func(e *entry) {
-		// A reply's Date is rounded, and is written after the size has changed.
-		e.failuresFrom = at.Add(-2 * time.Second)
-		if e.lastFailure.After(e.failuresFrom) {
-			e.failuresFrom = e.lastFailure
-		}
-	})
+// doubt records a write that may or may not have landed.
+func (l *ledger) doubt(group string, to int) {
+	l.with(group, func(e *entry) { e.sent, e.unsure = to, time.Now() })
 }
 
-// current reports whether a failed launch belongs to the latest attempt, and notes it if so.
-func (l *ledger) current(group string, started time.Time) (is bool) {
-	l.with(group, func(e *entry) {
-		if is = started.After(e.failuresFrom); is {
-			e.lastFailure = started
-		}
-	})
+// ours reports whether the group's desired capacity is the one that davit last asked for.
+func (l *ledger) ours(g group) (is bool) {
+	l.with(g.name, func(e *entry) { is = g.desired == e.sent })
 	return is
 }
 
-// doubt records a write that may or may not have landed.
-func (l *ledger) doubt(group string) {
-	l.with(group, func(e *entry) { e.unsure = time.Now() })
+// grown starts a new shortfall, at a time by AWS's clock.
+func (l *ledger) grown(group string, at time.Time) {
+	l.with(group, func(e *entry) {
+		// A reply's Date is rounded, and is written after the size has changed.
+		e.failuresFrom, e.newShortfall = later(at.Add(-2*time.Second), e.lastFailure), false
+	})
 }
 
-// settle waits until a read would show a write that was in doubt.
-func (l *ledger) settle(ctx context.Context, group string) error {
+// shortfallBegan takes the start of the newest failed launch that AWS lists, and returns the time
+// after which failures belong to the present shortfall. If it is not known when that began, none
+// so far does: AWS tries again, and will fail again if it must.
+func (l *ledger) shortfallBegan(group string, newestFailure time.Time) (from time.Time) {
+	l.with(group, func(e *entry) {
+		e.lastFailure = later(e.lastFailure, newestFailure)
+		if e.newShortfall {
+			e.failuresFrom, e.newShortfall = e.lastFailure, false
+		}
+		from = e.failuresFrom
+	})
+	return from
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+// takeTurn waits until nothing else writes to the group, and a read would show a write that was in doubt.
+func (l *ledger) takeTurn(ctx context.Context, group string) (release func(), err error) {
+	var turn chan struct{}
+	l.with(group, func(e *entry) { turn = e.turn })
+	select {
+	case turn <- struct{}{}:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 	var wait time.Duration
 	l.with(group, func(e *entry) { wait = time.Until(e.unsure.Add(settleTime)) })
 	select {
 	case <-time.After(wait):
-		return nil
+		return func() { <-turn }, nil
 	case <-ctx.Done():
-		return ctx.Err()
+		<-turn
+		return nil, ctx.Err()
 	}
 }

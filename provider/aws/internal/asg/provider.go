@@ -3,36 +3,38 @@ package asg
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
-	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
-	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/davit/davit/provider"
 	"github.com/davit/davit/provider/aws/internal/account"
 	"github.com/davit/davit/provider/aws/internal/instance"
 	"github.com/davit/davit/provider/aws/internal/price"
+	"github.com/davit/davit/provider/internal/kit"
 )
 
 // Provider implements [provider.Provider] and the optional interfaces below.
 type Provider struct {
+	// life bounds what goes on after a call has returned.
+	life      context.Context
 	client    *autoscaling.Client
 	selection selection
 	region    string
 	readOnly  bool
+	listings  kit.Fresh[struct{}, listing]
 	catalog   *catalog
 	prices    *price.Book
 	ledger    *ledger
-	notices   *account.Notices
+	guards    sync.WaitGroup
+	notices   *kit.Notices
 	// tagged holds each group's resources/ tags, as a corev1.ResourceList, for ProcessTemplate.
 	tagged sync.Map
 }
@@ -41,6 +43,7 @@ var _ provider.GroupReader = (*Provider)(nil)
 var _ provider.IDMapper = (*Provider)(nil)
 var _ provider.Labeller = (*Provider)(nil)
 var _ provider.TemplateProcessor = (*Provider)(nil)
+var _ prometheus.Collector = (*Provider)(nil)
 
 // New checks the flags and the cloud config. It makes no call to the Auto Scaling API.
 func New(ctx context.Context, config provider.Config) (*Provider, error) {
@@ -64,23 +67,24 @@ func New(ctx context.Context, config provider.Config) (*Provider, error) {
 }
 
 func open(ctx context.Context, config provider.Config, acct *account.Account) (*Provider, error) {
-	selection, err := newSelection(config.Nodes, config.AutoDiscovery)
+	notices := &kit.Notices{Log: config.Log}
+	selection, err := newSelection(config.Nodes, config.AutoDiscovery, notices)
 	if err != nil {
 		return nil, err
 	}
 	if config.StaticInstanceList {
-		config.Log.Warn("--aws-use-static-instance-list: davit has no built-in list, and reads instance types with ec2:DescribeInstanceTypes")
+		config.Log.Info("--aws-use-static-instance-list: instance types are sized from their names wherever EC2 cannot be asked")
 	}
-	notices := &account.Notices{Log: config.Log}
 	client, machines := autoscaling.NewFromConfig(acct.Config(account.AutoScaling)), ec2.NewFromConfig(acct.Config(account.EC2))
 	return &Provider{
+		life:      ctx,
 		client:    client,
 		selection: selection,
 		region:    acct.Region(),
 		readOnly:  config.ReadOnly,
-		catalog:   &catalog{groups: client, ec2: machines, eks: eks.NewFromConfig(acct.Config(account.EKS)), notices: notices},
+		catalog:   newCatalog(ctx, acct, client, machines, notices),
 		prices:    price.Open(ctx, acct, machines, notices),
-		ledger:    newLedger(),
+		ledger:    newLedger(config.ReadOnly),
 		notices:   notices,
 	}, nil
 }
@@ -115,31 +119,59 @@ func (p *Provider) describe(ctx context.Context, found []group) []provider.Group
 	blueprints := p.catalog.blueprints(ctx, found)
 	groups := make([]provider.Group, len(found))
 	orders := make([]price.Order, len(found))
-	inParallel(len(found), func(i int) {
-		g := found[i]
-		if err := g.unsupported(); err != nil {
+	var workers errgroup.Group
+	workers.SetLimit(8) // Few enough to stay clear of the API's rate limits.
+	for i, g := range found {
+		if err := g.unusable(); err != nil {
 			groups[i] = provider.Group{ID: g.name, Err: err}
-			return
+			continue
 		}
-		declared := p.readTags(g, blueprints[i].managed)
-		p.tagged.Store(g.name, declared.resources)
+		b := blueprints[i]
+		p.tagged.Store(g.name, b.declared.Resources)
+		orders[i] = b.order(g)
+		least, most := g.limits()
 		groups[i] = provider.Group{
-			ID: g.name, Min: g.min, Max: g.max, Target: g.target,
-			Instances: g.instances(),
-			Template:  template(p.region, g, blueprints[i], declared),
-			Options:   declared.options,
-			NoRemoval: g.noRemoval(),
-			Failure:   p.failure(ctx, g),
+			ID: g.name, Min: least, Max: most, Target: g.target(),
+			Instances:   g.instances(),
+			Template:    b.template(p.region, g),
+			PriceFactor: orders[i].Factor(),
+			Options:     b.declared.Options,
+			NoRemoval:   g.noRemoval(),
 		}
-		orders[i] = blueprints[i].order(g)
-		if len(g.AvailabilityZones) > 1 && !g.suspended("AZRebalance") {
-			p.notices.Warn("AWS may terminate this group's machines undrained to even out its zones; suspend AZRebalance, or use one group per zone", "group", g.name)
-		}
-	})
+		p.warnOfHazards(g, groups[i])
+		workers.Go(func() error {
+			groups[i].Failure = p.failure(ctx, g)
+			return nil
+		})
+	}
+	_ = workers.Wait()
 	for i, quote := range p.prices.Quote(ctx, orders) {
 		groups[i].Price = quote
 	}
 	return groups
+}
+
+func (p *Provider) warnOfHazards(g group, described provider.Group) {
+	if described.Template == nil {
+		p.notices.Warn("Cannot tell the size of the group's machines, so it cannot grow from zero until its tags give their instance type, or cpu and memory", "group", g.name)
+	}
+	if len(g.AvailabilityZones) > 1 && !g.suspended("AZRebalance") {
+		p.notices.Warn("AWS may terminate this group's machines undrained to even out its zones; suspend AZRebalance, or use one group per zone", "group", g.name)
+	}
+}
+
+// Describe is part of [prometheus.Collector].
+func (p *Provider) Describe(to chan<- *prometheus.Desc) {
+	for _, metric := range account.AutoscalerMetrics {
+		metric.Describe(to)
+	}
+}
+
+// Collect gives the metrics of calls to AWS.
+func (p *Provider) Collect(to chan<- prometheus.Metric) {
+	for _, metric := range account.AutoscalerMetrics {
+		metric.Collect(to)
+	}
 }
 
 // InstanceID gives the bare instance id, which is the one part that every spelling has.
@@ -162,10 +194,16 @@ func (p *Provider) Labels() provider.Labels {
 func (p *Provider) ProcessTemplate(group string, node *corev1.Node) string {
 	stored, _ := p.tagged.Load(group)
 	resources, _ := stored.(corev1.ResourceList)
+	if node.Status.Capacity == nil {
+		node.Status.Capacity = corev1.ResourceList{}
+	}
+	if node.Status.Allocatable == nil {
+		node.Status.Allocatable = corev1.ResourceList{}
+	}
 	var added []string
 	for name, quantity := range resources {
 		if _, has := node.Status.Allocatable[name]; !has {
-			setResource(node, name, quantity, quantity)
+			kit.SetResource(node, name, quantity, quantity)
 			added = append(added, string(name))
 		}
 	}
@@ -174,77 +212,4 @@ func (p *Provider) ProcessTemplate(group string, node *corev1.Node) string {
 	}
 	slices.Sort(added)
 	return "the group's tags add " + strings.Join(added, ", ")
-}
-
-// group is an Auto Scaling group with davit's limits, and a target that reflects davit's writes.
-type group struct {
-	types.AutoScalingGroup
-	name             string
-	min, max, target int
-	// terminated are the instances that davit has terminated lately, whatever AWS still says.
-	terminated map[string]bool
-}
-
-// unsupported says why davit must leave the group alone, if it must.
-func (g group) unsupported() error {
-	switch unit := aws.ToString(g.DesiredCapacityType); {
-	case g.Status != nil && strings.Contains(strings.ToLower(*g.Status), "delete"):
-		return errors.New("the group is being deleted")
-	case unit != "" && unit != "units":
-		return fmt.Errorf("DesiredCapacityType %s is not supported, as the group's size is then not a count of machines", unit)
-	case g.min < int(aws.ToInt32(g.MinSize)) || g.max > int(aws.ToInt32(g.MaxSize)):
-		return fmt.Errorf("--nodes gives the limits %d:%d, outside the group's own %d:%d", g.min, g.max, aws.ToInt32(g.MinSize), aws.ToInt32(g.MaxSize))
-	}
-	for _, o := range g.overrides() {
-		if weight, _ := strconv.Atoi(aws.ToString(o.WeightedCapacity)); weight > 1 {
-			return fmt.Errorf("WeightedCapacity %d is not supported, as the group's size is then not a count of machines", weight)
-		}
-	}
-	return nil
-}
-
-func (g group) overrides() []types.LaunchTemplateOverrides {
-	if g.MixedInstancesPolicy == nil || g.MixedInstancesPolicy.LaunchTemplate == nil {
-		return nil
-	}
-	return g.MixedInstancesPolicy.LaunchTemplate.Overrides
-}
-
-func (g group) suspended(process string) bool {
-	return slices.ContainsFunc(g.SuspendedProcesses, func(s types.SuspendedProcess) bool { return aws.ToString(s.ProcessName) == process })
-}
-
-func (g group) noRemoval() string {
-	if g.suspended("Terminate") {
-		return "the group's Terminate process is suspended"
-	}
-	return ""
-}
-
-// setAside reports whether an instance is listed with its group but has no part in its target.
-func setAside(state types.LifecycleState) bool {
-	s := string(state)
-	return strings.HasPrefix(s, "Warmed:") || strings.HasSuffix(s, "Standby") || strings.HasPrefix(s, "Detach")
-}
-
-func (g group) instances() []provider.Instance {
-	var all []provider.Instance
-	for _, in := range g.Instances {
-		if setAside(in.LifecycleState) {
-			continue
-		}
-		id, state := aws.ToString(in.InstanceId), provider.Running
-		if g.terminated[id] || strings.HasPrefix(string(in.LifecycleState), "Terminat") {
-			state = provider.Deleting
-		} else if strings.HasPrefix(string(in.LifecycleState), "Pending") {
-			state = provider.Creating
-		}
-		all = append(all, provider.Instance{ID: id, State: state})
-	}
-	return all
-}
-
-// filled counts the instances that take up the target.
-func (g group) filled() int {
-	return len(slices.DeleteFunc(g.instances(), func(in provider.Instance) bool { return in.State == provider.Deleting }))
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
@@ -12,38 +11,50 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/davit/davit/provider/aws/internal/account"
+	"github.com/davit/davit/provider/internal/kit"
 )
 
 // asRequest converts between the SDK's three types for requirements, whose fields have the same
 // names. Going by name also carries over attributes that AWS adds later.
-func asRequest[R types.InstanceRequirements | ec2types.InstanceRequirements](requirements *R) (*ec2types.InstanceRequirementsRequest, error) {
-	encoded, err := json.Marshal(requirements)
-	if err != nil {
-		return nil, err
-	}
+func asRequest[R types.InstanceRequirements | ec2types.InstanceRequirements](requirements *R, notices *kit.Notices) *ec2types.InstanceRequirementsRequest {
 	request := &ec2types.InstanceRequirementsRequest{}
-	return request, json.Unmarshal(encoded, request)
+	encoded, err := json.Marshal(requirements)
+	if err == nil {
+		err = json.Unmarshal(encoded, request)
+	}
+	if err != nil {
+		notices.Warn("Cannot read some of a group's instance requirements", "error", err)
+	}
+	return request
+}
+
+type requirementsQuery struct {
+	// requirements are a request in JSON, which can be compared.
+	requirements string
+	arch         ec2types.ArchitectureType
 }
 
 // matching lists the instance types that attribute-based selection may launch.
-func (c *catalog) matching(ctx context.Context, r *ec2types.InstanceRequirementsRequest, arch ec2types.ArchitectureType) ([]string, error) {
-	key, err := json.Marshal(r)
-	if err != nil {
+func (c *catalog) matching(ctx context.Context, r *ec2types.InstanceRequirementsRequest, arch ec2types.ArchitectureType) []string {
+	encoded, _ := json.Marshal(r) // It was decoded from JSON.
+	names, _ := c.matches.Get(ctx, requirementsQuery{string(encoded), arch})
+	return names
+}
+
+func (c *catalog) readMatches(ctx context.Context, query requirementsQuery) ([]string, error) {
+	input := &ec2.GetInstanceTypesFromInstanceRequirementsInput{
+		ArchitectureTypes:   []ec2types.ArchitectureType{query.arch},
+		VirtualizationTypes: []ec2types.VirtualizationType{ec2types.VirtualizationTypeHvm},
+	}
+	if err := json.Unmarshal([]byte(query.requirements), &input.InstanceRequirements); err != nil {
 		return nil, err
 	}
-	return c.matches.get(ctx, string(arch)+string(key), time.Hour, func() ([]string, error) {
-		pager := ec2.NewGetInstanceTypesFromInstanceRequirementsPaginator(c.ec2, &ec2.GetInstanceTypesFromInstanceRequirementsInput{
-			InstanceRequirements: r,
-			ArchitectureTypes:    []ec2types.ArchitectureType{arch},
-			VirtualizationTypes:  []ec2types.VirtualizationType{ec2types.VirtualizationTypeHvm},
-		})
-		names, err := account.All(ctx, pager, func(page *ec2.GetInstanceTypesFromInstanceRequirementsOutput) (names []string) {
-			for _, t := range page.InstanceTypes {
-				names = append(names, aws.ToString(t.InstanceType))
-			}
-			return names
-		})
-		return names, account.Ignore(err, "UnauthorizedOperation")
+	pager := ec2.NewGetInstanceTypesFromInstanceRequirementsPaginator(c.ec2, input)
+	return account.All(ctx, pager, func(page *ec2.GetInstanceTypesFromInstanceRequirementsOutput) (names []string) {
+		for _, t := range page.InstanceTypes {
+			names = append(names, aws.ToString(t.InstanceType))
+		}
+		return names
 	})
 }
 

@@ -4,201 +4,98 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
-	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 
 	"github.com/davit/davit/provider"
 	"github.com/davit/davit/provider/aws/internal/account"
-	"github.com/davit/davit/provider/aws/internal/instance"
 )
 
 // Grow raises the desired capacity.
 func (p *Provider) Grow(ctx context.Context, name string, from, to int) error {
-	g, err := p.readToWrite(ctx, name)
-	switch {
-	case err != nil:
+	return p.write(ctx, name, func(g group) error {
+		desired := g.desiredFor(to)
+		switch _, most := g.limits(); {
+		case to > from && g.target() != from:
+			return fmt.Errorf("%w: the target of %s is %d, not %d", provider.ErrConflict, name, g.target(), from)
+		case to <= from || to > most:
+			return fmt.Errorf("%w: %s cannot grow from %d to %d, with a maximum of %d", provider.ErrRefused, name, from, to, most)
+		case g.suspended("Launch"):
+			return fmt.Errorf("%w: the Launch process of %s is suspended", provider.ErrRefused, name)
+		case int(aws.ToInt32(g.DesiredCapacity)) > desired:
+			// Probably a read that lags; but if it does not, this write would shrink the group.
+			return fmt.Errorf("%w: AWS still gives the desired capacity of %s as %d", provider.ErrConflict, name, *g.DesiredCapacity)
+		}
+		at, err := p.setSize(ctx, g, desired)
+		if err == nil {
+			p.ledger.grown(name, at)
+		}
+		if g.mayOvershoot() && !typed(err) {
+			p.guard(name)
+		}
 		return err
-	case to <= from || to > g.max:
-		return fmt.Errorf("%w: %s cannot grow from %d to %d, with a maximum of %d", provider.ErrRefused, name, from, to, g.max)
-	case g.suspended("Launch"):
-		return fmt.Errorf("%w: the Launch process of %s is suspended", provider.ErrRefused, name)
-	case g.target != from:
-		return fmt.Errorf("%w: the target of %s is %d, not %d", provider.ErrConflict, name, g.target, from)
-	case int(aws.ToInt32(g.DesiredCapacity)) > to:
-		// Probably a read that lags; but if it does not, this write would shrink the group.
-		return fmt.Errorf("%w: AWS still gives the target of %s as %d", provider.ErrConflict, name, *g.DesiredCapacity)
-	}
-	at, err := p.setSize(ctx, name, from, to)
-	if err == nil {
-		p.ledger.grown(name, at)
-	}
-	return err
+	})
 }
 
 // Withdraw lowers the desired capacity. AWS picks its own victims if there are more instances than
-// that, so those still starting count too.
+// that, so those still starting count too, and it waits for launches that have no instance yet.
 func (p *Provider) Withdraw(ctx context.Context, name string, from, to int) error {
-	g, err := p.readToWrite(ctx, name)
-	switch {
-	case err != nil:
-		return err
-	case to >= from || to < 0:
-		return fmt.Errorf("%w: %s cannot shrink from %d to %d", provider.ErrRefused, name, from, to)
-	case g.target != from || g.filled() > to:
-		return fmt.Errorf("%w: %s has a target of %d and %d instances", provider.ErrConflict, name, g.target, g.filled())
-	case to < g.min:
-		return fmt.Errorf("%w: the minimum of %s is %d", provider.ErrRefused, name, g.min)
-	}
-	_, err = p.setSize(ctx, name, from, to)
-	if typed(err) {
-		return err
-	}
-	return errors.Join(err, p.keepLateLaunches(ctx, name, from, to))
-}
-
-// keepLateLaunches undoes as much of a withdrawal as launches overtook, before AWS acts on the surplus.
-func (p *Provider) keepLateLaunches(ctx context.Context, name string, from, to int) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
-	defer cancel()
-	g, err := p.read(ctx, name)
-	if err != nil {
-		return afterWrite("checking "+name+" for late launches", err)
-	}
-	if g.target != to || g.filled() <= to {
-		return nil
-	}
-	restored := min(g.filled(), from)
-	if _, err := p.setSize(ctx, name, to, restored, retryThrottles); err != nil {
-		return afterWrite("restoring the target of "+name, err)
-	}
-	if restored == from {
-		return fmt.Errorf("%w: %s filled up during the withdrawal, which was undone", provider.ErrConflict, name)
-	}
-	return fmt.Errorf("a machine of %s launched during the withdrawal, so its target is %d, not %d", name, restored, to)
-}
-
-// Remove terminates instances, each with a call that also lowers the desired capacity.
-func (p *Provider) Remove(ctx context.Context, name string, machines []provider.Machine) error {
-	g, err := p.readToWrite(ctx, name)
-	if err != nil {
-		return err
-	}
-	ids, err := p.removable(ctx, g, machines)
-	switch {
-	case err != nil || len(ids) == 0:
-		return err
-	case g.noRemoval() != "":
-		return fmt.Errorf("%w: %s", provider.ErrRefused, g.noRemoval())
-	case g.target-len(ids) < g.min:
-		return fmt.Errorf("%w: removing %d of %d would take %s below its minimum of %d", provider.ErrRefused, len(ids), g.target, name, g.min)
-	}
-	target := g.target
-	for _, id := range ids {
-		retries := retryThrottles
-		if target == g.target {
-			retries = noRetries // Nothing is written yet, so the caller can choose when to come back.
+	return p.write(ctx, name, func(g group) error {
+		switch least, _ := g.limits(); {
+		case to >= from || to < 0:
+			return fmt.Errorf("%w: %s cannot shrink from %d to %d", provider.ErrRefused, name, from, to)
+		case g.target() != from || len(g.live()) > to:
+			return fmt.Errorf("%w: %s has a target of %d and %d instances", provider.ErrConflict, name, g.target(), len(g.live()))
+		case to < least:
+			return fmt.Errorf("%w: the minimum of %s is %d", provider.ErrRefused, name, least)
 		}
-		_, err := p.client.TerminateInstanceInAutoScalingGroup(ctx, &autoscaling.TerminateInstanceInAutoScalingGroupInput{
-			InstanceId: &id, ShouldDecrementDesiredCapacity: aws.Bool(true),
-		}, retries)
-		if account.HasCode(err, "ValidationError") && strings.Contains(strings.ToLower(err.Error()), "no managed instance found") {
-			continue
-		}
-		if err = p.outcome(name, err); err != nil {
-			if target == g.target {
-				return err
-			}
-			return afterWrite(fmt.Sprintf("terminating %s after %d others", id, g.target-target), err)
-		}
-		p.ledger.resized(name, target, target-1, id)
-		target--
-	}
-	return nil
-}
-
-// removable returns the ids of the machines that still take up the group's target.
-func (p *Provider) removable(ctx context.Context, g group, machines []provider.Machine) ([]string, error) {
-	states := map[string]provider.State{}
-	for _, in := range g.instances() {
-		states[in.ID] = in.State
-	}
-	var ids, unlisted []string
-	for _, m := range machines {
-		id, err := instance.ParseID(m.ID)
-		if err != nil {
-			return nil, fmt.Errorf("%w: %w", provider.ErrRefused, err)
-		}
-		if state, listed := states[id.Instance]; !listed && !g.terminated[id.Instance] {
-			unlisted = append(unlisted, id.Instance)
-		} else if listed && state != provider.Deleting && !slices.Contains(ids, id.Instance) {
-			ids = append(ids, id.Instance)
-		}
-	}
-	return ids, p.checkGone(ctx, g.name, unlisted)
-}
-
-// checkGone tells instances that have gone from those that are not the group's to remove.
-func (p *Provider) checkGone(ctx context.Context, name string, ids []string) error {
-	for chunk := range slices.Chunk(ids, 50) {
-		pager := autoscaling.NewDescribeAutoScalingInstancesPaginator(p.client, &autoscaling.DescribeAutoScalingInstancesInput{InstanceIds: chunk})
-		found, err := account.All(ctx, pager, func(page *autoscaling.DescribeAutoScalingInstancesOutput) []types.AutoScalingInstanceDetails {
-			return page.AutoScalingInstances
-		})
-		if err != nil {
+		switch a, err := p.attempt(ctx, g); {
+		case err != nil && !account.Denied(err):
 			return classify(err)
+		case a.underWay:
+			return fmt.Errorf("%w: AWS is still launching machines for %s", provider.ErrConflict, name)
 		}
-		for _, in := range found {
-			id, owner, state := aws.ToString(in.InstanceId), aws.ToString(in.AutoScalingGroupName), aws.ToString(in.LifecycleState)
-			switch {
-			case owner != name:
-				return fmt.Errorf("%w: %s belongs to %s, not %s", provider.ErrRefused, id, owner, name)
-			case setAside(types.LifecycleState(state)):
-				return fmt.Errorf("%w: %s is in state %s", provider.ErrRefused, id, state)
-			case !strings.HasPrefix(state, "Terminat"):
-				return fmt.Errorf("%w: %s has just joined %s", provider.ErrConflict, id, name)
-			}
+		_, err := p.setSize(ctx, g, g.desiredFor(to))
+		if !typed(err) {
+			p.guard(name)
 		}
-	}
-	return nil
+		return err
+	})
 }
 
-func (p *Provider) readToWrite(ctx context.Context, name string) (group, error) {
+// write calls do with a fresh read of the group, while nothing else of davit's writes to it.
+func (p *Provider) write(ctx context.Context, name string, do func(group) error) error {
 	if p.readOnly {
-		return group{}, fmt.Errorf("%w: the provider is read-only", provider.ErrRefused)
+		return fmt.Errorf("%w: the provider is read-only", provider.ErrRefused)
 	}
-	if err := p.ledger.settle(ctx, name); err != nil {
-		return group{}, err
+	release, err := p.ledger.takeTurn(ctx, name)
+	if err != nil {
+		return err
 	}
+	defer release()
 	g, err := p.read(ctx, name)
 	if err != nil {
-		return group{}, err
+		return err
 	}
-	if err := g.unsupported(); err != nil {
-		return group{}, fmt.Errorf("%w: %s: %w", provider.ErrRefused, name, err)
+	if err := g.unusable(); err != nil {
+		return fmt.Errorf("%w: %s: %w", provider.ErrRefused, name, err)
 	}
-	return g, nil
+	return do(g)
 }
 
 // setSize writes the desired capacity, and returns the time by AWS's clock.
-func (p *Provider) setSize(ctx context.Context, name string, from, to int, options ...func(*autoscaling.Options)) (time.Time, error) {
+func (p *Provider) setSize(ctx context.Context, g group, to int) (time.Time, error) {
 	out, err := p.client.SetDesiredCapacity(ctx, &autoscaling.SetDesiredCapacityInput{
-		AutoScalingGroupName: &name, DesiredCapacity: aws.Int32(int32(to)), HonorCooldown: aws.Bool(false),
-	}, slices.Insert(options, 0, noRetries)...)
+		AutoScalingGroupName: &g.name, DesiredCapacity: aws.Int32(int32(to)), HonorCooldown: aws.Bool(false),
+	}, noRetries)
 	if err != nil {
-		return time.Time{}, p.outcome(name, err)
+		return time.Time{}, p.failed(g.name, to, err)
 	}
-	p.ledger.resized(name, from, to)
-	if at, ok := awsmiddleware.GetServerTime(out.ResultMetadata); ok {
-		return at, nil
-	}
-	return time.Now(), nil
+	p.ledger.resized(g.name, g.desired, to)
+	return serverTime(out.ResultMetadata), nil
 }
 
 // noRetries is for writes: AWS has no token that would make a second copy harmless.
@@ -214,10 +111,14 @@ func retryThrottles(o *autoscaling.Options) {
 	})
 }
 
-// outcome types a write's error, and notes when the write may have landed all the same.
-func (p *Provider) outcome(name string, err error) error {
-	if err = classify(err); err != nil && !typed(err) {
-		p.ledger.doubt(name)
+// failed types the error of a write to a size, and notes when it may have landed all the same.
+func (p *Provider) failed(name string, to int, err error) error {
+	if known := classify(err); typed(known) {
+		return known
+	}
+	p.ledger.doubt(name, to)
+	if account.Unanswered(err) {
+		return fmt.Errorf("%w: %w", provider.ErrNoAnswer, err)
 	}
 	return err
 }
@@ -237,7 +138,10 @@ func typed(err error) bool {
 	return errors.Is(err, provider.ErrThrottled) || errors.Is(err, provider.ErrRefused)
 }
 
-// afterWrite drops an error's type, which would promise that nothing was written.
+// afterWrite drops an error's type if it would promise that nothing was written.
 func afterWrite(doing string, err error) error {
-	return errors.New(doing + ": " + err.Error())
+	if typed(err) {
+		err = errors.New(err.Error())
+	}
+	return fmt.Errorf("%s: %w", doing, err)
 }

@@ -2,23 +2,25 @@ package asg
 
 import (
 	"cmp"
+	"context"
 	"slices"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/davit/davit/provider/aws/internal/price"
+	"github.com/davit/davit/provider/aws/internal/account"
+	"github.com/davit/davit/provider/aws/internal/instance"
+	"github.com/davit/davit/provider/aws/internal/instancetype"
+	"github.com/davit/davit/provider/internal/kit"
 )
 
 const (
 	mib = 1 << 20
 	gib = 1 << 30
-
-	defaultPods = 110
-	// A mixed group is priced by this many of its smallest types, which its template stands for.
-	pricedTypes = 5
 )
 
 // shape is the size of an instance type.
@@ -30,11 +32,62 @@ type shape struct {
 	addresses int64
 }
 
-func shapeOf(info types.InstanceTypeInfo) *shape {
-	if info.VCpuInfo == nil || info.MemoryInfo == nil {
-		return nil
+// shapesOf sizes instance types as EC2 does, or else by their names. It reports whether it could size all.
+func (c *catalog) shapesOf(ctx context.Context, names []string) (shapes []shape, known bool) {
+	for chunk := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(names))), 100) {
+		described, _ := c.shapes.Get(ctx, strings.Join(chunk, ","))
+		for _, name := range chunk {
+			s, found := described[name]
+			if !found {
+				s = shapeNamed(name)
+			}
+			if s.cpus == 0 {
+				return nil, false
+			}
+			shapes = append(shapes, s)
+		}
 	}
-	s := &shape{
+	return shapes, true
+}
+
+func (c *catalog) readShapes(ctx context.Context, names string) (map[string]shape, error) {
+	// As a filter, an unknown type does not fail the call for the others.
+	filter := instance.Filter("instance-type", strings.Split(names, ",")...)
+	pager := ec2.NewDescribeInstanceTypesPaginator(c.ec2, &ec2.DescribeInstanceTypesInput{Filters: []types.Filter{filter}})
+	infos, err := account.All(ctx, pager, func(page *ec2.DescribeInstanceTypesOutput) []types.InstanceTypeInfo { return page.InstanceTypes })
+	found := map[string]shape{}
+	for _, info := range infos {
+		if info.VCpuInfo != nil && info.MemoryInfo != nil {
+			found[string(info.InstanceType)] = shapeOf(info)
+		}
+	}
+	return found, err
+}
+
+// shapeNamed has no cores if the name does not tell.
+func shapeNamed(name string) shape {
+	parsed, _ := instancetype.Parse(name)
+	size := parsed.Size()
+	s := shape{name: name, arch: "amd64", cpus: size.CPUs, memoryMiB: size.MemoryMiB, nvidiaGPUs: size.NvidiaGPUs}
+	if parsed.Processor == instancetype.Graviton {
+		s.arch = "arm64"
+	}
+	// Most types of a size have the same network interfaces.
+	switch {
+	case s.cpus > 8:
+		s.addresses = 234
+	case s.cpus > 2:
+		s.addresses = 58
+	case s.cpus == 2 && s.memoryMiB > 2048:
+		s.addresses = 29
+	default:
+		s.addresses = 11
+	}
+	return s
+}
+
+func shapeOf(info types.InstanceTypeInfo) shape {
+	s := shape{
 		name: string(info.InstanceType), arch: "amd64",
 		cpus: int64(aws.ToInt32(info.VCpuInfo.DefaultVCpus)), memoryMiB: aws.ToInt64(info.MemoryInfo.SizeInMiB),
 	}
@@ -72,98 +125,25 @@ func goArch(arch types.ArchitectureType) string {
 }
 
 // room is a machine's capacity, and what is left for pods with the EKS images' reservations.
-func (s shape) room(managed bool) (capacity, allocatable corev1.ResourceList) {
-	ceiling := int64(defaultPods)
+func (s shape) room() (capacity, allocatable corev1.ResourceList) {
+	mostPods := int64(kit.DefaultPods)
 	if s.cpus > 30 {
-		ceiling = 250
-	}
-	networkPods := min(cmp.Or(s.addresses, defaultPods), ceiling)
-	pods := int64(defaultPods)
-	if managed {
-		pods = networkPods
+		mostPods = 250
 	}
 	// The hypervisor and the kernel keep up to 7.5% of the nominal memory.
 	memory := s.memoryMiB * 925 / 1000
-	reservedMemory := 255 + 11*networkPods + 100
+	reservedMemory := 255 + 11*min(cmp.Or(s.addresses, kit.DefaultPods), mostPods) + 100
 	// 6% of the first core, 1% of the second, 0.5% of the next two and 0.25% of the rest.
 	reservedCPU := 60 + 10*min(max(s.cpus-1, 0), 1) + 5*min(max(s.cpus-2, 0), 2) + max(s.cpus-4, 0)*5/2
 
-	capacity = corev1.ResourceList{
-		corev1.ResourceCPU:    *resource.NewQuantity(s.cpus, resource.DecimalSI),
-		corev1.ResourceMemory: *resource.NewQuantity(memory*mib, resource.BinarySI),
-		corev1.ResourcePods:   *resource.NewQuantity(pods, resource.DecimalSI),
-	}
+	capacity = corev1.ResourceList{corev1.ResourceCPU: kit.Count(s.cpus), corev1.ResourceMemory: kit.Bytes(memory * mib)}
 	for name, count := range map[corev1.ResourceName]int64{"nvidia.com/gpu": s.nvidiaGPUs, "amd.com/gpu": s.amdGPUs, "aws.amazon.com/neuron": s.neurons} {
 		if count > 0 {
-			capacity[name] = *resource.NewQuantity(count, resource.DecimalSI)
+			capacity[name] = kit.Count(count)
 		}
 	}
 	allocatable = capacity.DeepCopy()
 	allocatable[corev1.ResourceCPU] = *resource.NewMilliQuantity(max(s.cpus*1000-reservedCPU, 0), resource.DecimalSI)
-	allocatable[corev1.ResourceMemory] = *resource.NewQuantity(max(memory-reservedMemory, 0)*mib, resource.BinarySI)
+	allocatable[corev1.ResourceMemory] = kit.Bytes(max(memory-reservedMemory, 0) * mib)
 	return capacity, allocatable
-}
-
-// least is what both lists have.
-func least(a, b corev1.ResourceList) corev1.ResourceList {
-	if a == nil {
-		return b
-	}
-	for name, quantity := range a {
-		if other, has := b[name]; !has {
-			delete(a, name)
-		} else if other.Cmp(quantity) < 0 {
-			a[name] = other
-		}
-	}
-	return a
-}
-
-// spotShare is the part of a group's next machines that are Spot.
-func (b blueprint) spotShare(g group) float64 {
-	if policy := g.MixedInstancesPolicy; policy != nil && policy.InstancesDistribution != nil {
-		d := policy.InstancesDistribution
-		if d.OnDemandPercentageAboveBaseCapacity == nil || g.target < int(aws.ToInt32(d.OnDemandBaseCapacity)) {
-			return 0
-		}
-		return 1 - float64(*d.OnDemandPercentageAboveBaseCapacity)/100
-	}
-	if b.launch.spot {
-		return 1
-	}
-	return 0
-}
-
-// expectedType is the type that AWS launches unless it is out of stock, or "" if AWS chooses freely.
-func (b blueprint) expectedType(g group) string {
-	switch {
-	case len(b.types) == 0:
-		return ""
-	case len(b.types) == 1:
-		return b.types[0]
-	case len(g.overrides()) == 0 || g.overrides()[0].InstanceType == nil || b.spotShare(g) > 0:
-		return ""
-	}
-	if d := g.MixedInstancesPolicy.InstancesDistribution; d != nil && aws.ToString(d.OnDemandAllocationStrategy) == "lowest-price" {
-		return ""
-	}
-	return b.types[0]
-}
-
-// order is what to ask the price of.
-func (b blueprint) order(g group) price.Order {
-	order := price.Order{Zones: g.AvailabilityZones, SpotShare: b.spotShare(g), Windows: b.windows()}
-	if name := b.expectedType(g); name != "" {
-		order.Types = []string{name}
-		return order
-	}
-	bySize := slices.SortedFunc(slices.Values(b.shapes), func(x, y shape) int {
-		return cmp.Or(cmp.Compare(x.cpus, y.cpus), cmp.Compare(x.memoryMiB, y.memoryMiB), cmp.Compare(x.name, y.name))
-	})
-	for _, s := range bySize {
-		if s.name != "" && len(order.Types) < pricedTypes {
-			order.Types = append(order.Types, s.name)
-		}
-	}
-	return order
 }

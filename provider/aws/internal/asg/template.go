@@ -2,13 +2,13 @@ package asg
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/davit/davit/provider/internal/kit"
 )
 
 const (
@@ -19,72 +19,48 @@ const (
 )
 
 // template is the Node that the group's next machine is sure to be at least, or nil if that is
-// not known. Of several instance types it has the least of each resource.
-func template(region string, g group, b blueprint, declared declaration) *corev1.Node {
-	node := &corev1.Node{Spec: corev1.NodeSpec{Taints: declared.taints}}
+// not known. Of several instance types it has the least of each resource. It has room for the
+// kubelet's default of pods, as no API says whether the network plugin's addresses limit them.
+func (b blueprint) template(region string, g group) *corev1.Node {
+	node := b.labelled(region, g)
+	var capacities, allocatables []corev1.ResourceList
 	for _, s := range b.shapes {
-		capacity, allocatable := s.room(b.managed != nil)
-		node.Status.Capacity, node.Status.Allocatable = least(node.Status.Capacity, capacity), least(node.Status.Allocatable, allocatable)
+		capacity, allocatable := s.room()
+		capacities, allocatables = append(capacities, capacity), append(allocatables, allocatable)
 	}
-	if len(b.shapes) == 0 {
-		pods := *resource.NewQuantity(defaultPods, resource.DecimalSI)
-		setResource(node, corev1.ResourcePods, pods, pods)
+	allocatable := kit.Least(allocatables...)
+	for name, capacity := range kit.Least(capacities...) {
+		kit.SetResource(node, name, capacity, allocatable[name])
 	}
 	if disk := b.diskGiB() * gib; disk > 0 {
 		// The kubelet evicts at 10% free, and the EKS images reserve 1 GiB.
-		setResource(node, corev1.ResourceEphemeralStorage,
-			*resource.NewQuantity(disk, resource.BinarySI), *resource.NewQuantity(max(disk*9/10-gib, 0), resource.BinarySI))
+		kit.SetResource(node, corev1.ResourceEphemeralStorage, kit.Bytes(disk), kit.Bytes(max(disk*9/10-gib, 0)))
 	}
-	for name, quantity := range declared.resources {
-		setResource(node, name, quantity, quantity)
-	}
-	if b.incomplete || node.Status.Capacity.Cpu().IsZero() || node.Status.Capacity.Memory().IsZero() {
+	b.declared.Apply(node)
+	if node.Status.Capacity.Cpu().IsZero() || node.Status.Capacity.Memory().IsZero() {
 		return nil
 	}
-	node.Labels = b.labels(region, g)
-	maps.Copy(node.Labels, declared.labels)
+	kit.AddBetaLabels(node)
 	return node
 }
 
-func setResource(node *corev1.Node, name corev1.ResourceName, capacity, allocatable resource.Quantity) {
-	if node.Status.Capacity == nil {
-		node.Status.Capacity = corev1.ResourceList{}
-	}
-	if node.Status.Allocatable == nil {
-		node.Status.Allocatable = corev1.ResourceList{}
-	}
-	node.Status.Capacity[name], node.Status.Allocatable[name] = capacity.DeepCopy(), allocatable.DeepCopy()
-}
-
-// labels are those that the kubelet, the cloud controller and EKS would set.
-func (b blueprint) labels(region string, g group) map[string]string {
-	labels := map[string]string{}
-	set := func(value string, keys ...string) {
-		for _, key := range keys {
-			if value != "" {
-				labels[key] = value
-			}
-		}
-	}
-	os := "linux"
+// labelled is a Node with the labels that the kubelet, the cloud controller and EKS would set. Of
+// several instance types or zones it has the first, so that pods which select that can grow the group.
+func (b blueprint) labelled(region string, g group) *corev1.Node {
+	platform := kit.Platform{Arch: b.arch(), InstanceType: cmp.Or(b.types...), Region: region, Zone: cmp.Or(g.AvailabilityZones...)}
 	if b.windows() {
-		os = "windows"
+		platform.OS = "windows"
 	}
-	set(os, corev1.LabelOSStable, "beta.kubernetes.io/os")
-	set(b.arch(), corev1.LabelArchStable, "beta.kubernetes.io/arch")
-	set(b.expectedType(g), corev1.LabelInstanceTypeStable, corev1.LabelInstanceType)
-	set(region, corev1.LabelTopologyRegion, corev1.LabelFailureDomainBetaRegion)
-	if len(g.AvailabilityZones) > 0 {
-		set(g.AvailabilityZones[0], corev1.LabelTopologyZone, corev1.LabelFailureDomainBetaZone, ebsZoneLabel)
-	}
+	node := kit.NewNode(platform)
+	kit.SetLabel(node, platform.Zone, ebsZoneLabel)
 	if len(g.AvailabilityZoneIds) == 1 {
-		set(g.AvailabilityZoneIds[0], zoneIDLabel)
+		kit.SetLabel(node, g.AvailabilityZoneIds[0], zoneIDLabel)
 	}
 	if b.managed != nil {
-		set(aws.ToString(b.managed.NodegroupName), nodegroupLabel)
-		set(string(b.managed.CapacityType), "eks.amazonaws.com/capacityType")
+		kit.SetLabel(node, aws.ToString(b.managed.NodegroupName), nodegroupLabel)
+		kit.SetLabel(node, string(b.managed.CapacityType), "eks.amazonaws.com/capacityType")
 	}
-	return labels
+	return node
 }
 
 // arch is "" for a group that mixes architectures.

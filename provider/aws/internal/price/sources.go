@@ -29,7 +29,7 @@ type offer struct {
 	}
 }
 
-func (b *Book) readOnDemand(ctx context.Context, p product) (map[string]float64, error) {
+func (b *Book) readOnDemand(ctx context.Context, p product) (byZone, error) {
 	system := "Linux"
 	if p.windows {
 		system = "Windows"
@@ -59,10 +59,10 @@ func (b *Book) readOnDemand(ctx context.Context, p product) (map[string]float64,
 			}
 		}
 	}
-	return map[string]float64{"": hourly}, nil
+	return byZone{"": hourly}, nil
 }
 
-func (b *Book) readSpot(ctx context.Context, p product) (map[string]float64, error) {
+func (b *Book) readSpot(ctx context.Context, p product) (byZone, error) {
 	system := "Linux/UNIX"
 	if p.windows {
 		system = "Windows"
@@ -77,13 +77,13 @@ func (b *Book) readSpot(ctx context.Context, p product) (map[string]float64, err
 	if err != nil {
 		return nil, err
 	}
-	byZone, newest := map[string]float64{}, map[string]time.Time{}
+	prices, newest := byZone{}, map[string]time.Time{}
 	for _, entry := range history {
 		zone, at := aws.ToString(entry.AvailabilityZone), aws.ToTime(entry.Timestamp)
 		var hourly float64
 		if json.Unmarshal([]byte(aws.ToString(entry.SpotPrice)), &hourly) == nil && !at.Before(newest[zone]) {
-			byZone[zone], newest[zone] = hourly, at
+			prices[zone], newest[zone] = hourly, at
 		}
 	}
-	return byZone, nil
+	return prices, nil
 }
