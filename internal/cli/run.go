@@ -112,5 +112,8 @@ func (p *program) lead(ctx context.Context, s *flags.Settings, config controller
 	if err != nil {
 		return err
 	}
+	if err := reporter.ServeMetricsOf(config.Provider); err != nil {
+		return err
+	}
 	return controller.Run(ctx, config)
 }

@@ -7,17 +7,20 @@ package telemetry
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/plan/disrupt"
+	"github.com/davit/davit/provider"
 )
 
 // Settings are the user's choices about reporting.
@@ -215,4 +218,16 @@ func (r *Reporter) review(v *view) {
 		r.events.review(v.Plan, unplaced)
 	}
 	r.journal.review(v, unplaced)
+}
+
+// ServeMetricsOf adds a provider's own metrics to davit's, if it has any.
+func (r *Reporter) ServeMetricsOf(p provider.Provider) error {
+	collector, ok := p.(prometheus.Collector)
+	if !ok {
+		return nil
+	}
+	if err := r.metrics.registry.Register(collector); err != nil {
+		return fmt.Errorf("the provider's metrics: %w", err)
+	}
+	return nil
 }

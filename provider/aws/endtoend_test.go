@@ -2,7 +2,9 @@ package aws_test
 
 import (
 	"fmt"
+	"io"
 	"maps"
+	"net/http"
 	"os"
 	"os/exec"
 	"slices"
@@ -242,8 +244,9 @@ func orderedMachines(t *testing.T, s stage) {
 	s.addGroup("workers", 0, tagged(clusterTag, "owned"))
 	kubelets, booted := s.StartKubelets(t, kubetest.KubeletOptions{}), map[string]bool{}
 	s.cloudController()
+	address := kubetest.FreeAddress(t)
 	p := kubetest.Run(t, s.program, "--cloud-provider=aws", "--cloud-config="+s.cloudConfig(), "--kubeconfig="+s.StockKubeconfig(t),
-		"--node-group-auto-discovery=asg:tag="+discovered, "--address="+kubetest.FreeAddress(t), "--leader-elect=false", "--scan-interval=1s",
+		"--node-group-auto-discovery=asg:tag="+discovered, "--address="+address, "--leader-elect=false", "--scan-interval=1s",
 		"--scale-down-unneeded-time=1s", "--scale-down-delay-after-add=1s", "--scale-down-delay-after-delete=0s", "--node-delete-delay-after-taint=0s")
 	pods := s.Client.CoreV1().Pods("default")
 	settle := func(wantPods, wantMachines int) map[string]string {
@@ -276,6 +279,11 @@ func orderedMachines(t *testing.T, s stage) {
 	if len(booted) != 2 || len(kubelets.Orphans()) > 0 || len(kubelets.Evictions()) == 0 {
 		t.Errorf("machines %v, evictions %v, pods that lost their machine %v", slices.Collect(maps.Keys(booted)), kubelets.Evictions(), kubelets.Orphans())
 	}
+	p.Eventually(t, "the terminations to be measured", func() bool {
+		metrics := must(http.Get("http://" + address + "/metrics"))
+		defer metrics.Body.Close()
+		return strings.Contains(string(must(io.ReadAll(metrics.Body))), `aws_request_duration_seconds_count{endpoint="`+terminate+`",status="success"} 2`)
+	})
 	// The node lifecycle controller would do this once the heartbeats stop.
 	for name := range booted {
 		_, err := s.Client.CoreV1().Nodes().PatchStatus(t.Context(), name, []byte(`{"status":{"conditions":[{"type":"Ready","status":"Unknown"}]}}`))
