@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/davit/davit/provider"
 	"github.com/davit/davit/provider/externalgrpc/stockpb"
 )
 
@@ -21,6 +22,21 @@ func TestANodeThatTheServerDisownsIsKept(t *testing.T) {
 	d := w.start()
 	d.says("is in no group")
 	d.finish(outcome{sizes: sizes{"a": 1}})
+	if removed := slices.Concat(w.cloud.removed()...); !slices.Equal(removed, []string{"a-1"}) {
+		t.Errorf("removed %v, want a-1 alone", removed)
+	}
+}
+
+func TestAMachineWithNoNodeThatTheServerDisownsIsKept(t *testing.T) {
+	w := newWorld(t, group("a", 0))
+	w.cloud.setBoot(never)
+	w.cloud.edit("a", func(g *provider.Group) {
+		g.Target, g.Instances = 2, []provider.Instance{{ID: "fake://a/0"}, {ID: "fake://a/1"}}
+	})
+	w.cloud.disown("fake://a/0")
+	d := w.start("--max-node-provision-time=1s")
+	d.until("a machine to be deleted", func() bool { return w.cloud.total() < 2 })
+	d.ponder()
 	if removed := slices.Concat(w.cloud.removed()...); !slices.Equal(removed, []string{"a-1"}) {
 		t.Errorf("removed %v, want a-1 alone", removed)
 	}
