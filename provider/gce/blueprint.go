@@ -29,7 +29,7 @@ type blueprint struct {
 
 func (p *gce) blueprint(ctx context.Context, s state) (blueprint, error) {
 	url := s.templateURL()
-	properties, err := p.templates.get(url, func() (*compute.InstanceProperties, error) { return p.api.template(ctx, url) })
+	properties, err := p.templates.Get(ctx, url, memoLifetime, func() (*compute.InstanceProperties, error) { return p.api.template(ctx, url) })
 	if err != nil {
 		return blueprint{}, err
 	}
@@ -110,26 +110,39 @@ func (s sighting) zones() []string {
 
 // nextZone is known for one zone, and for an even spread, which fills the emptiest zone first.
 func (s state) nextZone() string {
-	zones := s.zones()
+	zones, sizes := s.zones(), s.spread()
 	if len(zones) == 0 || len(zones) > 1 && cmp.Or(s.manager.DistributionPolicy.TargetShape, "EVEN") != "EVEN" {
 		return ""
 	}
-	size := func(zone string) int { return s.count(func(v vm) bool { return v.zone == zone && staying(v) }) }
-	return slices.MinFunc(zones, func(a, b string) int { return cmp.Compare(size(a), size(b)) })
+	return slices.MinFunc(zones, func(a, b string) int { return cmp.Compare(sizes[a], sizes[b]) })
 }
 
-var customType = regexp.MustCompile(`^(?:([a-z0-9]+)-)?custom-(\d{1,4})-(\d{1,8})(-ext)?$`)
+var customType = regexp.MustCompile(`^(?:([a-z0-9]+)-)?custom-(\d{1,4}|micro|small|medium)-(\d{1,8})(-ext)?$`)
+
+// familyOf gives "n2d" for "n2d-standard-4". The first custom types have no family in their name.
+func familyOf(machineType string) string {
+	family, _, _ := strings.Cut(machineType, "-")
+	return strings.Replace(family, "custom", "n1", 1)
+}
+
+// isArm goes by the name too, as a custom type is not looked up.
+func isArm(shape *compute.MachineType) bool {
+	return shape.Architecture == "ARM64" || strings.HasSuffix(familyOf(shape.Name), "a")
+}
 
 // machineType asks each of the group's zones in turn, as not all of them may offer the type.
 func (p *gce) machineType(ctx context.Context, s sighting, name string) (*compute.MachineType, error) {
 	// Only the API knows the GPUs that come with a custom G2.
 	if part := customType.FindStringSubmatch(name); part != nil && part[1] != "g2" {
-		cpus, _ := strconv.ParseInt(part[2], 10, 64)
-		memory, _ := strconv.ParseInt(part[3], 10, 64)
-		return &compute.MachineType{Name: name, GuestCpus: cpus, MemoryMb: memory}, nil
+		shape := &compute.MachineType{Name: name, GuestCpus: 2, IsSharedCpu: sharedCores[part[2]] > 0}
+		if !shape.IsSharedCpu {
+			shape.GuestCpus, _ = strconv.ParseInt(part[2], 10, 64)
+		}
+		shape.MemoryMb, _ = strconv.ParseInt(part[3], 10, 64)
+		return shape, nil
 	}
 	// A type is the same wherever it is offered.
-	return p.machineTypes.get(name, func() (shape *compute.MachineType, err error) {
+	return p.machineTypes.Get(ctx, name, memoLifetime, func() (shape *compute.MachineType, err error) {
 		err = errors.New("the group names no zone")
 		for _, zone := range s.zones() {
 			if shape, err = p.api.machineType(ctx, location{project: s.mig.location.project, name: zone}, name); err == nil {

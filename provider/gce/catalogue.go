@@ -35,8 +35,8 @@ var (
 
 	// The oldest families go by a name, or by none.
 	familyNames = map[string]string{"": "n1", "compute optimized": "c2", "memory-optimized": "m1"}
-	// sharedCores are the shares of a core that the small E2 types are billed for.
-	sharedCores = map[string]float64{"e2-micro": 0.25, "e2-small": 0.5, "e2-medium": 1}
+	// sharedCores are the shares of a core that the small types are billed for.
+	sharedCores = map[string]float64{"micro": 0.25, "small": 0.5, "medium": 1}
 )
 
 func parseSKU(description string) (p part, spot bool) {
@@ -80,29 +80,32 @@ func (c catalogue) add(sku *cloudbilling.Sku) {
 	}
 }
 
+func billedCores(shape *compute.MachineType) float64 {
+	for word := range strings.SplitSeq(shape.Name, "-") {
+		if share, shared := sharedCores[word]; shared {
+			return share
+		}
+	}
+	return float64(shape.GuestCpus)
+}
+
 // hourly prices a machine's cores, memory, GPUs and local SSDs.
 func (c catalogue) hourly(b blueprint, shape *compute.MachineType) (total float64, known bool) {
-	family, _, _ := strings.Cut(shape.Name, "-")
+	family := familyOf(shape.Name)
 	if custom := customType.FindStringSubmatch(shape.Name); custom != nil {
 		if extendedMemory := custom[4] != ""; extendedMemory {
 			return 0, false
 		}
-		family = cmp.Or(custom[1], "n1") + " custom"
+		family += " custom"
 	}
 	if family == "e2 custom" && c[offer{b.region, b.spot(), "e2 custom core"}] == 0 {
 		family = "e2"
-	}
-	cores := float64(shape.GuestCpus)
-	if shape.IsSharedCpu {
-		if cores = sharedCores[shape.Name]; cores == 0 {
-			return 0, false
-		}
 	}
 	type line struct {
 		part   part
 		amount float64
 	}
-	bill := []line{{part(family + " core"), cores}, {part(family + " ram"), float64(shape.MemoryMb) / 1024}}
+	bill := []line{{part(family + " core"), billedCores(shape)}, {part(family + " ram"), float64(shape.MemoryMb) / 1024}}
 	for model, cards := range b.gpus(shape) {
 		bill = append(bill, line{gpuPart(model), float64(cards)})
 	}

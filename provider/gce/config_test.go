@@ -84,22 +84,21 @@ func TestTokenURL(t *testing.T) {
 }
 
 var badPatterns = map[string]string{
-	"asg:tag=a":                           `must start with "mig:"`,
-	"mig:namePrefix=a":                    "a max that is at least 1",
-	"mig:namePrefix=a,min=3,max=2":        "at least min",
-	"mig:max=2":                           "needs a namePrefix",
-	"mig:namePrefix=(,max=2":              "namePrefix: error parsing regexp",
-	"mig:namePrefix=a,max=two":            "max: ",
-	"mig:namePrefix=a,max=2,zone=b":       "zone: the keys are",
-	"mig:namePrefix=a,namePrefix=b,max=2": "namePrefix: it is given twice",
+	"asg:tag=a":                                  `must start with "mig:"`,
+	"mig:namePrefix=a":                           "a max that is at least 1",
+	"mig:namePrefix=a,min=3,max=2":               "at least min",
+	"mig:max=2":                                  "needs a namePrefix",
+	"mig:namePrefix=(,max=2":                     "namePrefix: error parsing regexp",
+	"mig:namePrefix=a,max=two":                   "max: ",
+	"mig:namePrefix=a,max=2,zone=b":              "zone: the keys are",
+	"mig:namePrefix=,max=2":                      "it needs a namePrefix",
+	"mig:namePrefix=a,max=2,regionalGroups=true": "regionalGroups needs --regional",
 }
 
 func TestBadFlags(t *testing.T) {
-	name := provider.StaticGroup{Max: 1, Name: apiRoot + zoneA + "/instanceGroups/a"}
 	configs := map[string]provider.Config{
 		"no node groups":                     {},
 		`--nodes: "pool" is not of the form`: {Nodes: []provider.StaticGroup{{Name: "pool"}}},
-		"instanceGroups/a twice":             {Nodes: []provider.StaticGroup{name, name}},
 	}
 	for flag, want := range badPatterns {
 		configs[want] = provider.Config{AutoDiscovery: []string{flag}}

@@ -45,7 +45,11 @@ func TestUpFromZeroAndBackDown(t *testing.T) {
 	c.inject("deleteInstances", landsButHangsUp)
 	var groups []*fakeGroup
 	for name, location := range map[string]string{"pool-zonal": zoneA, "pool-regional": region} {
-		groups = append(groups, c.add(location, name, 0, properties("e2-standard-4", "AUTOSCALER_ENV_VARS: node_labels=pool="+name)))
+		g := c.add(location, name, 0, properties("e2-standard-4", "AUTOSCALER_ENV_VARS: node_labels=pool="+name))
+		if location == region {
+			g.manager.UpdatePolicy.InstanceRedistributionType = "PROACTIVE"
+		}
+		groups = append(groups, g)
 	}
 	// The cheapest machines for the pod that takes any pool are out of stock.
 	spot := properties("e2-standard-4", "AUTOSCALER_ENV_VARS: node_labels=pool=pool-spot")
@@ -55,7 +59,7 @@ func TestUpFromZeroAndBackDown(t *testing.T) {
 	size := func() int { return c.size(groups[0]) + c.size(groups[1]) + c.size(soldOut) }
 
 	davit := kubetest.Run(t, binary, "--cloud-provider=gce", "--cloud-config="+c.configFile(t, ""), "--regional",
-		"--node-group-auto-discovery=mig:namePrefix=pool-,min=0,max=5", "--kubeconfig="+cluster.StockKubeconfig(t),
+		"--node-group-auto-discovery=mig:namePrefix=pool-,min=0,max=5,regionalGroups=true", "--kubeconfig="+cluster.StockKubeconfig(t),
 		"--address="+kubetest.FreeAddress(t), "--leader-elect=false", "--scan-interval=1s", "--node-delete-delay-after-taint=0s",
 		"--scale-down-unneeded-time=1s", "--scale-down-delay-after-add=1s", "--scale-down-delay-after-failure=1s")
 

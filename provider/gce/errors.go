@@ -93,6 +93,11 @@ func unknownOutcome(what string, err error) error {
 	return errors.New(what + ": " + err.Error())
 }
 
+// unanswered is for a write that may yet land.
+func unanswered(what string, err error) error {
+	return fmt.Errorf("%w: %w", provider.ErrNoAnswer, unknownOutcome(what, err))
+}
+
 func outOfCapacity(code string) bool {
 	return strings.Contains(code, "RESOURCE_POOL_EXHAUSTED") || strings.Contains(code, "QUOTA") || code == "INSUFFICIENT_CAPACITY"
 }

@@ -49,6 +49,9 @@ type fakeGroup struct {
 	vms      []compute.ManagedInstance
 	// launchError is the code with which machines fail to start.
 	launchError string
+	// moved names the machines that redistribution deleted.
+	moved   []string
+	ordered int
 
 	past      *fakeGroup
 	pastReads int
@@ -65,6 +68,7 @@ type fakeOperation struct {
 var machineTypes = map[string]*compute.MachineType{
 	"e2-standard-4":  {GuestCpus: 4, MemoryMb: 16384, Architecture: "X86_64"},
 	"n2-highcpu-8":   {GuestCpus: 8, MemoryMb: 8192, Architecture: "X86_64"},
+	"e2-medium":      {GuestCpus: 2, MemoryMb: 4096, IsSharedCpu: true},
 	"t2a-standard-2": {GuestCpus: 2, MemoryMb: 8192, Architecture: "ARM64"},
 	"g2-standard-4":  {GuestCpus: 4, MemoryMb: 16384, Accelerators: []*compute.MachineTypeAccelerators{{GuestAcceleratorType: "nvidia-l4", GuestAcceleratorCount: 1}}},
 }
@@ -103,10 +107,42 @@ func (g *fakeGroup) id() string { return apiRoot + g.location + "/instanceGroups
 func (g *fakeGroup) order(name string) {
 	zone := g.location
 	if zone == region {
-		zone = []string{zoneA, zoneB}[len(g.vms)%2]
+		zone, _ = g.extremes()
 	}
+	g.ordered++
 	g.vms = append(g.vms, compute.ManagedInstance{Name: name, Instance: apiRoot + zone + "/instances/" + name, CurrentAction: "CREATING", TargetStatus: "RUNNING"})
 	g.manager.TargetSize++
+}
+
+// in lists the URLs of the machines that are staying in a zone.
+func (g *fakeGroup) in(zone string) (urls []string) {
+	for _, v := range g.vms {
+		if url := strings.TrimPrefix(v.Instance, apiRoot); strings.HasPrefix(url, zone) && v.TargetStatus == "RUNNING" {
+			urls = append(urls, url)
+		}
+	}
+	return urls
+}
+
+func (g *fakeGroup) extremes() (emptier, fuller string) {
+	if len(g.in(zoneA)) > len(g.in(zoneB)) {
+		return zoneB, zoneA
+	}
+	return zoneA, zoneB
+}
+
+// redistribute replaces machines of the fuller zone until the zones differ by one at most.
+func (g *fakeGroup) redistribute() {
+	for g.location == region && g.manager.UpdatePolicy.InstanceRedistributionType == "PROACTIVE" {
+		emptier, fuller := g.extremes()
+		if len(g.in(fuller))-len(g.in(emptier)) < 2 {
+			return
+		}
+		oldest := g.in(fuller)[0]
+		g.moved = append(g.moved, path.Base(oldest))
+		_ = g.delete([]string{oldest}, true)
+		_ = g.resize(g.manager.TargetSize + 1)
+	}
 }
 
 func (g *fakeGroup) create(configs []*compute.PerInstanceConfig) error {
@@ -142,7 +178,7 @@ func (g *fakeGroup) delete(urls []string, skip bool) error {
 // resize shrinks as unkindly as it may, taking the oldest machines.
 func (g *fakeGroup) resize(size int64) error {
 	for g.manager.TargetSize < size {
-		g.order(fmt.Sprintf("%s-r%d", g.manager.Name, len(g.vms)))
+		g.order(fmt.Sprintf("%s-r%d", g.manager.Name, g.ordered))
 	}
 	for i := 0; g.manager.TargetSize > size; i++ {
 		_ = g.delete([]string{strings.TrimPrefix(g.vms[i].Instance, apiRoot)}, true)
@@ -184,6 +220,7 @@ func (c *cloud) tick() {
 
 // advance starts or fails the machines on order, and ends those being deleted.
 func (c *cloud) advance(g *fakeGroup) {
+	g.redistribute()
 	g.vms = slices.DeleteFunc(g.vms, func(v compute.ManagedInstance) bool { return v.CurrentAction == "DELETING" })
 	for i := range g.vms {
 		switch v := &g.vms[i]; {

@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -19,29 +18,35 @@ import (
 	"google.golang.org/api/compute/v1"
 
 	"github.com/davit/davit/provider"
+	"github.com/davit/davit/provider/internal/kit"
 )
 
 // Provider is --cloud-provider=gce.
 var Provider = provider.Definition{Name: "gce", New: open}
 
-// parallelism is how many groups or locations are read at once.
-const parallelism = 16
+const (
+	// parallelism is how many groups or locations are read at once.
+	parallelism = 16
+	// Templates and machine types are immutable, but a name can be deleted and used again.
+	memoLifetime = 30 * time.Minute
+)
 
 var (
-	_ provider.GroupReader = (*gce)(nil)
-	_ provider.Labeller    = (*gce)(nil)
+	_ provider.GroupReader      = (*gce)(nil)
+	_ provider.RemovalProcessor = (*gce)(nil)
+	_ provider.Labeller         = (*gce)(nil)
 )
 
 type gce struct {
 	api       *api
 	selection selection
 	prices    *priceList
-	log       *slog.Logger
-	warned    sync.Map // text -> struct{}
+	notices   kit.Notices
 
-	zones        memo[location, []location]
-	templates    memo[string, *compute.InstanceProperties]
-	machineTypes memo[string, *compute.MachineType]
+	zones        kit.Memo[location, []location]
+	templates    kit.Memo[string, *compute.InstanceProperties]
+	machineTypes kit.Memo[string, *compute.MachineType]
+	vetted       kit.Fresh[mig, state]
 
 	mu sync.Mutex
 	// listed holds the groups last seen in each location.
@@ -54,7 +59,7 @@ func open(ctx context.Context, config provider.Config) (provider.Provider, error
 	if err != nil {
 		return nil, err
 	}
-	p := &gce{log: config.Log, listed: map[location][]mig{}, ledgers: map[mig]*ledger{}}
+	p := &gce{notices: kit.Notices{Log: config.Log}, listed: map[location][]mig{}, ledgers: map[mig]*ledger{}}
 	if p.selection, err = parseSelection(config); err != nil {
 		return nil, err
 	}
@@ -70,7 +75,7 @@ func open(ctx context.Context, config provider.Config) (provider.Provider, error
 	if p.api, err = newAPI(ctx, client, file.APIEndpoint, config.UserAgent); err != nil {
 		return nil, err
 	}
-	if p.prices, err = startPriceList(ctx, client, file.BillingEndpoint, config); err != nil {
+	if p.prices, err = startPriceList(ctx, client, file.BillingEndpoint, config, &p.notices); err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -120,9 +125,11 @@ func (p *gce) locations(ctx context.Context) ([]location, error) {
 		all[m.location] = true
 	}
 	if home := p.selection.home; home != (location{}) {
-		all[home] = true
+		if p.selection.searches(home) {
+			all[home] = true
+		}
 		if home.regional {
-			zones, err := p.zones.get(home, func() ([]location, error) { return p.api.zones(ctx, home) })
+			zones, err := p.zones.Get(ctx, home, memoLifetime, func() ([]location, error) { return p.api.zones(ctx, home) })
 			if err != nil {
 				return nil, fmt.Errorf("listing the zones of %s: %w", home, err)
 			}
@@ -202,7 +209,7 @@ func (p *gce) ledger(m mig) *ledger {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.ledgers[m] == nil {
-		p.ledgers[m] = &ledger{}
+		p.ledgers[m] = &ledger{turns: map[string]turn{}}
 	}
 	return p.ledgers[m]
 }
@@ -211,9 +218,4 @@ func (*gce) Labels() provider.Labels {
 	return provider.Labels{GPU: "cloud.google.com/gke-accelerator", BalancingIgnored: []string{labelDiskZone}}
 }
 
-// warn says each thing once.
-func (p *gce) warn(m mig, text string) {
-	if _, said := p.warned.LoadOrStore(m.id()+text, struct{}{}); !said {
-		p.log.Warn(text, "group", m.id())
-	}
-}
+func (p *gce) warn(m mig, text string) { p.notices.Warn(text, "group", m.id()) }

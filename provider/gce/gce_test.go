@@ -29,7 +29,7 @@ type subject struct {
 	logFile string
 }
 
-var everything = provider.Config{AutoDiscovery: []string{"mig:namePrefix=pool-,min=0,max=3000"}, Regional: true}
+var everything = provider.Config{AutoDiscovery: []string{"mig:namePrefix=pool-,min=0,max=3000,regionalGroups=true"}, Regional: true}
 
 func (c *cloud) open(t *testing.T, config provider.Config) subject {
 	t.Helper()
@@ -161,8 +161,25 @@ func TestSelection(t *testing.T) {
 		want   map[string]string
 	}{
 		"discovery searches one zone, and an exact name misses": {provider.Config{AutoDiscovery: pools}, map[string]string{"pool-a": "1-5"}},
-		"--regional adds the other zones and regional groups": {
-			provider.Config{AutoDiscovery: pools, Regional: true}, map[string]string{"pool-a": "1-5", "pool-b": "1-5", "pool-r": "1-5"},
+		"--regional adds the other zones, but no regional group": {
+			provider.Config{AutoDiscovery: pools, Regional: true}, map[string]string{"pool-a": "1-5", "pool-b": "1-5"},
+		},
+		"regional groups are found only by the flag that asks for them": {
+			provider.Config{AutoDiscovery: []string{pools[0] + ",regionalGroups=true", "mig:namePrefix=.,max=2"}, Regional: true},
+			map[string]string{"pool-": "0-2", "pool-a": "0-2", "pool-b": "0-2", "web-1": "0-2", "pool-r": "1-5"},
+		},
+		"the last flag that matches gives the limits": {
+			provider.Config{AutoDiscovery: []string{"mig:namePrefix=po,max=50", pools[0]}}, map[string]string{"pool-": "0-50", "pool-a": "1-5"},
+		},
+		"a repeated key counts as its last value": {
+			provider.Config{AutoDiscovery: []string{"mig:namePrefix=web,max=9,namePrefix=pool-,max=2"}}, map[string]string{"pool-a": "0-2"},
+		},
+		"a repeated --nodes counts as its last": {
+			provider.Config{Nodes: []provider.StaticGroup{{Max: 9, Name: zoneA + "/instanceGroups/pool-a"}, {Min: 1, Max: 2, Name: zoneA + "/instanceGroups/pool-a"}}},
+			map[string]string{"pool-a": "1-2"},
+		},
+		"only a prefix's last alternative needs more after it": {
+			provider.Config{AutoDiscovery: []string{"mig:namePrefix=web-1|pool-,max=2"}}, map[string]string{"pool-a": "0-2", "web-1": "0-2"},
 		},
 		"flags add up, and a prefix is a regular expression": {
 			provider.Config{AutoDiscovery: []string{pools[0], "mig:namePrefix=x|w.b,max=2"}}, map[string]string{"pool-a": "1-5", "web-1": "0-2"},
@@ -189,11 +206,29 @@ func TestSelection(t *testing.T) {
 	}
 }
 
+func TestOverlappingFlagsAreToldOnce(t *testing.T) {
+	c := newCloud(t)
+	c.add(zoneA, "prod-db-1", 0, plain())
+	c.add(zoneA, "prod-web-1", 0, plain())
+	p := c.open(t, provider.Config{AutoDiscovery: []string{"mig:namePrefix=prod-,max=50", "mig:namePrefix=prod-db-,min=3,max=5"}})
+	p.list()
+	p.list()
+	same(t, "warnings", p.logged("several discovery flags"), 1)
+}
+
+func TestQuotedOptions(t *testing.T) {
+	c := newCloud(t)
+	g := c.add(zoneA, "pool-a", 0, properties("e2-standard-4",
+		"AUTOSCALER_ENV_VARS: os=linux; autoscaling_options = 'scaledownutilizationthreshold=0,scaledownunneededtime=2h' "))
+	same(t, "options", c.open(t, everything).read(g).Options,
+		provider.Options{ScaleDownUtilizationThreshold: new(0.0), ScaleDownUnneededTime: new(2 * time.Hour)})
+}
+
 func TestAFailedReadIsUnknownNotEmpty(t *testing.T) {
 	c := newCloud(t)
 	c.pageSize = 2
 	g := c.add(zoneA, "pool-a", 5, plain())
-	p := c.open(t, provider.Config{AutoDiscovery: everything.AutoDiscovery})
+	p := c.open(t, provider.Config{AutoDiscovery: []string{"mig:namePrefix=pool-,max=9"}})
 
 	c.inject("list", throttled)
 	if _, err := p.Groups(t.Context()); !errors.Is(err, provider.ErrThrottled) {

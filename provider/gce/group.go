@@ -42,6 +42,8 @@ type vm struct {
 	// url and zone are empty while a regional group has not chosen a zone.
 	url, zone string
 	exists    bool
+	// repairing marks a machine that is being made again, and so has been a Node.
+	repairing bool
 	// standby marks a machine that is meant to be stopped or suspended. It is outside the target.
 	standby bool
 }
@@ -49,7 +51,7 @@ type vm struct {
 var instanceURL = regexp.MustCompile(`projects/([^/]+)/zones/([^/]+)/instances/([^/]+)$`)
 
 func newVM(m mig, instance *compute.ManagedInstance) vm {
-	v := vm{name: instance.Name, exists: instance.Id != 0 || instance.InstanceStatus != ""}
+	v := vm{name: instance.Name, exists: instance.Id != 0 || instance.InstanceStatus != "", repairing: instance.CurrentAction == "RECREATING"}
 	project := m.location.project
 	if !m.location.regional {
 		v.zone = m.location.name
@@ -110,8 +112,8 @@ func (p *gce) describe(ctx context.Context, s sighting, reuse bool) (provider.Gr
 			g.Instances = append(g.Instances, v.Instance)
 		}
 	}
-	if s.redistributes() {
-		g.NoRemoval = redistribution
+	if len(p.selection.matches(s.mig)) > 1 {
+		p.warn(s.mig, fmt.Sprintf("several discovery flags match the group, and the last gives its limits of %d to %d", g.Min, g.Max))
 	}
 	if status := s.manager.Status; status != nil && status.Autoscaler != "" {
 		p.warn(s.mig, "the group also has Compute Engine's autoscaler "+path.Base(status.Autoscaler)+", which deletes machines undrained unless it is off")
@@ -121,25 +123,18 @@ func (p *gce) describe(ctx context.Context, s sighting, reuse bool) (provider.Gr
 	if err != nil {
 		return provider.Group{}, err
 	}
-	env, err := parseKubeEnv(plan.kubeEnv)
+	env, err := parseKubeEnv(plan.kubeEnv, func(name string, cause error) {
+		p.warn(s.mig, fmt.Sprintf("instance template %s: skipped in %s: %v", plan.name, name, cause))
+	})
 	if err != nil {
 		return provider.Group{}, fmt.Errorf("instance template %s: %w", plan.name, err)
 	}
-	g.Options = env.options(func(err error) { p.warn(s.mig, "skipped in autoscaling_options: "+err.Error()) })
+	g.Options = env.options()
 	if g.Template, err = plan.node(env); err != nil {
 		p.warn(s.mig, fmt.Sprintf("the group cannot grow from zero: instance template %s: %v", plan.name, err))
 	}
-	g.Price = p.prices.quote(ctx, plan)
+	g.Price, g.PriceFactor = p.prices.quote(ctx, plan), plan.priceFactor()
 	return g, nil
-}
-
-const redistribution = "the regional group redistributes its machines proactively, so a removal could make it delete others undrained: " +
-	"set its instanceRedistributionType to NONE"
-
-// redistributes reports a regional group that moves machines between zones, as it does by default.
-func (s sighting) redistributes() bool {
-	policy := s.manager.UpdatePolicy
-	return s.mig.location.regional && (policy == nil || policy.InstanceRedistributionType != "NONE")
 }
 
 func (s state) count(keep func(vm) bool) (n int) {

@@ -1,9 +1,11 @@
 package gce
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -11,10 +13,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/yaml"
 
 	"github.com/davit/davit/provider"
+	"github.com/davit/davit/provider/internal/kit"
 )
 
 // kubeEnv is the part of an instance template's kube-env metadata that describes the Node.
@@ -23,10 +25,13 @@ type kubeEnv struct {
 	Labels      string `json:"NODE_LABELS"`
 	Taints      string `json:"NODE_TAINTS"`
 	KubeletArgs string `json:"KUBELET_TEST_ARGS"`
+
+	// skipped is told of each bad value. As in Cluster Autoscaler, most cost only themselves.
+	skipped func(name string, cause error)
 }
 
-func parseKubeEnv(text string) (kubeEnv, error) {
-	var env kubeEnv
+func parseKubeEnv(text string, skipped func(name string, cause error)) (kubeEnv, error) {
+	env := kubeEnv{skipped: skipped}
 	if err := yaml.Unmarshal([]byte(text), &env); err != nil {
 		// The parser's message may quote the text, which holds keys and tokens.
 		where := regexp.MustCompile(`line \d+`).FindString(err.Error())
@@ -47,11 +52,11 @@ func pairs(list, separator string) iter.Seq2[string, string] {
 	}
 }
 
-// variable reads one of AUTOSCALER_ENV_VARS. One that is present but empty beats the fallback.
+// variable reads one of AUTOSCALER_ENV_VARS, unquoted. One that is present but empty beats the fallback.
 func (e kubeEnv) variable(name, fallback string) string {
 	for key, value := range pairs(e.Variables, ";") {
 		if key == name {
-			return value
+			return strings.Trim(value, ` "'`)
 		}
 	}
 	return fallback
@@ -70,91 +75,108 @@ func (e kubeEnv) kubeletFlag(name string) string {
 	return ""
 }
 
-func (e kubeEnv) options(skipped func(error)) provider.Options {
-	var options provider.Options
-	for key, value := range pairs(e.variable("autoscaling_options", ""), ",") {
-		if err := options.Set(key, value); err != nil {
-			skipped(err)
+// each reads the pairs of a list, and skips those that read rejects.
+func (e kubeEnv) each(name, list string, read func(key, value string) error) {
+	for key, value := range pairs(list, ",") {
+		if err := read(key, value); err != nil {
+			e.skipped(name, err)
 		}
 	}
+}
+
+func (e kubeEnv) options() (options provider.Options) {
+	e.each("autoscaling_options", e.variable("autoscaling_options", ""), options.Set)
 	return options
 }
 
-func (e kubeEnv) labels() (map[string]string, error) {
-	labels := map[string]string{}
-	for key, value := range pairs(e.variable("node_labels", e.Labels), ",") {
-		if faults := slices.Concat(validation.IsQualifiedName(key), validation.IsValidLabelValue(value)); len(faults) > 0 {
-			return nil, fmt.Errorf("node_labels: %q: %s", key+"="+value, faults[0])
+const resourceLabelPrefix = "clusterautoscaler-nodetemplate-resources."
+
+// declared is the labels and resources that kube-env states. Labels beat extended_resources.
+func (e kubeEnv) declared() kit.Declared {
+	d := kit.Declared{Resources: e.resources("extended_resources", e.variable("extended_resources", ""))}
+	e.each("node_labels", e.variable("node_labels", e.Labels), func(key, value string) error {
+		if name, ok := strings.CutPrefix(key, resourceLabelPrefix); ok {
+			maps.Copy(d.Resources, e.resources("node_labels", name+"="+value))
 		}
-		labels[key] = value
-	}
-	return labels, nil
+		return d.Add("label", key, value)
+	})
+	return d
 }
 
-var taintForm = regexp.MustCompile(`^([^=:\s]+)(?:=([^=:\s]*))?:(NoSchedule|PreferNoSchedule|NoExecute)$`)
-
-func (e kubeEnv) taints() ([]corev1.Taint, error) {
-	var taints []corev1.Taint
+// taints fails if one has no effect, since leaving it out would buy nodes for pods that it repels.
+func (e kubeEnv) taints() (taints []corev1.Taint, err error) {
 	for item := range strings.SplitSeq(e.variable("node_taints", e.Taints), ",") {
-		item = strings.TrimSpace(item)
-		if part := taintForm.FindStringSubmatch(item); part != nil {
-			taints = append(taints, corev1.Taint{Key: part[1], Value: part[2], Effect: corev1.TaintEffect(part[3])})
-		} else if item != "" {
-			return nil, fmt.Errorf("node_taints: %q is not of the form key=value:Effect", item)
+		parsed, err := kit.ParseTaints(item)
+		if err != nil && !strings.Contains(item, ":") {
+			return nil, fmt.Errorf("node_taints: %w", err)
+		} else if err != nil {
+			e.skipped("node_taints", err)
 		}
+		taints = kit.MergeTaints(taints, parsed...)
 	}
 	return taints, nil
 }
 
-func parseResources(variable, list string) (corev1.ResourceList, error) {
+func (e kubeEnv) resources(name, list string) corev1.ResourceList {
 	resources := corev1.ResourceList{}
-	for name, value := range pairs(list, ",") {
-		amount, err := parseAmount(value)
+	e.each(name, list, func(key, value string) error {
+		amount, err := kit.ParseQuantity(value)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %s: %w", variable, name, err)
+			return fmt.Errorf("%s: %w", key, err)
 		}
-		resources[corev1.ResourceName(name)] = amount
-	}
-	return resources, nil
+		resources[corev1.ResourceName(key)] = amount
+		return nil
+	})
+	return resources
 }
 
-func parseAmount(text string) (resource.Quantity, error) {
-	amount, err := resource.ParseQuantity(text)
-	if err != nil || amount.Sign() < 0 {
-		return resource.Quantity{}, fmt.Errorf("%q is not a quantity, such as 2 or 100Mi", text)
+// number is 0 for a text that is empty or bad.
+func (e kubeEnv) number(name, text string) int64 {
+	n, err := strconv.ParseUint(cmp.Or(text, "0"), 10, 31)
+	if err != nil {
+		e.skipped(name, fmt.Errorf("%q is not a whole number", text))
+		return 0
 	}
-	return amount, nil
+	return int64(n)
 }
+
+// choice reads a variable that has a few known values.
+func (e kubeEnv) choice(name, fallback string, known ...string) string {
+	value := cmp.Or(e.variable(name, ""), fallback)
+	if !slices.Contains(known, value) {
+		e.skipped(name, fmt.Errorf("%q is none of %q", value, known))
+		return fallback
+	}
+	return value
+}
+
+var evictionSignals = map[string]corev1.ResourceName{"memory.available": corev1.ResourceMemory, "nodefs.available": corev1.ResourceEphemeralStorage}
 
 // evictionReserve is what the kubelet's hard eviction thresholds keep free.
-func (e kubeEnv) evictionReserve(capacity corev1.ResourceList) (corev1.ResourceList, error) {
-	thresholds := map[corev1.ResourceName]string{corev1.ResourceMemory: "100Mi", corev1.ResourceEphemeralStorage: "10%"}
-	for signal, value := range pairs(strings.ReplaceAll(e.variable("evictionHard", ""), "<", "="), ",") {
-		switch signal {
-		case "memory.available":
-			thresholds[corev1.ResourceMemory] = value
-		case "nodefs.available":
-			thresholds[corev1.ResourceEphemeralStorage] = value
-		}
-	}
+func (e kubeEnv) evictionReserve(capacity corev1.ResourceList) corev1.ResourceList {
+	const defaults = "memory.available=100Mi,nodefs.available=10%,"
 	reserve := corev1.ResourceList{}
-	for name, text := range thresholds {
-		amount, err := threshold(text, capacity[name])
-		if err != nil {
-			return nil, fmt.Errorf("evictionHard: %w", err)
+	e.each("evictionHard", defaults+strings.ReplaceAll(e.variable("evictionHard", ""), "<", "="), func(signal, value string) error {
+		name, known := evictionSignals[signal]
+		if !known {
+			return nil
 		}
-		reserve[name] = amount
-	}
-	return reserve, nil
+		amount, err := threshold(value, capacity[name])
+		if err == nil {
+			reserve[name] = amount
+		}
+		return err
+	})
+	return reserve
 }
 
 func threshold(text string, whole resource.Quantity) (resource.Quantity, error) {
 	number, relative := strings.CutSuffix(text, "%")
 	if !relative {
-		return parseAmount(text)
+		return kit.ParseQuantity(text)
 	}
 	if percent, err := strconv.ParseFloat(number, 64); err == nil && percent >= 0 && percent <= 100 {
-		return byteCount(int64(float64(whole.Value()) * percent / 100)), nil
+		return kit.Bytes(int64(float64(whole.Value()) * percent / 100)), nil
 	}
 	return resource.Quantity{}, fmt.Errorf("%q is not a percentage", text)
 }

@@ -28,6 +28,8 @@ type ledger struct {
 	last    state
 	// touched is when a write was last tried.
 	touched time.Time
+	// turns are by zone.
+	turns map[string]turn
 }
 
 // effect is what one write does.

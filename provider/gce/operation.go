@@ -44,7 +44,7 @@ func (p *gce) write(ctx context.Context, group string, decide decision) error {
 		return err
 	}
 	for i, s := range steps {
-		if err := p.perform(ctx, m, l, s); err != nil && i > 0 {
+		if err := p.perform(ctx, m, l, s); err != nil && i > 0 && !errors.Is(err, provider.ErrNoAnswer) {
 			return unknownOutcome(fmt.Sprintf("%d of %d requests succeeded", i, len(steps)), err)
 		} else if err != nil {
 			return err
@@ -83,10 +83,10 @@ func (p *gce) perform(ctx context.Context, m mig, l *ledger, s step) error {
 	}
 	l.doubt = doubt{effect: s.effect, operation: operation, since: time.Now()}
 	if err != nil {
-		return unknownOutcome("the request may have landed", err)
+		return unanswered("the request may have landed", err)
 	}
 	if operation, err = p.finish(ctx, m, l); err != nil {
-		return unknownOutcome("the request was accepted, but its end is unknown", err)
+		return unanswered("the request was accepted, but its end is unknown", err)
 	}
 	return operationError(operation)
 }

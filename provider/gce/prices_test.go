@@ -1,13 +1,17 @@
 package gce
 
 import (
+	"fmt"
 	"math"
 	"net/http"
+	"strings"
 	"testing"
 
 	"google.golang.org/api/cloudbilling/v1"
 	"google.golang.org/api/compute/v1"
 
+	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/kubetest"
 )
 
@@ -84,10 +88,43 @@ func TestARoleWithoutPricesIsToldOnce(t *testing.T) {
 	g := c.add(zoneA, "pool-a", 0, plain())
 	c.inject("skus", always(forbidden)...)
 	p := c.open(t, everything)
-	const cost = "estimated from machine sizes"
+	const cost = "catalogue cannot be read"
 	kubetest.Eventually(t, "the warning", func() bool { return p.logged(cost) > 0 })
 	same(t, "price", p.read(g).Price, nil)
 	same(t, "warnings", p.logged(cost), 1)
+}
+
+func TestEstimatesRankMachinesAsListPricesDo(t *testing.T) {
+	c := newCloud(t)
+	c.inject("skus", always(forbidden)...)
+	// From the cheapest to the dearest in us-central1.
+	order := []string{
+		"e2-medium", "n2-standard-4 spot", "e2-standard-4", "t2a-standard-4", "n2d-standard-4", "c2d-standard-4", "n2-standard-4",
+		"n2-custom-4-16384", "c2-standard-4", "n1-standard-4 nvidia-tesla-t4", "n1-standard-4 nvidia-tesla-v100", "a3-standard-4 nvidia-h100-80gb",
+	}
+	groups := map[string]*fakeGroup{}
+	for i, name := range append(order, "n2-standard-4 preemptible") {
+		machineType, extra, _ := strings.Cut(name, " ")
+		template := properties(machineType, "")
+		template.Scheduling = &compute.Scheduling{Preemptible: extra == "preemptible", ProvisioningModel: map[string]string{"spot": "SPOT"}[extra]}
+		if strings.HasPrefix(extra, "nvidia-") {
+			template.GuestAccelerators = []*compute.AcceleratorConfig{{AcceleratorType: extra, AcceleratorCount: 1}}
+		}
+		groups[name] = c.add(zoneA, fmt.Sprint("pool-", i), 0, template)
+	}
+	listed := c.open(t, everything).list()
+	factor := func(name string) float64 { return listed[groups[name].manager.Name].PriceFactor }
+	hourly := func(name string) float64 {
+		size := cluster.NewResources(listed[groups[name].manager.Name].Template.Status.Capacity)
+		return factor(name) * fleet.Estimate(&size)
+	}
+	for i, dearer := range order[1:] {
+		if cheaper := order[i]; hourly(cheaper) >= hourly(dearer) {
+			t.Errorf("%s is put at %.3f, and %s at %.3f", cheaper, hourly(cheaper), dearer, hourly(dearer))
+		}
+	}
+	same(t, "factor of the general-purpose type", factor("n2-standard-4"), 1)
+	same(t, "factor when preemptible", factor("n2-standard-4 preemptible"), factor("n2-standard-4 spot"))
 }
 
 func TestSKUDescriptions(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -69,6 +70,8 @@ type selection struct {
 type pattern struct {
 	name *regexp.Regexp
 	limits
+	// regionalGroups adds regional MIGs, which Cluster Autoscaler never finds and so need not hold Nodes.
+	regionalGroups bool
 }
 
 func parseSelection(config provider.Config) (selection, error) {
@@ -79,12 +82,15 @@ func parseSelection(config provider.Config) (selection, error) {
 			return selection{}, fmt.Errorf("--nodes: %w", err)
 		}
 		if _, twice := s.static[m]; twice {
-			return selection{}, fmt.Errorf("--nodes names %s twice", m.id())
+			config.Log.Warn("--nodes names a group twice, and the last gives its limits", "group", m.id())
 		}
 		s.static[m] = limits{group.Min, group.Max}
 	}
 	for _, flag := range config.AutoDiscovery {
 		p, err := parsePattern(flag)
+		if p.regionalGroups && !config.Regional {
+			err = errors.New("regionalGroups needs --regional")
+		}
 		if err != nil {
 			return selection{}, fmt.Errorf("--node-group-auto-discovery=%s: %w", flag, err)
 		}
@@ -102,27 +108,26 @@ func parsePattern(flag string) (pattern, error) {
 		return pattern{}, errors.New(`it must start with "mig:"`)
 	}
 	var p pattern
-	seen := map[string]bool{}
 	for key, value := range pairs(terms, ",") {
 		var err error
-		switch {
-		case seen[key]:
-			err = errors.New("it is given twice")
-		case key == "namePrefix" && value == "":
-			err = errors.New("it is empty")
-		case key == "namePrefix":
-			p.name, err = regexp.Compile("^(?:" + value + ").+")
-		case key == "min":
+		switch key {
+		case "namePrefix":
+			p.name = nil
+			if value != "" {
+				p.name, err = regexp.Compile("^" + value + ".+")
+			}
+		case "min":
 			p.low, err = strconv.Atoi(value)
-		case key == "max":
+		case "max":
 			p.high, err = strconv.Atoi(value)
+		case "regionalGroups":
+			p.regionalGroups, err = strconv.ParseBool(value)
 		default:
-			err = errors.New("the keys are namePrefix, min and max")
+			err = errors.New("the keys are namePrefix, min, max and regionalGroups")
 		}
 		if err != nil {
 			return pattern{}, fmt.Errorf("%s: %w", key, err)
 		}
-		seen[key] = true
 	}
 	if p.name == nil || p.low < 0 || p.high < max(1, p.low) {
 		return pattern{}, errors.New("it needs a namePrefix, and a max that is at least 1 and at least min")
@@ -130,17 +135,32 @@ func parsePattern(flag string) (pattern, error) {
 	return p, nil
 }
 
-func (s selection) searches(l location) bool { return len(s.patterns) > 0 && s.home.contains(l) }
+func (s selection) searches(l location) bool {
+	return slices.ContainsFunc(s.patterns, func(p pattern) bool { return p.searches(s.home, l) })
+}
 
-// limits come from --nodes, or else from the first pattern that matches.
-func (s selection) limits(m mig) (bounds limits, selected bool) {
+func (p pattern) searches(home, l location) bool {
+	return home.contains(l) && (!l.regional || p.regionalGroups)
+}
+
+// matches lists the limits that the flags give a group. --nodes beats every pattern.
+func (s selection) matches(m mig) (all []limits) {
 	if bounds, ok := s.static[m]; ok {
-		return bounds, true
+		return []limits{bounds}
 	}
 	for _, p := range s.patterns {
-		if s.searches(m.location) && p.name.MatchString(m.name) {
-			return p.limits, true
+		if p.searches(s.home, m.location) && p.name.MatchString(m.name) {
+			all = append(all, p.limits)
 		}
 	}
-	return limits{}, false
+	return slices.Compact(all)
+}
+
+// limits come from the last match.
+func (s selection) limits(m mig) (bounds limits, selected bool) {
+	all := s.matches(m)
+	if len(all) == 0 {
+		return limits{}, false
+	}
+	return all[len(all)-1], true
 }

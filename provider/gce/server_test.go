@@ -251,6 +251,9 @@ func (c *cloud) template(r *http.Request) (any, error) {
 
 func machineTypeNamed(r *http.Request) (any, error) {
 	known := machineTypes[r.PathValue("name")]
+	if known == nil && strings.HasSuffix(r.PathValue("name"), "-standard-4") {
+		known = &compute.MachineType{GuestCpus: 4, MemoryMb: 16384}
+	}
 	if known == nil {
 		return nil, errNotFound
 	}

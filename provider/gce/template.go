@@ -5,18 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"strconv"
 	"strings"
 
 	"google.golang.org/api/compute/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/davit/davit/provider/internal/kit"
 )
 
 const (
-	labelDiskZone       = "topology.gke.io/zone"
-	resourceLabelPrefix = "clusterautoscaler-nodetemplate-resources."
-	resourceGPU         = "nvidia.com/gpu"
+	labelDiskZone = "topology.gke.io/zone"
+	resourceGPU   = "nvidia.com/gpu"
 
 	mebibyte    = 1 << 20
 	gibibyte    = 1 << 30
@@ -26,71 +25,63 @@ const (
 // node is the Node that the blueprint's machine would register as. Where the group may use several
 // machine types, it has only what all of them have.
 func (b blueprint) node(env kubeEnv) (*corev1.Node, error) {
-	node := &corev1.Node{}
-	var err error
-	if node.Labels, err = b.labels(env); err != nil {
+	taints, errTaints := env.taints()
+	storage, errStorage := b.ephemeralStorage(env)
+	if err := errors.Join(errTaints, errStorage); err != nil {
 		return nil, err
 	}
-	if node.Spec.Taints, err = env.taints(); err != nil {
-		return nil, err
+	node := kit.NewNode(b.platform(env))
+	node.Spec.Taints = taints
+	kit.SetLabel(node, b.zone, labelDiskZone)
+	declared := env.declared()
+	for key, value := range declared.Labels {
+		node.Labels[key] = cmp.Or(node.Labels[key], value)
 	}
-	capacity := b.hardware(env, b.types[0])
-	for _, shape := range b.types[1:] {
-		other := b.hardware(env, shape)
-		for name, amount := range capacity {
-			if amount.Cmp(other[name]) > 0 {
-				capacity[name] = other[name]
-			}
-		}
+
+	var sizes []corev1.ResourceList
+	for _, shape := range b.types {
+		sizes = append(sizes, b.hardware(env, shape))
 	}
-	declared, err := b.declaredResources(env, node.Labels)
-	if err != nil {
-		return nil, err
+	capacity := node.Status.Capacity
+	maps.Copy(capacity, kit.Least(sizes...))
+	if storage > 0 {
+		capacity[corev1.ResourceEphemeralStorage] = kit.Bytes(storage)
 	}
-	maps.Copy(capacity, declared)
-	node.Status.Capacity = capacity
-	if node.Status.Allocatable, err = allocatable(capacity, env); err != nil {
-		return nil, err
+	if pods := env.number("--max-pods", env.kubeletFlag("--max-pods")); pods > 0 {
+		capacity[corev1.ResourcePods] = kit.Count(pods)
+	}
+	maps.Copy(capacity, declared.Resources)
+
+	node.Status.Allocatable = allocatable(capacity, env)
+	if left := node.Status.Allocatable; left.Cpu().IsZero() || left.Memory().IsZero() {
+		return nil, errors.New("the reservations leave no CPU or no memory for pods")
 	}
 	return node, nil
 }
 
-func (b blueprint) labels(env kubeEnv) (map[string]string, error) {
-	arch := "amd64"
-	if b.types[0].Architecture == "ARM64" {
-		arch = "arm64"
+func (b blueprint) platform(env kubeEnv) kit.Platform {
+	p := kit.Platform{OS: env.variable("os", ""), Arch: "amd64", Region: b.region, Zone: b.zone}
+	if isArm(b.types[0]) {
+		p.Arch = "arm64"
 	}
-	labels := map[string]string{
-		corev1.LabelOSStable:       cmp.Or(env.variable("os", ""), "linux"),
-		corev1.LabelArchStable:     cmp.Or(env.variable("arch", ""), arch),
-		corev1.LabelTopologyRegion: b.region,
-	}
-	if b.zone != "" {
-		labels[corev1.LabelTopologyZone], labels[labelDiskZone] = b.zone, b.zone
-	}
+	p.Arch = env.choice("arch", p.Arch, "amd64", "arm64")
 	if len(b.types) == 1 {
-		labels[corev1.LabelInstanceTypeStable] = b.types[0].Name
+		p.InstanceType = b.types[0].Name
 	}
-	own, err := env.labels()
-	maps.Copy(labels, own)
-	return labels, err
+	return p
 }
-
-func count(n int64) resource.Quantity     { return *resource.NewQuantity(n, resource.DecimalSI) }
-func byteCount(n int64) resource.Quantity { return *resource.NewQuantity(n, resource.BinarySI) }
 
 func (b blueprint) hardware(env kubeEnv, shape *compute.MachineType) corev1.ResourceList {
 	capacity := corev1.ResourceList{
-		corev1.ResourceCPU:    count(shape.GuestCpus),
-		corev1.ResourceMemory: byteCount(visibleMemory(shape.MemoryMb*mebibyte, env)),
-		corev1.ResourcePods:   count(110),
+		corev1.ResourceCPU:    kit.Count(shape.GuestCpus),
+		corev1.ResourceMemory: kit.Bytes(visibleMemory(shape.MemoryMb*mebibyte, env)),
 	}
 	var cards int64
 	for _, n := range b.gpus(shape) {
 		cards += n
 	}
 	if cards > 0 {
-		capacity[resourceGPU] = count(cards)
+		capacity[resourceGPU] = kit.Count(cards)
 	}
 	return capacity
 }
@@ -114,44 +105,14 @@ func visibleMemory(ram int64, env kubeEnv) int64 {
 	return (ram - kept) / 1024 * 1024
 }
 
-// declaredResources are the ones that kube-env states or shapes. Labels beat extended_resources.
-func (b blueprint) declaredResources(env kubeEnv, labels map[string]string) (corev1.ResourceList, error) {
-	declared := corev1.ResourceList{}
-	if storage, err := b.ephemeralStorage(env); err != nil {
-		return nil, err
-	} else if storage > 0 {
-		declared[corev1.ResourceEphemeralStorage] = byteCount(storage)
-	}
-	if text := env.kubeletFlag("--max-pods"); text != "" {
-		pods, err := strconv.ParseUint(text, 10, 31)
-		if err != nil || pods == 0 {
-			return nil, fmt.Errorf("--max-pods: %q is not a number of pods", text)
-		}
-		declared[corev1.ResourcePods] = count(int64(pods))
-	}
-	extended, err := parseResources("extended_resources", env.variable("extended_resources", ""))
-	if err != nil {
-		return nil, err
-	}
-	maps.Copy(declared, extended)
-	for key, value := range labels {
-		if name, ok := strings.CutPrefix(key, resourceLabelPrefix); ok {
-			if declared[corev1.ResourceName(name)], err = parseAmount(value); err != nil {
-				return nil, fmt.Errorf("label %s: %w", key, err)
-			}
-		}
-	}
-	return declared, nil
-}
-
 // ephemeralStorage estimates the kubelet's file system, or is 0 if its size is not stated.
 func (b blueprint) ephemeralStorage(env kubeEnv) (int64, error) {
 	const fileSystemShare, systemPartitions = 0.98, 4.3 * gibibyte
-	text := cmp.Or(env.variable("ephemeral_storage_local_ssd_count", ""), "0")
-	ssds, err := strconv.ParseUint(text, 10, 8)
+	const name = "ephemeral_storage_local_ssd_count"
+	ssds := env.number(name, env.variable(name, ""))
 	switch attached := b.localSSDs(b.types[0]); {
-	case err != nil || int64(ssds) > attached:
-		return 0, fmt.Errorf("ephemeral_storage_local_ssd_count is %q, and the machine has %d local SSDs", text, attached)
+	case ssds > attached:
+		return 0, fmt.Errorf("%s is %d, and the machine has %d local SSDs", name, ssds, attached)
 	case ssds > 0:
 		return int64(float64(ssds*localSSDGiB*gibibyte) * fileSystemShare), nil
 	case env.variable("BLOCK_EPH_STORAGE_BOOT_DISK", "") == "true":
@@ -165,25 +126,21 @@ func (b blueprint) ephemeralStorage(env kubeEnv) (int64, error) {
 	return 0, nil
 }
 
-func allocatable(capacity corev1.ResourceList, env kubeEnv) (corev1.ResourceList, error) {
-	kube, errKube := parseResources("kube_reserved", env.variable("kube_reserved", env.kubeletFlag("--kube-reserved")))
-	system, errSystem := parseResources("--system-reserved", env.kubeletFlag("--system-reserved"))
-	eviction, errEviction := env.evictionReserve(capacity)
-	if err := errors.Join(errKube, errSystem, errEviction); err != nil {
-		return nil, err
+func allocatable(capacity corev1.ResourceList, env kubeEnv) corev1.ResourceList {
+	reserves := []corev1.ResourceList{
+		env.resources("kube_reserved", env.variable("kube_reserved", env.kubeletFlag("--kube-reserved"))),
+		env.resources("--system-reserved", env.kubeletFlag("--system-reserved")),
+		env.evictionReserve(capacity),
 	}
 	left := capacity.DeepCopy()
 	for name, amount := range left {
-		for _, reserve := range []corev1.ResourceList{kube, system, eviction} {
+		for _, reserve := range reserves {
 			amount.Sub(reserve[name])
 		}
 		if amount.Sign() < 0 {
-			amount = count(0)
+			amount = kit.Count(0)
 		}
 		left[name] = amount
 	}
-	if left.Cpu().IsZero() || left.Memory().IsZero() {
-		return nil, errors.New("the reservations leave no CPU or no memory for pods")
-	}
-	return left, nil
+	return left
 }

@@ -57,6 +57,27 @@ func TestTemplates(t *testing.T) {
 			kubeEnv: "AUTOSCALER_ENV_VARS: extended_resources=dongle=1,example.com/key=2;node_labels=clusterautoscaler-nodetemplate-resources.dongle=3",
 			want:    map[string]string{"dongle": "3", "example.com/key": "2"},
 		},
+		"values may be in either kind of quote": {
+			kubeEnv: `AUTOSCALER_ENV_VARS: node_taints='a=ml:NoSchedule,b=dev:PreferNoSchedule';node_labels="c=1";os='windows';kube_reserved=" cpu=1 "`,
+			want:    map[string]string{"taint a": "ml:NoSchedule", "taint b": "dev:PreferNoSchedule", "c": "1", "kubernetes.io/os": "windows", "cpu": "3"},
+		},
+		"an empty variable beats the older key": {
+			kubeEnv: "NODE_TAINTS: a=b:NoSchedule\nAUTOSCALER_ENV_VARS: node_taints=''", want: map[string]string{"taint a": ""},
+		},
+		"what the machine is beats node_labels": {
+			kubeEnv: "NODE_LABELS: topology.kubernetes.io/zone=elsewhere,node.kubernetes.io/instance-type=old",
+			want:    map[string]string{"topology.kubernetes.io/zone": "us-central1-a", "node.kubernetes.io/instance-type": "e2-standard-4"},
+		},
+		"a bad item costs only itself": {
+			kubeEnv: "KUBELET_TEST_ARGS: --max-pods=0\nAUTOSCALER_ENV_VARS: node_labels=a b=1,c=2;node_taints=a=b:Never,c=d:NoExecute;arch=x86;" +
+				"kube_reserved=cpu=1,memory=lots;evictionHard=memory.available=;extended_resources=a=-1,b=2;ephemeral_storage_local_ssd_count=two",
+			want: map[string]string{
+				"c": "2", "taint a": "", "taint c": "d:NoExecute", "kubernetes.io/arch": "amd64", "pods": "110",
+				"cpu": "3", "memory": "16301391Ki", "a": "", "b": "2", "ephemeral-storage": "90548648018",
+			},
+		},
+		"a custom type may share its cores":     {machineType: "e2-custom-medium-4096", want: map[string]string{"cpu": "2"}},
+		"a custom type may be Arm":              {machineType: "n4a-custom-4-8192", want: map[string]string{"kubernetes.io/arch": "arm64"}},
 		"a custom type is read from its name":   {machineType: "n2-custom-6-12288", want: map[string]string{"cpu": "6", "capacity memory": "12282363Ki"}},
 		"the architecture comes from the type":  {machineType: "t2a-standard-2", want: map[string]string{"kubernetes.io/arch": "arm64"}},
 		"GPUs come with the type":               {machineType: "g2-standard-4", want: map[string]string{"nvidia.com/gpu": "1"}},
@@ -100,7 +121,7 @@ func TestTemplates(t *testing.T) {
 			},
 		},
 		"a choice of types promises what all of them have": {
-			want: map[string]string{"cpu": "4", "capacity memory": "8152743Ki", "nvidia.com/gpu": "0", "node.kubernetes.io/instance-type": ""},
+			want: map[string]string{"cpu": "4", "capacity memory": "8152743Ki", "nvidia.com/gpu": "", "node.kubernetes.io/instance-type": ""},
 			setUp: func(_ *cloud, g *fakeGroup, _ *compute.InstanceProperties) {
 				g.manager.InstanceFlexibilityPolicy = &compute.InstanceGroupManagerInstanceFlexibilityPolicy{
 					InstanceSelections: map[string]compute.InstanceGroupManagerInstanceFlexibilityPolicyInstanceSelection{
@@ -118,7 +139,11 @@ func TestTemplates(t *testing.T) {
 			if test.setUp != nil {
 				test.setUp(c, g, template)
 			}
-			all, got := facts(c.open(t, everything).read(g).Template), map[string]string{}
+			node := c.open(t, everything).read(g).Template
+			if node == nil {
+				t.Fatal("there is no template")
+			}
+			all, got := facts(node), map[string]string{}
 			for key := range test.want {
 				got[key] = all[key]
 			}
@@ -129,7 +154,9 @@ func TestTemplates(t *testing.T) {
 
 var badVariables = map[string]string{
 	"node_labels=a b=1":                   `node_labels: "a b=1"`,
-	"node_taints=a=b:Never":               `node_taints: "a=b:Never" is not of the form`,
+	"node_taints=a=b:Never":               `node_taints: "a=b:Never" must end in`,
+	"node_taints=a=b":                     `node_taints: "a=b" must end in`,
+	"arch=x86":                            `arch: "x86" is none of`,
 	"kube_reserved=cpu=lots":              `kube_reserved: cpu: "lots" is not a quantity`,
 	"kube_reserved=cpu=4":                 "leave no CPU",
 	"evictionHard=memory.available=120%":  `evictionHard: "120%" is not a percentage`,
@@ -143,8 +170,10 @@ func plainBlueprint() blueprint {
 
 func TestBadVariablesAreNamed(t *testing.T) {
 	for variables, want := range badVariables {
-		if _, err := plainBlueprint().node(kubeEnv{Variables: variables}); !strings.Contains(fmt.Sprint(err), want) {
-			t.Errorf("%s gave %v, want %s", variables, err, want)
+		var said string
+		_, err := plainBlueprint().node(kubeEnv{Variables: variables, skipped: func(name string, cause error) { said = name + ": " + cause.Error() }})
+		if got := fmt.Sprint(said, err); !strings.Contains(got, want) {
+			t.Errorf("%s gave %s, want %s", variables, got, want)
 		}
 	}
 }
@@ -155,7 +184,7 @@ func FuzzKubeEnv(f *testing.F) {
 	}
 	f.Add("kube_reserved=cpu=1,memory=1Gi;evictionHard=memory.available<5%;node_taints=a:NoSchedule", "")
 	f.Fuzz(func(t *testing.T, variables, args string) {
-		node, err := plainBlueprint().node(kubeEnv{Variables: variables, KubeletArgs: args})
+		node, err := plainBlueprint().node(kubeEnv{Variables: variables, KubeletArgs: args, skipped: func(string, error) {}})
 		if err != nil {
 			return
 		}

@@ -84,7 +84,7 @@ func (p *gce) Withdraw(ctx context.Context, group string, from, to int) error {
 		var unmade, starting []vm
 		for _, v := range s.vms {
 			switch {
-			case v.State != provider.Creating || v.standby:
+			case v.State != provider.Creating || v.standby || v.repairing:
 			case v.exists:
 				starting = append(starting, v)
 			default:
@@ -95,7 +95,7 @@ func (p *gce) Withdraw(ctx context.Context, group string, from, to int) error {
 		if s.count(running) > to || len(victims) < from-to {
 			return nil, fmt.Errorf("%w: %d machines are running and %d are on order", provider.ErrConflict, s.count(running), len(victims))
 		}
-		return p.deletions(s, victims[:from-to])
+		return p.deletions(s, s.pick(from-to, victims))
 	})
 }
 
@@ -147,7 +147,7 @@ func (p *gce) checkGone(m mig, id string) error {
 }
 
 func (p *gce) deletions(s state, victims []vm) (steps []step, err error) {
-	if len(victims) > 0 && s.redistributes() {
+	if len(victims) > 0 && s.redistributes() && !s.evenWithout(victims...) {
 		return nil, fmt.Errorf("%w: %s", provider.ErrRefused, redistribution)
 	}
 	size := s.target

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"net/http/httptest"
-	"strings"
 	"testing"
 	"time"
 
@@ -28,7 +27,7 @@ func wantError(t *testing.T, err, want error) {
 	if err != nil {
 		got = errUnknown
 	}
-	for _, kind := range []error{provider.ErrConflict, provider.ErrThrottled, provider.ErrOutOfCapacity, provider.ErrRefused} {
+	for _, kind := range []error{provider.ErrConflict, provider.ErrThrottled, provider.ErrOutOfCapacity, provider.ErrRefused, provider.ErrNoAnswer} {
 		if errors.Is(err, kind) {
 			got = kind
 		}
@@ -47,8 +46,8 @@ func TestWritesUnderFaults(t *testing.T) {
 		"a timed-out write is resent and lands once":    {[]fault{landsButTimesOut}, nil, true},
 		"a dropped connection is resent and lands once": {[]fault{landsButHangsUp, landsButTimesOut}, nil, true},
 		"a lost write is resent":                        {[]fault{unavailable}, nil, true},
-		"no answer at all leaves the outcome unknown":   {always(landsButTimesOut), errUnknown, true},
-		"throttling after a timeout promises nothing":   {[]fault{landsButTimesOut, throttled}, errUnknown, true},
+		"no answer at all leaves the outcome unknown":   {always(landsButTimesOut), provider.ErrNoAnswer, true},
+		"throttling after a timeout promises nothing":   {[]fault{landsButTimesOut, throttled}, provider.ErrNoAnswer, true},
 		"403 rateLimitExceeded is throttling":           {[]fault{throttled}, provider.ErrThrottled, false},
 		"429 is throttling":                             {[]fault{rejected(http.StatusTooManyRequests, "")}, provider.ErrThrottled, false},
 		"a busy group is throttling":                    {[]fault{rejected(http.StatusBadRequest, "resourceNotReady")}, provider.ErrThrottled, false},
@@ -89,7 +88,7 @@ func TestAWriteThatTheCallerGaveUpOnIsNotRepeated(t *testing.T) {
 		<-arrived
 		giveUp()
 	}()
-	wantError(t, p.Grow(ctx, g.id(), 0, 2), errUnknown)
+	wantError(t, p.Grow(ctx, g.id(), 0, 2), provider.ErrNoAnswer)
 	c.change(func() { c.tick(); c.tick() })
 	wantError(t, p.Grow(t.Context(), g.id(), 0, 2), provider.ErrConflict)
 	same(t, "size", c.size(g), 2)
@@ -104,7 +103,7 @@ func TestAGrowthThatArrivesLateIsNotBoughtTwice(t *testing.T) {
 		late <- serve
 		refuse(w, http.StatusGatewayTimeout, "deadlineExceeded")
 	}, unavailable, unavailable)
-	wantError(t, p.Grow(t.Context(), g.id(), 0, 2), errUnknown)
+	wantError(t, p.Grow(t.Context(), g.id(), 0, 2), provider.ErrNoAnswer)
 	must(t, p.Grow(t.Context(), g.id(), 0, 3))
 	(<-late)(httptest.NewRecorder())
 	c.change(func() { c.tick(); c.tick() })
@@ -117,7 +116,7 @@ func TestAnOperationThatOutlastsItsCallHoldsBackTheNext(t *testing.T) {
 	p := c.open(t, everything)
 	c.held = true
 	c.inject("wait", passes, throttled, throttled)
-	wantError(t, p.Grow(t.Context(), g.id(), 0, 2), errUnknown)
+	wantError(t, p.Grow(t.Context(), g.id(), 0, 2), provider.ErrNoAnswer)
 	wantError(t, p.Grow(t.Context(), g.id(), 0, 2), provider.ErrThrottled)
 	c.change(func() { c.held = false })
 	wantError(t, p.Grow(t.Context(), g.id(), 0, 2), provider.ErrConflict)
@@ -240,23 +239,19 @@ func TestRemovalKeepsToTheGroupAndItsMinimum(t *testing.T) {
 	same(t, "size", c.size(g), 1)
 }
 
-func TestAGroupThatRedistributesOnlyGrows(t *testing.T) {
+func TestAMachineThatLeftTheGroupIsNotDeleted(t *testing.T) {
 	c := newCloud(t)
-	g := c.add(region, "pool-a", 2, plain())
-	g.manager.UpdatePolicy.InstanceRedistributionType = "PROACTIVE"
+	g := c.add(zoneA, "pool-a", 2, plain())
 	p := c.open(t, everything)
-	if why := p.read(g).NoRemoval; !strings.Contains(why, "instanceRedistributionType") {
-		t.Errorf("NoRemoval is %q", why)
-	}
-	wantError(t, p.Remove(t.Context(), g.id(), named("pool-a-0")), provider.ErrRefused)
-	must(t, p.Grow(t.Context(), g.id(), 2, 3))
-
-	// Someone grew it to 9, and the size is read from before that.
 	p.list()
-	c.change(func() {
-		g.past, g.pastReads = &fakeGroup{manager: g.manager}, 1
-		must(t, g.resize(9))
-	})
-	wantError(t, p.Grow(t.Context(), g.id(), 3, 4), provider.ErrConflict)
-	same(t, "size", c.size(g), 9)
+	c.change(func() { g.vms, g.manager.TargetSize = g.vms[1:], 1 })
+	must(t, p.Remove(t.Context(), g.id(), named("pool-a-0")))
+	same(t, "deletions", c.takeCalls()["deleteInstances"], 0)
+}
+
+func TestAMachineUnderRepairIsNotWithdrawn(t *testing.T) {
+	c := newCloud(t)
+	g := c.add(zoneA, "pool-a", 2, plain())
+	g.vms[0].CurrentAction, g.vms[0].InstanceStatus = "RECREATING", "STOPPING"
+	wantError(t, c.open(t, everything).Withdraw(t.Context(), g.id(), 2, 1), provider.ErrConflict)
 }

@@ -1,0 +1,94 @@
+package gce
+
+import (
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/davit/davit/provider"
+)
+
+// proactive is a regional group as Compute Engine makes one by default. Its even machines are in zone a.
+func proactive(t *testing.T, size int) (*cloud, *fakeGroup, subject) {
+	c := newCloud(t)
+	g := c.add(region, "pool-a", size, plain())
+	g.manager.UpdatePolicy.InstanceRedistributionType = "PROACTIVE"
+	return c, g, c.open(t, provider.Config{Nodes: []provider.StaticGroup{{Max: 20, Name: g.id()}}})
+}
+
+func (s subject) vetoed(g *fakeGroup, id string) bool {
+	s.t.Helper()
+	why, err := s.VetoRemoval(s.t.Context(), g.id(), provider.Node{ProviderID: id})
+	must(s.t, err)
+	return why != ""
+}
+
+func TestAGroupThatRedistributesShrinksEvenly(t *testing.T) {
+	c, g, p := proactive(t, 7)
+	same(t, "obstacle", p.read(g).NoRemoval, "")
+	var sizes []int
+	for range 4 {
+		var drained []provider.Machine
+		for _, id := range slices.Sorted(maps.Keys(c.boot())) {
+			if !p.vetoed(g, id) {
+				drained = append(drained, provider.Machine{ID: id})
+			}
+		}
+		// Drains end in any order.
+		for _, machine := range slices.Backward(drained) {
+			must(t, p.Remove(t.Context(), g.id(), []provider.Machine{machine}))
+			c.boot()
+		}
+		sizes = append(sizes, c.size(g))
+	}
+	same(t, "size after each round", sizes, []int{6, 4, 2, 0})
+	same(t, "machines deleted undrained", g.moved, nil)
+}
+
+func TestARemovalThatWouldUnbalanceTheZonesIsRefused(t *testing.T) {
+	c, g, p := proactive(t, 4)
+	wantError(t, p.Remove(t.Context(), g.id(), named("pool-a-0", "pool-a-2")), provider.ErrRefused)
+	must(t, p.Remove(t.Context(), g.id(), named("pool-a-0")))
+	wantError(t, p.Remove(t.Context(), g.id(), named("pool-a-2")), provider.ErrRefused)
+	c.boot()
+	same(t, "machines deleted undrained", g.moved, nil)
+
+	c.change(func() { must(t, g.delete(g.in(zoneA), false)) })
+	c.boot()
+	same(t, "machines that someone else's deletion costs", g.moved, []string{"pool-a-1"})
+}
+
+func TestADrainThatNeverEndsGivesUpItsZone(t *testing.T) {
+	_, g, p := proactive(t, 4)
+	first, second := named("pool-a-0")[0].ID, named("pool-a-2")[0].ID
+	same(t, "vetoes", []bool{p.vetoed(g, first), p.vetoed(g, second), p.vetoed(g, first)}, []bool{false, true, false})
+	for _, l := range p.ledgers {
+		l.turns["us-central1-a"] = turn{first, time.Now().Add(-turnLifetime)}
+	}
+	same(t, "veto once the turn has lapsed", p.vetoed(g, second), false)
+}
+
+func TestAGroupThatRedistributesIsWithdrawnFromEvenly(t *testing.T) {
+	c, g, p := proactive(t, 2)
+	must(t, p.Grow(t.Context(), g.id(), 2, 7))
+	// Those in zone b would be the first choice, as they do not exist yet.
+	c.change(func() {
+		for _, i := range []int{2, 4, 6} {
+			g.vms[i].InstanceStatus = "STAGING"
+		}
+	})
+	must(t, p.Withdraw(t.Context(), g.id(), 7, 5))
+	same(t, "machines", len(c.boot()), 5)
+	same(t, "machines deleted undrained", g.moved, nil)
+}
+
+func TestAResizeFromAStaleSizeIsAConflict(t *testing.T) {
+	c, g, p := proactive(t, 3)
+	c.change(func() {
+		g.past, g.pastReads = &fakeGroup{manager: g.manager}, 1
+		must(t, g.resize(9))
+	})
+	wantError(t, p.Grow(t.Context(), g.id(), 3, 4), provider.ErrConflict)
+	same(t, "size", c.size(g), 9)
+}
