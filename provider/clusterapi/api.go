@@ -6,9 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
@@ -32,6 +34,8 @@ type api struct {
 	dynamic dynamic.Interface
 	version schema.GroupVersion
 	keys    keys
+	// served are the kinds that the version has. OpenShift has only sets and Machines.
+	served []kind
 }
 
 func connect(ctx context.Context, config *rest.Config) (*api, error) {
@@ -46,11 +50,43 @@ func connect(ctx context.Context, config *rest.Config) (*api, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("management cluster at %s: %w", config.Host, err)
 	}
-	a.version = schema.GroupVersion{Group: string(a.keys), Version: cmp.Or(os.Getenv("CAPI_VERSION"), served[0])}
-	if !slices.Contains(served, a.version.Version) {
-		return nil, fmt.Errorf("CAPI_VERSION is %q, but the management cluster serves %q", a.version.Version, served)
+	if wanted := os.Getenv("CAPI_VERSION"); slices.Contains(served, wanted) {
+		served = []string{wanted}
+	} else if wanted != "" {
+		return nil, fmt.Errorf("CAPI_VERSION is %q, but the management cluster serves %q", wanted, served)
+	}
+	version, resources, err := a.firstServing(ctx, string(a.keys), served, string(kindMachine))
+	if err != nil {
+		return nil, err
+	}
+	a.version = version
+	for _, k := range []kind{kindDeployment, kindSet, kindPool, kindMachine} {
+		if resources[string(k)] != "" {
+			a.served = append(a.served, k)
+		}
 	}
 	return a, nil
+}
+
+// firstServing finds the first of the versions that has a kind, and its resources by kind. The
+// kinds of one API group need not share their versions.
+func (a *api) firstServing(ctx context.Context, group string, versions []string, kind string) (schema.GroupVersion, map[string]string, error) {
+	for _, version := range versions {
+		list, err := get[metav1.APIResourceList](ctx, a, group, version)
+		if err != nil {
+			return schema.GroupVersion{}, nil, fmt.Errorf("API group %s/%s: %w", group, version, err)
+		}
+		resources := map[string]string{}
+		for _, r := range list.APIResources {
+			if !strings.Contains(r.Name, "/") {
+				resources[r.Kind] = r.Name
+			}
+		}
+		if resources[kind] != "" {
+			return schema.GroupVersion{Group: group, Version: version}, resources, nil
+		}
+	}
+	return schema.GroupVersion{}, nil, fmt.Errorf("the management cluster serves no %s in %s, versions %q", kind, group, versions)
 }
 
 // versions lists an API group's versions, with the preferred one put first.
@@ -195,9 +231,12 @@ func (a *api) annotate(ctx context.Context, machine *unstructured.Unstructured, 
 // errRaced marks a write that lost a race on resourceVersion, which a status update is enough for.
 var errRaced = fmt.Errorf("%w: another writer came first", provider.ErrConflict)
 
-// classify types the answers which prove that a write did not land.
+// classify types the answers which prove that a write did not land, and those after which it still may.
 func classify(err error) error {
+	status, answered := errors.AsType[*apierrors.StatusError](err)
 	switch {
+	case answered && status.ErrStatus.Code >= http.StatusInternalServerError:
+		return fmt.Errorf("%w: %w", provider.ErrNoAnswer, err)
 	case apierrors.IsConflict(err), apierrors.IsNotFound(err):
 		return fmt.Errorf("%w: %w", errRaced, err)
 	case apierrors.IsTooManyRequests(err):

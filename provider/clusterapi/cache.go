@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/davit/davit/provider"
 )
 
 const (
@@ -38,11 +40,11 @@ type feed struct {
 
 func startCache(ctx context.Context, a *api, namespaces []string, log *slog.Logger) (*objectCache, error) {
 	c := &objectCache{feeds: map[kind][]*feed{}}
-	for _, k := range []kind{kindDeployment, kindSet, kindPool, kindMachine} {
+	for _, k := range a.served {
 		for _, namespace := range namespaces {
 			client := a.client(k, namespace)
 			err := probe(ctx, client)
-			if k == kindPool && (apierrors.IsForbidden(err) || apierrors.IsNotFound(err)) {
+			if k == kindPool && apierrors.IsForbidden(err) {
 				log.Warn("MachinePools cannot be listed, so none is scaled", "cause", err)
 				continue
 			}
@@ -225,12 +227,24 @@ func (c *objectCache) topOwner(o *object) ref {
 	return parent
 }
 
-// holder names the group that has the machine with a provider id, if the cache knows of one.
-func (c *objectCache) holder(providerID string) (ref, bool) {
-	for _, k := range []kind{kindMachine, kindPool} {
-		if found := c.lookUp(k, byProviderID, providerID); len(found) > 0 {
+// holder names the group that has a machine, if the cache knows of one.
+func (c *objectCache) holder(machine provider.Machine, k keys) (ref, bool) {
+	for _, kind := range []kind{kindMachine, kindPool} {
+		if found := c.lookUp(kind, byProviderID, machine.ID); len(found) > 0 {
 			return c.topOwner(found[0]), true
 		}
 	}
-	return ref{}, false
+	if machine.Node == nil {
+		return ref{}, false
+	}
+	return c.groupOf(*machine.Node, k)
+}
+
+// groupOf follows the annotations that Cluster API puts on a Node.
+func (c *objectCache) groupOf(node provider.Node, k keys) (ref, bool) {
+	machine := c.get(k.machineOf(node))
+	if machine == nil || machine.nodeName() != node.Name {
+		return ref{}, false
+	}
+	return c.topOwner(machine), true
 }

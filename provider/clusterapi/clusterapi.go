@@ -9,16 +9,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/davit/davit/provider"
+	"github.com/davit/davit/provider/internal/kit"
 )
 
 // Provider is --cloud-provider=clusterapi.
@@ -44,11 +43,11 @@ type clusterAPI struct {
 	selection   selection
 	defaultArch string
 	readOnly    bool
-	log         *slog.Logger
+	notices     kit.Notices
+	workload    workload
 	// catchUp is how long a write waits for Cluster API's controllers to act on an earlier one.
 	catchUp time.Duration
 
-	warned  sync.Map // text -> struct{}
 	writers sync.Map // ref -> *sync.Mutex
 
 	mu sync.Mutex
@@ -59,12 +58,12 @@ type clusterAPI struct {
 }
 
 func open(ctx context.Context, config provider.Config) (provider.Provider, error) {
-	p := &clusterAPI{readOnly: config.ReadOnly, log: config.Log, catchUp: 5 * time.Second, behind: map[ref]uint64{}}
+	p := &clusterAPI{readOnly: config.ReadOnly, notices: kit.Notices{Log: config.Log}, defaultArch: defaultArch(config.Log), catchUp: 5 * time.Second, behind: map[ref]uint64{}}
 	var err error
 	if p.selection, err = parseSelection(config); err != nil {
 		return nil, err
 	}
-	if p.defaultArch, err = defaultArch(); err != nil {
+	if p.workload, err = newWorkload(config.Kube); err != nil {
 		return nil, err
 	}
 	management, err := managementConfig(config)
@@ -74,7 +73,7 @@ func open(ctx context.Context, config provider.Config) (provider.Provider, error
 	if p.api, err = connect(ctx, management); err != nil {
 		return nil, err
 	}
-	p.shapes = &shapes{api: p.api, resources: map[schema.GroupKind]schema.GroupVersionResource{}}
+	p.shapes = &shapes{api: p.api}
 	if p.cache, err = startCache(ctx, p.api, p.selection.namespaces(), config.Log); err != nil {
 		return nil, err
 	}
@@ -207,16 +206,14 @@ func (p *clusterAPI) Watch(ctx context.Context, changed func()) error {
 	return p.cache.watch(ctx, changed)
 }
 
-// GroupOf follows the annotations that Cluster API puts on a Node.
 func (p *clusterAPI) GroupOf(ctx context.Context, node provider.Node) (string, error) {
 	if err := p.cache.ready(ctx); err != nil {
 		return "", err
 	}
-	machine := p.cache.get(p.api.keys.machineOf(node))
-	if machine == nil || machine.nodeName() != node.Name {
+	r, found := p.cache.groupOf(node, p.api.keys)
+	if !found {
 		return "", nil
 	}
-	r := p.cache.topOwner(machine)
 	if _, known := p.selection.match(p.cache.owners(), p.api.keys)[r]; !known {
 		return "", nil
 	}
@@ -227,9 +224,6 @@ func (*clusterAPI) Labels() provider.Labels {
 	return provider.Labels{GPU: "cluster-api/accelerator"}
 }
 
-// warn says each thing once.
 func (p *clusterAPI) warn(group ref, effect string, cause error) {
-	if _, said := p.warned.LoadOrStore(group.String()+effect+cause.Error(), struct{}{}); !said {
-		p.log.Warn(effect, "group", group.String(), "cause", cause)
-	}
+	p.notices.Warn(effect, "group", group.String(), "cause", cause.Error())
 }

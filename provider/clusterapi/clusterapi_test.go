@@ -29,11 +29,11 @@ func TestConformance(t *testing.T) {
 	for _, test := range []struct {
 		version schema.GroupVersion
 		kind    kind
-	}{{v1beta2, kindDeployment}, {v1beta2, kindSet}, {v1beta2, kindPool}, {v1beta1, kindDeployment}} {
-		t.Run(test.version.Version+" "+string(test.kind), func(t *testing.T) {
+	}{{v1beta2, kindDeployment}, {v1beta2, kindSet}, {v1beta2, kindPool}, {v1beta1, kindDeployment}, {openShift, kindSet}} {
+		t.Run(test.version.String()+" "+string(test.kind), func(t *testing.T) {
 			s := newSite(t, test.version)
 			id := s.add(test.kind, "main", 1, s.keys.optionPrefix()+"maxnodestartuptime: 3m")
-			other := s.add(kindDeployment, "other", 1, "")
+			other := s.add(kindSet, "other", 1, "")
 			p := s.open()
 			if test.kind == kindSet {
 				// Cluster Autoscaler's chart leaves out machinesets/scale.
@@ -101,6 +101,7 @@ func TestARefreshOf5000MachinesMakesNoCalls(t *testing.T) {
 }
 
 func TestSelection(t *testing.T) {
+	newSite(t, v1beta2).add(kindDeployment, "in-another-namespace", 0, "")
 	s := newSite(t, v1beta2)
 	here := "clusterapi:namespace=" + s.namespace
 	s.add(kindDeployment, "a", 0, s.keys.minSize()+`: "2"`)
@@ -123,12 +124,28 @@ func TestSelection(t *testing.T) {
 			map[string]string{"b": "0-100", "elsewhere": "0-100"},
 		},
 		"a flag that spans clusters scales none": {provider.Config{AutoDiscovery: []string{here}}, map[string]string{"a": several, "b": several, "elsewhere": several}},
+		"a --nodes of another form is ignored": {
+			provider.Config{AutoDiscovery: []string{here + ",clusterName=work"}, Nodes: []provider.StaticGroup{{Min: 1, Max: 10, Name: "a"}}},
+			map[string]string{"a": "2-100", "b": "0-100"},
+		},
+		"the last namespace and cluster of a flag count": {
+			provider.Config{AutoDiscovery: []string{"clusterapi:namespace=x,clusterName=work,clusterName=neighbour,namespace=" + s.namespace}},
+			map[string]string{"elsewhere": "0-100"},
+		},
+		"a repeated label must match both ways": {
+			provider.Config{AutoDiscovery: []string{here + "," + s.keys.poolName() + "=a," + s.keys.poolName() + "=b"}}, nil,
+		},
+		"a flag with no namespace keeps to the first that is named": {
+			provider.Config{AutoDiscovery: []string{"clusterapi:clusterName=work", here + ",clusterName=neighbour"}},
+			map[string]string{"a": "2-100", "b": "0-100", "elsewhere": "0-100"},
+		},
 		"--nodes beats annotations, and needs none": {
 			provider.Config{Nodes: []provider.StaticGroup{static("a"), static("unmanaged"), static("typo")}},
 			map[string]string{"a": "1-3", "unmanaged": "1-3", "typo": "not found"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
+			s.t = t
 			p := s.openAs(stockRole, test.config, nil)
 			groups := p.list()
 			same(t, "groups", slices.Sorted(maps.Keys(groups)), slices.Sorted(maps.Keys(test.want)))
@@ -146,6 +163,7 @@ func TestGroupsThatAreNotDavitsToScale(t *testing.T) {
 	s := newSite(t, v1beta2)
 	paused := s.add(kindDeployment, "paused", 0, s.keys.paused()+`: ""`)
 	s.add(kindDeployment, "bad-minimum", 0, s.keys.minSize()+": few")
+	s.add(kindDeployment, "empty-minimum", 0, s.keys.minSize()+`: ""`)
 	s.add(kindDeployment, "high-minimum", 0, s.keys.minSize()+`: "101"`)
 	s.add(kindPool, "external", 0, s.keys.managedBy()+": cloud")
 	s.add(kindDeployment, "topology", 0, "")
@@ -154,15 +172,30 @@ func TestGroupsThatAreNotDavitsToScale(t *testing.T) {
 	p := s.open()
 	p.list()
 	groups := p.list()
-	same(t, "number of groups", len(groups), 4)
+	same(t, "number of groups", len(groups), 5)
 	for name, want := range map[string]string{
 		"bad-minimum": `min-size: "few" is not a whole number`, "high-minimum": "above the maximum",
-		"external": "something else sets its replicas", "topology": "unset replicas there",
+		"empty-minimum": `min-size: "" is not a whole number`, "external": "something else sets its replicas", "topology": "unset replicas there",
 	} {
 		mentions(t, groups[name].Err, want)
 	}
 	wantError(t, p.Grow(t.Context(), paused, 0, 1), provider.ErrRefused)
 	same(t, "warnings about the pause", p.logged("it is paused"), 1)
+}
+
+func TestThePauseKeepsItsNameUnderAnotherAPIGroup(t *testing.T) {
+	s := newSite(t, v1beta1)
+	s.add(kindDeployment, "a", 0, `cluster.x-k8s.io/paused: ""`)
+	same(t, "number of groups", len(s.open().list()), 0)
+}
+
+func TestOptionsIgnoreCaseAndEmptyValues(t *testing.T) {
+	s := newSite(t, v1beta2)
+	prefix := s.keys.optionPrefix()
+	id := s.add(kindDeployment, "a", 0, prefix+`scaledownunneededtime: 2H, `+prefix+`scaledownunreadytime: "", `+prefix+`scaledownutilizationthreshold: "0"`)
+	p := s.open()
+	same(t, "options", p.read(id).Options, provider.Options{ScaleDownUnneededTime: new(2 * time.Hour), ScaleDownUtilizationThreshold: new(0.0)})
+	same(t, "warnings", p.logged("is skipped"), 0)
 }
 
 func TestBothVersionsGiveTemplatesAndFailures(t *testing.T) {
@@ -284,15 +317,15 @@ func TestOpening(t *testing.T) {
 		variable, text string
 		want           string
 	}{
-		"--cloud-config beats --kubeconfig":     {config: provider.Config{CloudConfig: stockRole, Kube: workload}, want: "opened v1beta2"},
-		"CAPI_VERSION beats the preferred one":  {provider.Config{Kube: s.Config}, "CAPI_VERSION", "v1beta1", "opened v1beta1"},
-		"a version that is not served":          {provider.Config{Kube: s.Config}, "CAPI_VERSION", "v9", `serves ["v1beta2" "v1beta1"]`},
-		"a cluster with no Cluster API":         {provider.Config{Kube: s.Config}, "CAPI_GROUP", "none.example", "does not serve none.example"},
-		"an unknown architecture":               {provider.Config{Kube: s.Config}, "CAPI_SCALE_ZERO_DEFAULT_ARCH", "x86", "none of"},
-		"authoritative ignores --kubeconfig":    {provider.Config{Kube: s.Config, CloudConfigAuthoritative: true}, "KUBERNETES_SERVICE_HOST", "", "must run in the management cluster"},
-		"an empty --cloud-config":               {config: provider.Config{CloudConfig: os.DevNull, Kube: s.Config}, want: "it has no current-context"},
-		"no cluster at all":                     {want: "no management cluster"},
-		"a role that cannot list what it needs": {config: provider.Config{CloudConfig: s.RoleKubeconfig(t)}, want: "listing machinedeployments"},
+		"--cloud-config beats --kubeconfig":      {config: provider.Config{CloudConfig: stockRole, Kube: workload}, want: "opened v1beta2"},
+		"CAPI_VERSION beats the preferred one":   {provider.Config{Kube: s.Config}, "CAPI_VERSION", "v1beta1", "opened v1beta1"},
+		"a version that is not served":           {provider.Config{Kube: s.Config}, "CAPI_VERSION", "v9", `serves ["v1beta2" "v1beta1"]`},
+		"a cluster with no Cluster API":          {provider.Config{Kube: s.Config}, "CAPI_GROUP", "none.example", "does not serve none.example"},
+		"an unknown architecture is no obstacle": {provider.Config{Kube: s.Config}, "CAPI_SCALE_ZERO_DEFAULT_ARCH", "x86", "opened"},
+		"authoritative ignores --kubeconfig":     {provider.Config{Kube: s.Config, CloudConfigAuthoritative: true}, "KUBERNETES_SERVICE_HOST", "", "must run in the management cluster"},
+		"an empty --cloud-config":                {config: provider.Config{CloudConfig: os.DevNull, Kube: s.Config}, want: "it has no current-context"},
+		"no cluster at all":                      {want: "no management cluster"},
+		"a role that cannot list what it needs":  {config: provider.Config{CloudConfig: s.RoleKubeconfig(t)}, want: "listing machinedeployments"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if test.variable != "" {

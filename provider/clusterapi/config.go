@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"slices"
+	"strings"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -51,19 +53,23 @@ func loadKubeconfig(path string) (*rest.Config, error) {
 	return clientcmd.NewDefaultClientConfig(*file, nil).ClientConfig()
 }
 
-func defaultArch() (string, error) {
+func defaultArch(log *slog.Logger) string {
 	known := []string{"amd64", "arm64", "ppc64le", "s390x"}
 	arch := cmp.Or(os.Getenv("CAPI_SCALE_ZERO_DEFAULT_ARCH"), known[0])
 	if !slices.Contains(known, arch) {
-		return "", fmt.Errorf("CAPI_SCALE_ZERO_DEFAULT_ARCH is %q, which is none of %q", arch, known)
+		log.Warn("CAPI_SCALE_ZERO_DEFAULT_ARCH is unknown, so amd64 is used", "value", arch, "known", known)
+		return known[0]
 	}
-	return arch, nil
+	return arch
 }
 
 // keys is the API group, which also prefixes Cluster API's annotations and labels.
 type keys string
 
-const standardKeys keys = "cluster.x-k8s.io"
+const (
+	standardKeys  keys = "cluster.x-k8s.io"
+	openShiftKeys keys = "machine.openshift.io"
+)
 
 func (k keys) minSize() string      { return string(k) + "/cluster-api-autoscaler-node-group-min-size" }
 func (k keys) maxSize() string      { return string(k) + "/cluster-api-autoscaler-node-group-max-size" }
@@ -74,7 +80,11 @@ func (k keys) managedBy() string    { return string(k) + "/replicas-managed-by" 
 func (k keys) clusterName() string  { return string(k) + "/cluster-name" }
 func (k keys) poolName() string     { return string(k) + "/pool-name" }
 
-// machineOf names the Machine that a Node's annotations point to.
+// machineOf names the Machine that a Node's annotations point to. OpenShift has "namespace/name" in one.
 func (k keys) machineOf(node provider.Node) ref {
-	return ref{kindMachine, node.Annotations[string(k)+"/cluster-namespace"], node.Annotations[string(k)+"/machine"]}
+	name := node.Annotations[string(k)+"/machine"]
+	if namespace, name, qualified := strings.Cut(name, "/"); qualified {
+		return ref{kindMachine, namespace, name}
+	}
+	return ref{kindMachine, node.Annotations[string(k)+"/cluster-namespace"], name}
 }

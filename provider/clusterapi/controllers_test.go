@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -31,6 +32,12 @@ func (s *site) create(ctx context.Context, k kind, name, group string, owner *un
 		infrastructure = "apiVersion: infrastructure.cluster.x-k8s.io/v1alpha1"
 	}
 	body := "clusterName: work, bootstrap: {dataSecretName: join}, infrastructureRef: {kind: TestMachineTemplate, name: medium, " + infrastructure + "}"
+	if k == kindPool {
+		body = strings.Replace(body, "TestMachineTemplate", "AzureMachinePool", 1)
+	}
+	if s.version == openShift {
+		body = "providerSpec: {}"
+	}
 	labels := fmt.Sprintf("{%s: %s}", s.keys.poolName(), group)
 	if k != kindMachine {
 		body = fmt.Sprintf("clusterName: work, template: {metadata: {labels: %s}, spec: {%s}}", labels, body)
@@ -76,6 +83,9 @@ func (s *site) patch(k kind, name, patch string, subresource ...string) {
 }
 
 func (s *site) all(ctx context.Context, k kind) ([]unstructured.Unstructured, error) {
+	if s.version == openShift && (k == kindDeployment || k == kindPool) {
+		return nil, nil
+	}
 	list, err := s.client(k).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
@@ -131,8 +141,22 @@ func (s *site) reconcile(ctx context.Context) error {
 	return err
 }
 
-// fill follows Cluster API's order of deletion: deleting, marked, then whichever. Here whichever
-// is the oldest, which is the worst for an autoscaler.
+// rank is a Machine's place in the order of deletion. Cluster API takes those that are deleting,
+// then the marked, then whichever.
+func (s *site) rank(owner, m *unstructured.Unstructured) int {
+	value, first := m.GetAnnotations()[s.keys.deleteMark()]
+	if s.version == openShift {
+		_, failed, _ := unstructured.NestedString(m.Object, "status", "errorMessage")
+		first = failed || value != "" || m.GetAnnotations()["machine.openshift.io/cluster-api-delete-machine"] != ""
+	}
+	// An Auto Scaling group is only told its new size.
+	if infrastructure, _, _ := unstructured.NestedString(owner.Object, "spec", "template", "spec", "infrastructureRef", "kind"); infrastructure == "AWSMachinePool" {
+		first = false
+	}
+	return slices.Index([]bool{m.GetDeletionTimestamp() != nil, first, true}, true)
+}
+
+// fill makes or deletes Machines. Among equals it takes the oldest, which is the worst for an autoscaler.
 func (s *site) fill(ctx context.Context, owner *unstructured.Unstructured, machines []unstructured.Unstructured) error {
 	for range replicasOf(owner) - len(machines) {
 		s.serial++
@@ -141,11 +165,7 @@ func (s *site) fill(ctx context.Context, owner *unstructured.Unstructured, machi
 			return err
 		}
 	}
-	rank := func(m unstructured.Unstructured) int {
-		_, marked := m.GetAnnotations()[s.keys.deleteMark()]
-		return slices.Index([]bool{m.GetDeletionTimestamp() != nil, marked, true}, true)
-	}
-	slices.SortStableFunc(machines, func(a, b unstructured.Unstructured) int { return cmp.Compare(rank(a), rank(b)) })
+	slices.SortStableFunc(machines, func(a, b unstructured.Unstructured) int { return cmp.Compare(s.rank(owner, &a), s.rank(owner, &b)) })
 	for _, m := range machines[:max(0, len(machines)-replicasOf(owner))] {
 		if err := s.client(kindMachine).Delete(ctx, m.GetName(), metav1.DeleteOptions{}); err != nil {
 			return err

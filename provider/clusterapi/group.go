@@ -8,9 +8,10 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit/davit/provider"
 )
@@ -27,7 +28,7 @@ func (p *clusterAPI) describe(ctx context.Context, f *family) (provider.Group, e
 	}
 	c := takeCensus(f, p.api.keys, time.Now())
 	g.Instances = c.instances()
-	if obstacle := cmp.Or(c.rollout(), c.unnamed(), c.rivalMark(nil), c.unfilled()); obstacle != nil {
+	if obstacle := cmp.Or(c.rollout(), c.blind(), c.foreignMark(nil), c.failedRival(), c.unfilled()); obstacle != nil {
 		g.NoRemoval = obstacle.Error()
 	}
 	if c.surplus < 0 {
@@ -43,7 +44,7 @@ func (p *clusterAPI) describe(ctx context.Context, f *family) (provider.Group, e
 // limits fails for a group whose replicas are not davit's to set.
 func (p *clusterAPI) limits(o *object) (low, high int, err error) {
 	k := p.api.keys
-	_, paused := o.Annotations[k.paused()]
+	paused := metav1.HasAnnotation(o.ObjectMeta, k.paused()) || metav1.HasAnnotation(o.ObjectMeta, standardKeys.paused())
 	manager, managed := o.Annotations[k.managedBy()]
 	switch {
 	case paused || slices.ContainsFunc(o.Status.Conditions, func(c condition) bool { return c.Type == conditionPaused }):
@@ -63,8 +64,9 @@ func (p *clusterAPI) limits(o *object) (low, high int, err error) {
 func (p *clusterAPI) options(o *object) provider.Options {
 	var options provider.Options
 	for _, annotation := range slices.Sorted(maps.Keys(o.Annotations)) {
-		if key, ok := strings.CutPrefix(annotation, p.api.keys.optionPrefix()); ok {
-			if err := options.Set(key, strings.TrimSpace(o.Annotations[annotation])); err != nil {
+		value := strings.ToLower(strings.TrimSpace(o.Annotations[annotation]))
+		if key, ok := strings.CutPrefix(annotation, p.api.keys.optionPrefix()); ok && value != "" {
+			if err := options.Set(key, value); err != nil {
 				p.warn(o.ref(), "annotation "+annotation+" is skipped", err)
 			}
 		}
@@ -106,7 +108,7 @@ func takeCensus(f *family, k keys, now time.Time) *census {
 	}
 	c.surplus = len(c.alive) + len(c.bare) - f.owner.replicas()
 	for _, m := range c.alive {
-		if _, marked := m.Annotations[k.deleteMark()]; marked && len(c.doomed) < c.surplus {
+		if k.markOn(m) != "" && len(c.doomed) < c.surplus {
 			c.doomed[m.Name] = true
 		}
 	}
@@ -142,45 +144,6 @@ func (c *census) instance(m *object) provider.Instance {
 // standInID names a Machine until its infrastructure exists.
 func (o *object) standInID() string { return "pending-machine-" + o.Namespace + "_" + o.Name }
 
-// rollout reports a deployment in which lower replicas might shrink another set than the marked
-// Machine's.
-func (c *census) rollout() error {
-	if len(c.sets) < 2 {
-		return nil
-	}
-	newest := slices.MaxFunc(c.sets, func(a, b *object) int {
-		return cmp.Or(cmp.Compare(a.revision(), b.revision()), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
-	})
-	for _, set := range c.sets {
-		owns := func(m *object) bool { return m.controller() == set.ref() }
-		if set != newest && (set.replicas() > 0 || slices.ContainsFunc(c.alive, owns)) {
-			return fmt.Errorf("a rollout is under way: the older MachineSet %s still has machines", set.Name)
-		}
-	}
-	return nil
-}
-
-func (o *object) revision() int {
-	revision, _ := strconv.Atoi(o.Annotations["machinedeployment.clusters.x-k8s.io/revision"])
-	return revision
-}
-
-// unnamed reports a pool that cannot be told which machine to delete.
-func (c *census) unnamed() error {
-	if len(c.bare) > 0 {
-		return fmt.Errorf("the MachinePool has no Machine object for %s, so lower replicas could take any node", c.bare[0])
-	}
-	return nil
-}
-
-// unfilled reports a gap that would absorb lower replicas, and leave the marked Machine running.
-func (c *census) unfilled() error {
-	if c.surplus < 0 {
-		return fmt.Errorf("%d of its %d Machines are yet to be made", -c.surplus, c.owner.replicas())
-	}
-	return nil
-}
-
 var outOfCapacity = regexp.MustCompile(`(?i)quota|insufficient\w* ?\w* ?(capacity|resources)|unfulfillable|sufficient .*capacity|` +
 	`resource_pool_exhausted|enough resources|allocation(request|failed)|skunotavailable|(vcpu|instance)limitexceeded|countexceeded|no valid host|out of (host )?capacity`)
 
@@ -191,7 +154,7 @@ const errorGrace = 3 * time.Minute
 // stock-out is known by the words that the clouds use.
 func (o *object) failure(now time.Time) *provider.Failure {
 	old := o.Status.Deprecated.V1beta1
-	reason, message := cmp.Or(o.Status.FailureReason, old.FailureReason), cmp.Or(o.Status.FailureMessage, old.FailureMessage)
+	reason, message := cmp.Or(o.Status.FailureReason, old.FailureReason, o.Status.ErrorReason), cmp.Or(o.Status.FailureMessage, old.FailureMessage, o.Status.ErrorMessage)
 	if reason+message != "" {
 		return newFailure(reason, message)
 	}

@@ -37,6 +37,8 @@ const (
 var (
 	v1beta2 = schema.GroupVersion{Group: string(standardKeys), Version: "v1beta2"}
 	v1beta1 = schema.GroupVersion{Group: "legacy.x-k8s.io", Version: "v1beta1"}
+
+	openShift = schema.GroupVersion{Group: "machine.openshift.io", Version: "v1beta1"}
 )
 
 var (
@@ -59,16 +61,20 @@ func install(t *testing.T, cluster *kubetest.Cluster) {
 		cluster.Apply(t, string(text))
 		cluster.Apply(t, legacyCRD(t, text, k))
 	}
-	text, err := os.ReadFile("testdata/infrastructure.yaml")
-	must(t, err)
-	cluster.Apply(t, string(text))
-	for _, version := range []schema.GroupVersion{v1beta1, v1beta2} {
-		kubetest.Eventually(t, "the kinds of "+version.String(), func() bool {
-			list, err := cluster.Client.Discovery().ServerResourcesForGroupVersion(version.String())
-			return err == nil && len(list.APIResources) == 11 // Four kinds, each with status, three with scale.
+	for _, file := range []string{"testdata/infrastructure.yaml", "testdata/openshift.yaml"} {
+		text, err := os.ReadFile(file)
+		must(t, err)
+		cluster.Apply(t, string(text))
+	}
+	// Subresources count too.
+	for version, resources := range map[string]int{v1beta1.String(): 11, v1beta2.String(): 11, openShift.String(): 4, openShift.Group + "/v1": 1} {
+		kubetest.Eventually(t, "the kinds of "+version, func() bool {
+			list, err := cluster.Client.Discovery().ServerResourcesForGroupVersion(version)
+			return err == nil && len(list.APIResources) == resources
 		})
 	}
 	stockRole = cluster.StockKubeconfig(t, append(chartRules(v1beta1.Group), append(chartRules(v1beta2.Group),
+		kubetest.Rule(openShift.Group, "machines machinesets machinesets/scale", "get list watch update"),
 		kubetest.Rule("infrastructure.cluster.x-k8s.io", "*", "get"))...)...)
 }
 

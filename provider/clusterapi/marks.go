@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // A removal is two writes: mark the Machines, then lower the replicas. A mark that is left over
@@ -34,15 +35,32 @@ const (
 	stale
 )
 
+// markOn names the annotation that marks a Machine for deletion, if one does.
+func (k keys) markOn(m *object) string {
+	if k != openShiftKeys {
+		if metav1.HasAnnotation(m.ObjectMeta, k.deleteMark()) {
+			return k.deleteMark()
+		}
+		return ""
+	}
+	// OpenShift wants a value, and still reads an older name.
+	for _, key := range []string{k.deleteMark(), string(k) + "/cluster-api-delete-machine"} {
+		if m.Annotations[key] != "" {
+			return key
+		}
+	}
+	return ""
+}
+
 // mark judges a Machine that is not going. For one that is, it returns unmarked.
 func (c *census) mark(m *object) markState {
-	value, marked := m.Annotations[c.keys.deleteMark()]
-	if !marked || c.going(m) {
+	key := c.keys.markOn(m)
+	if key == "" || c.going(m) {
 		return unmarked
 	}
 	var generation int64
 	var when string
-	if _, err := fmt.Sscanf(value, markFormat, &generation, &when); err != nil {
+	if _, err := fmt.Sscanf(m.Annotations[key], markFormat, &generation, &when); err != nil {
 		return foreign
 	}
 	at, err := time.Parse(time.RFC3339, when)
@@ -57,21 +75,6 @@ func (c *census) mark(m *object) markState {
 
 func (c *census) marked(state markState) []*object {
 	return slices.DeleteFunc(slices.Clone(c.alive), func(m *object) bool { return c.mark(m) != state })
-}
-
-// rivalMark reports a mark that could send another Machine in place of the victims. With no
-// victims named it overlooks pending marks, so that an interrupted removal is tried again.
-func (c *census) rivalMark(victims []*object) error {
-	for _, m := range c.alive {
-		switch state := c.mark(m); {
-		case slices.Contains(victims, m):
-		case state == foreign:
-			return fmt.Errorf("someone else put the annotation %s on Machine %s, so it would go in place of the drained one", c.keys.deleteMark(), m.Name)
-		case state == pending && victims != nil:
-			return fmt.Errorf("the outcome of removing Machine %s is not yet known", m.Name)
-		}
-	}
-	return nil
 }
 
 // setMarks writes value as the mark of each Machine; an empty value takes the mark off.

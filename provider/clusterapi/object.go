@@ -65,6 +65,9 @@ type object struct {
 		Conditions     []condition `json:"conditions"`
 		FailureReason  string      `json:"failureReason"`
 		FailureMessage string      `json:"failureMessage"`
+		// These are OpenShift's names for the same.
+		ErrorReason  string `json:"errorReason"`
+		ErrorMessage string `json:"errorMessage"`
 		// Each version keeps the other's fields in a corner of its status.
 		V1beta2 struct {
 			Conditions []condition `json:"conditions"`
@@ -78,13 +81,19 @@ type object struct {
 	} `json:"status"`
 	// PinnedByTopology means that a ClusterClass topology sets the replicas.
 	PinnedByTopology bool `json:"-"`
+	// NodeInSight means that Cluster API reports on the Machine's Node, and not that it is gone.
+	NodeInSight bool `json:"-"`
+}
+
+type labelled struct {
+	Labels map[string]string `json:"labels"`
 }
 
 type machineTemplate struct {
-	Metadata struct {
-		Labels map[string]string `json:"labels"`
-	} `json:"metadata"`
-	Spec struct {
+	Metadata labelled `json:"metadata"`
+	Spec     struct {
+		// Node is what OpenShift puts on the Node.
+		Node              labelled          `json:"metadata"`
 		InfrastructureRef infrastructureRef `json:"infrastructureRef"`
 		Taints            []corev1.Taint    `json:"taints"`
 	} `json:"spec"`
@@ -100,6 +109,7 @@ type condition struct {
 
 const (
 	conditionInfrastructure = "InfrastructureReady"
+	conditionNode           = "NodeHealthy"
 	conditionPaused         = "Paused"
 )
 
@@ -116,6 +126,9 @@ func decode(raw *unstructured.Unstructured) (*object, error) {
 	for _, c := range slices.Concat(o.Status.Conditions, o.Status.V1beta2.Conditions) {
 		if c.Type == conditionInfrastructure && c.Status == metav1.ConditionFalse || c.Type == conditionPaused && c.Status == metav1.ConditionTrue {
 			kept = append(kept, c)
+		}
+		if c.Type == conditionNode && c.Reason != "NodeDeleted" && c.Reason != "NodeNotFound" {
+			o.NodeInSight = true
 		}
 	}
 	o.Status.Conditions, o.Status.V1beta2.Conditions = kept, nil

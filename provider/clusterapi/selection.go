@@ -1,7 +1,6 @@
 package clusterapi
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,6 +10,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	operator "k8s.io/apimachinery/pkg/selection"
 
 	"github.com/davit/davit/provider"
 )
@@ -24,7 +24,7 @@ type selection struct {
 // filter is one --node-group-auto-discovery flag. The zero value matches everything.
 type filter struct {
 	namespace, cluster string
-	labels             labels.Set
+	labels             []labels.Requirement
 }
 
 func parseSelection(config provider.Config) (selection, error) {
@@ -32,7 +32,9 @@ func parseSelection(config provider.Config) (selection, error) {
 	for _, group := range config.Nodes {
 		r, err := parseRef(group.Name)
 		if err != nil {
-			return selection{}, fmt.Errorf("--nodes: %w", err)
+			// Cluster Autoscaler ignores the flag, and its chart may set it.
+			config.Log.Warn("a --nodes flag has no effect", "cause", err)
+			continue
 		}
 		if _, twice := s.static[r]; twice {
 			return selection{}, fmt.Errorf("--nodes names %s twice", r)
@@ -49,6 +51,15 @@ func parseSelection(config provider.Config) (selection, error) {
 	if len(s.static)+len(s.filters) == 0 {
 		s.filters = []filter{{}}
 	}
+	// Cluster Autoscaler sees only the first namespace that is named, whatever a flag leaves open.
+	named := slices.IndexFunc(s.filters, func(f filter) bool { return f.namespace != "" })
+	for i, f := range s.filters {
+		if named >= 0 && f.namespace == "" {
+			s.filters[i].namespace = s.filters[named].namespace
+			config.Log.Warn("a discovery flag names no namespace, so it keeps to the first that another names",
+				"flag", config.AutoDiscovery[i], "namespace", s.filters[i].namespace)
+		}
+	}
 	return s, nil
 }
 
@@ -57,26 +68,25 @@ func parseFilter(flag string) (filter, error) {
 	if !ok {
 		return filter{}, errors.New(`it must start with "clusterapi:"`)
 	}
-	f := filter{labels: labels.Set{}}
-	seen := map[string]bool{}
+	var f filter
 	for _, term := range splitList(terms) {
 		key, value, ok := strings.Cut(term, "=")
 		switch {
 		case !ok:
 			return filter{}, fmt.Errorf("%q is not of the form key=value", term)
-		case seen[key]:
-			return filter{}, fmt.Errorf("%s is given twice; repeat the flag to match either value", key)
 		case key == "namespace":
 			f.namespace = value
 		case key == "clusterName":
 			f.cluster = value
 		default:
-			f.labels[key] = value
+			requirement, err := labels.NewRequirement(key, operator.Equals, []string{value})
+			if err != nil {
+				return filter{}, err
+			}
+			f.labels = append(f.labels, *requirement)
 		}
-		seen[key] = true
 	}
-	_, err := labels.ValidatedSelectorFromSet(f.labels)
-	return f, err
+	return f, nil
 }
 
 // splitList drops the blanks that people leave around commas.
@@ -93,7 +103,7 @@ func splitList(list string) []string {
 func (f filter) matches(o *object, k keys) bool {
 	return (f.namespace == "" || f.namespace == o.Namespace) &&
 		(f.cluster == "" || f.cluster == o.cluster(k)) &&
-		f.labels.AsSelectorPreValidated().Matches(labels.Set(o.Labels))
+		labels.NewSelector().Add(f.labels...).Matches(labels.Set(o.Labels))
 }
 
 // namespaces lists what must be watched, so that a namespaced role is enough where it can be.
@@ -149,8 +159,11 @@ func (o *object) optedIn(k keys) bool {
 }
 
 func (o *object) size(annotation string) (int, error) {
-	text := cmp.Or(strings.TrimSpace(o.Annotations[annotation]), "0")
-	size, err := strconv.Atoi(text)
+	text, set := o.Annotations[annotation]
+	if !set {
+		return 0, nil
+	}
+	size, err := strconv.Atoi(strings.TrimSpace(text))
 	if err != nil || size < 0 {
 		return 0, fmt.Errorf("annotation %s: %q is not a whole number of machines", annotation, text)
 	}

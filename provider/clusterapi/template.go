@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/davit/davit/provider/internal/kit"
 )
 
 const capacityPrefix = "capacity.cluster-autoscaler.kubernetes.io/"
@@ -19,8 +19,8 @@ const capacityPrefix = "capacity.cluster-autoscaler.kubernetes.io/"
 func (p *clusterAPI) template(ctx context.Context, o *object) (*corev1.Node, error) {
 	found, readErr := p.shapes.get(ctx, o.Namespace, o.Spec.Template.Spec.InfrastructureRef)
 	node, skipped, err := buildTemplate(o, found, p.defaultArch)
-	for _, annotation := range skipped {
-		p.warn(o.ref(), "annotation "+annotation+" is skipped", errors.New("davit's templates do not model it; a live node of the group is the only source"))
+	for _, cause := range skipped {
+		p.warn(o.ref(), "part of the template is skipped", cause)
 	}
 	if err != nil {
 		return nil, errors.Join(err, readErr)
@@ -31,32 +31,31 @@ func (p *clusterAPI) template(ctx context.Context, o *object) (*corev1.Node, err
 	return node, nil
 }
 
-// buildTemplate lays the group's annotations over its infrastructure's shape. It also returns the
-// capacity annotations that it has no use for.
-func buildTemplate(o *object, s shape, defaultArch string) (node *corev1.Node, skipped []string, err error) {
-	node = &corev1.Node{}
-	node.Labels = map[string]string{
-		corev1.LabelOSStable:   cmp.Or(s.NodeInfo.OperatingSystem, "linux"),
-		corev1.LabelArchStable: cmp.Or(s.NodeInfo.Architecture, defaultArch),
-	}
+// buildTemplate lays the group's annotations over its infrastructure's shape. It also returns what
+// it left out of them.
+func buildTemplate(o *object, s shape, defaultArch string) (node *corev1.Node, skipped []error, err error) {
+	node = kit.NewNode(kit.Platform{OS: s.NodeInfo.OperatingSystem, Arch: cmp.Or(s.NodeInfo.Architecture, defaultArch)})
 	for key, value := range o.Spec.Template.Metadata.Labels {
 		if reachesNode(key) {
 			node.Labels[key] = value
 		}
 	}
+	maps.Copy(node.Labels, o.Spec.Template.Spec.Node.Labels)
 	node.Spec.Taints = slices.Clone(o.Spec.Template.Spec.Taints)
-	node.Status.Capacity = corev1.ResourceList{corev1.ResourcePods: *resource.NewQuantity(110, resource.DecimalSI)}
 	maps.Copy(node.Status.Capacity, s.Capacity)
 	node.Status.Allocatable = allocatable(node.Status.Capacity)
 
 	for _, annotation := range slices.Sorted(maps.Keys(o.Annotations)) {
-		if key, ok := strings.CutPrefix(annotation, capacityPrefix); ok {
-			err := annotateTemplate(node, key, o.Annotations)
-			if errors.Is(err, errors.ErrUnsupported) {
-				skipped = append(skipped, annotation)
-			} else if err != nil {
-				return nil, skipped, fmt.Errorf("annotation %s: %w", annotation, err)
-			}
+		key, ok := strings.CutPrefix(annotation, capacityPrefix)
+		if !ok {
+			continue
+		}
+		faults, err := annotateTemplate(node, key, o.Annotations)
+		if err != nil {
+			return nil, skipped, fmt.Errorf("annotation %s: %w", annotation, err)
+		}
+		for _, fault := range faults {
+			skipped = append(skipped, fmt.Errorf("annotation %s: %w", annotation, fault))
 		}
 	}
 	if room := node.Status.Allocatable; room.Cpu().Sign() <= 0 || room.Memory().Sign() <= 0 {
@@ -79,10 +78,10 @@ func allocatable(capacity corev1.ResourceList) corev1.ResourceList {
 	left := capacity.DeepCopy()
 	if memory, ok := capacity[corev1.ResourceMemory]; ok {
 		usable := memory.Value()/mebibyte*97/100 - 128 - 100
-		left[corev1.ResourceMemory] = *resource.NewQuantity(max(0, usable)*mebibyte, resource.BinarySI)
+		left[corev1.ResourceMemory] = kit.Bytes(max(0, usable) * mebibyte)
 	}
 	if disk, ok := capacity[corev1.ResourceEphemeralStorage]; ok {
-		left[corev1.ResourceEphemeralStorage] = *resource.NewQuantity(disk.Value()/10*9, resource.BinarySI)
+		left[corev1.ResourceEphemeralStorage] = kit.Bytes(disk.Value() / 10 * 9)
 	}
 	return left
 }
@@ -94,74 +93,59 @@ var annotatedResources = map[string]corev1.ResourceName{
 	"maxPods":        corev1.ResourcePods,
 }
 
-// annotateTemplate applies one capacity annotation.
-func annotateTemplate(node *corev1.Node, key string, annotations map[string]string) error {
-	value := strings.TrimSpace(annotations[capacityPrefix+key])
-	if name, ok := annotatedResources[key]; ok {
-		return setResource(node, name, value)
+var errUnmodelled = errors.New("davit's templates do not model it; a live node of the group is the only source")
+
+// annotateTemplate applies one capacity annotation. As in Cluster Autoscaler, an empty one is
+// unset, and a bad label or taint costs only itself.
+func annotateTemplate(node *corev1.Node, key string, annotations map[string]string) (skipped []error, err error) {
+	value, gpuType := strings.TrimSpace(annotations[capacityPrefix+key]), strings.TrimSpace(annotations[capacityPrefix+"gpu-type"])
+	_, counted := annotations[capacityPrefix+"gpu-count"]
+	switch name, isResource := annotatedResources[key]; {
+	case value == "" || value == "0":
+	case isResource:
+		return nil, setResource(node, name, value)
+	case key == "gpu-count" && gpuType != "":
+		return nil, setResource(node, corev1.ResourceName(gpuType), value)
+	case key == "gpu-type" && counted:
+	case key == "labels":
+		return addEach(node, value, addLabel), nil
+	case key == "taints":
+		return addEach(node, value, addTaint), nil
+	default:
+		return []error{errUnmodelled}, nil
 	}
-	gpuType, gpuCount := strings.TrimSpace(annotations[capacityPrefix+"gpu-type"]), annotations[capacityPrefix+"gpu-count"]
-	switch key {
-	case "labels":
-		return addLabels(node, value)
-	case "taints":
-		return addTaints(node, value)
-	case "gpu-count":
-		if gpuType != "" {
-			return setResource(node, corev1.ResourceName(gpuType), value)
-		}
-		if value == "0" {
-			return nil
-		}
-	case "gpu-type":
-		if gpuCount != "" {
-			return nil
-		}
-	}
-	return errors.ErrUnsupported
+	return nil, nil
 }
 
-// setResource takes a figure that the user wrote as it stands, with nothing held back.
+// setResource takes a figure that the user wrote as it stands, with nothing held back. Zero is unset.
 func setResource(node *corev1.Node, name corev1.ResourceName, value string) error {
-	amount, err := resource.ParseQuantity(value)
-	if err != nil || amount.Sign() < 0 {
-		return fmt.Errorf("%q is not a quantity, such as 4 or 16Gi", value)
+	amount, err := kit.ParseQuantity(value)
+	if !amount.IsZero() {
+		kit.SetResource(node, name, amount, amount)
 	}
-	node.Status.Capacity[name], node.Status.Allocatable[name] = amount, amount
-	return nil
+	return err
 }
 
-func addLabels(node *corev1.Node, list string) error {
+func addEach(node *corev1.Node, list string, add func(*corev1.Node, string) error) (skipped []error) {
 	for _, item := range splitList(list) {
-		key, value, _ := strings.Cut(item, "=")
-		if err := validPair(item, key, value); err != nil {
-			return err
+		if err := add(node, item); err != nil {
+			skipped = append(skipped, err)
 		}
-		node.Labels[key] = value
 	}
-	return nil
+	return skipped
 }
 
-func addTaints(node *corev1.Node, list string) error {
-	effects := []corev1.TaintEffect{corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute}
-	for _, item := range splitList(list) {
-		pair, effect, _ := strings.Cut(item, ":")
-		key, value, _ := strings.Cut(pair, "=")
-		taint := corev1.Taint{Key: key, Value: value, Effect: corev1.TaintEffect(effect)}
-		if !slices.Contains(effects, taint.Effect) {
-			return fmt.Errorf("%q is not of the form key=value:Effect, with an effect among %s", item, effects)
-		}
-		if err := validPair(item, key, value); err != nil {
-			return err
-		}
-		node.Spec.Taints = append(slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&taint) }), taint)
+func addLabel(node *corev1.Node, item string) error {
+	if !strings.Contains(item, "=") {
+		return fmt.Errorf("%q is not of the form key=value", item)
 	}
-	return nil
+	label, err := kit.ParseLabels(item)
+	maps.Copy(node.Labels, label)
+	return err
 }
 
-func validPair(item, key, value string) error {
-	if faults := append(validation.IsQualifiedName(key), validation.IsValidLabelValue(value)...); len(faults) > 0 {
-		return fmt.Errorf("%q: %s", item, faults[0])
-	}
-	return nil
+func addTaint(node *corev1.Node, item string) error {
+	taint, err := kit.ParseTaints(item)
+	node.Spec.Taints = kit.MergeTaints(node.Spec.Taints, taint...)
+	return err
 }

@@ -1,10 +1,12 @@
 package clusterapi
 
 import (
+	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/davit/davit/provider"
 )
@@ -58,16 +60,35 @@ func TestAnnotationsBeatTheShapeAndTheSpec(t *testing.T) {
 	})
 	same(t, "taints", node.Spec.Taints, []corev1.Taint{{Key: "a", Effect: "NoExecute"}, {Key: "a", Value: "new", Effect: "NoSchedule"}, {Key: "b", Effect: "NoExecute"}})
 	same(t, "the spec's own taint", o.Spec.Template.Spec.Taints[0].Value, "old")
-	same(t, "skipped", skipped, []string{capacityPrefix + "csi-driver", capacityPrefix + "memroy"})
+	same(t, "number skipped", len(skipped), 2)
+	mentions(t, skipped, "csi-driver: davit's templates do not model it")
+	mentions(t, skipped, "memroy")
+}
+
+func TestEmptyAndZeroAnnotationsAreUnset(t *testing.T) {
+	for _, value := range []string{"", "0"} {
+		node, skipped, err := buildTemplate(annotated(map[string]string{
+			"cpu": value, "memory": value, "ephemeral-disk": value, "maxPods": value, "gpu-count": value, "gpu-type": "nvidia.com/gpu", "csi-driver": "",
+		}), nominal, "amd64")
+		must(t, err)
+		same(t, "allocatable", amounts(node.Status.Allocatable), map[corev1.ResourceName]string{"cpu": "4", "memory": "15664Mi", "ephemeral-storage": "90Gi", "pods": "110"})
+		same(t, "number skipped", len(skipped), 0)
+	}
+}
+
+func TestABadLabelOrTaintCostsOnlyItself(t *testing.T) {
+	node, skipped, err := buildTemplate(annotated(map[string]string{"labels": "a=b;c=d,bare,e=f", "taints": "a=b,=b:NoSchedule,c:NoExecute"}), nominal, "amd64")
+	must(t, err)
+	same(t, "labels", node.Labels, map[string]string{"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64", "e": "f"})
+	same(t, "taints", node.Spec.Taints, []corev1.Taint{{Key: "c", Effect: "NoExecute"}})
+	for _, want := range []string{`labels: "a=b;c=d"`, `labels: "bare"`, `taints: "a=b" must end in`, `taints: "=b":`} {
+		mentions(t, skipped, want)
+	}
 }
 
 var badAnnotations = []struct{ key, value, want string }{
 	{"memory", "16 GB", `memory: "16 GB" is not a quantity`},
 	{"cpu", "-1", `cpu: "-1" is not a quantity`},
-	{"cpu", "0", "no CPU and memory"},
-	{"labels", "a=b;c=d", `labels: "a=b;c=d"`},
-	{"taints", "a=b", `taints: "a=b" is not of the form`},
-	{"taints", "=b:NoSchedule", `taints: "=b:NoSchedule"`},
 }
 
 func TestBadAnnotationsAreNamed(t *testing.T) {
@@ -80,13 +101,11 @@ func TestBadAnnotationsAreNamed(t *testing.T) {
 func TestBadFlagsAreNamed(t *testing.T) {
 	for flag, want := range map[string]string{
 		"asg:tag=a": `must start with "clusterapi:"`, "clusterapi:namespace": "not of the form key=value",
-		"clusterapi:namespace=a,namespace=b": "given twice", "clusterapi:a b=c": `"a b"`,
+		"clusterapi:a b=c": `"a b"`,
 	} {
 		_, err := parseSelection(provider.Config{AutoDiscovery: []string{flag}})
 		mentions(t, err, want)
 	}
-	_, err := parseSelection(provider.Config{Nodes: []provider.StaticGroup{{Name: "workers"}}})
-	mentions(t, err, `--nodes: "workers" is not of the form Kind/namespace/name`)
 }
 
 func TestStockOutsAreKnownByTheirWords(t *testing.T) {
@@ -106,7 +125,7 @@ func FuzzAnnotationsAndFlags(f *testing.F) {
 	f.Add("taints", "a=b:NoSchedule,a:NoSchedule")
 	f.Add("flag", "clusterapi:namespace=a,b=c")
 	f.Fuzz(func(t *testing.T, key, value string) {
-		if filter, err := parseFilter(value); err == nil && filter.labels.Has("namespace") {
+		if filter, err := parseFilter(value); err == nil && slices.ContainsFunc(filter.labels, func(r labels.Requirement) bool { return r.Key() == "namespace" }) {
 			t.Error("the namespace became a label")
 		}
 		node, _, err := buildTemplate(annotated(map[string]string{key: value}), nominal, "amd64")

@@ -1,6 +1,7 @@
 package clusterapi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -65,20 +66,22 @@ func (p *clusterAPI) Withdraw(ctx context.Context, group string, from, to int) e
 		}
 		// The youngest are the furthest from joining.
 		slices.SortStableFunc(unborn, func(a, b *object) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
-		return c.shrink(to, unborn[:excess])
+		return p.shrink(ctx, c, to, unborn[:excess], false)
 	})
 }
 
 func (p *clusterAPI) Remove(ctx context.Context, group string, machines []provider.Machine) error {
 	return p.write(ctx, group, func(c *census, low, _ int) (change, error) {
 		var victims []*object
+		drained := false
 		for _, machine := range machines {
-			m, err := p.find(c, machine)
+			m, err := p.find(ctx, c, machine)
 			if err != nil {
 				return change{}, err
 			}
 			if m != nil && !slices.Contains(victims, m) {
 				victims = append(victims, m)
+				drained = drained || machine.Node != nil
 			}
 		}
 		replicas := c.owner.replicas() - len(victims)
@@ -91,12 +94,11 @@ func (p *clusterAPI) Remove(ctx context.Context, group string, machines []provid
 		if err := c.unfilled(); err != nil {
 			return change{}, fmt.Errorf("%w: %w: %w", provider.ErrConflict, errLagging, err)
 		}
-		// A machine that never joined may go below the minimum, or it could never be replaced.
-		joined := slices.ContainsFunc(victims, func(m *object) bool { return m.nodeName() != "" })
-		if replicas < 0 || replicas < low && joined {
+		// A machine with no Node may go below the minimum, or it could never be replaced.
+		if replicas < 0 || replicas < low && drained {
 			return change{}, fmt.Errorf("%w: %d replicas would be below the minimum of %d", provider.ErrRefused, replicas, low)
 		}
-		return c.shrink(replicas, victims)
+		return p.shrink(ctx, c, replicas, victims, drained)
 	})
 }
 
@@ -105,30 +107,36 @@ func (c *census) moved(from int) error {
 }
 
 // shrink checks that the victims, and no other Machine, will go.
-func (c *census) shrink(replicas int, victims []*object) (change, error) {
+func (p *clusterAPI) shrink(ctx context.Context, c *census, replicas int, victims []*object, drained bool) (change, error) {
 	if len(victims) == 0 {
 		return change{replicas: replicas}, nil
 	}
-	if err := c.unnamed(); err != nil {
+	if err := cmp.Or(c.blind(), c.foreignMark(victims)); err != nil {
 		return change{}, fmt.Errorf("%w: %w", provider.ErrRefused, err)
 	}
-	if err := c.rivalMark(victims); err != nil {
+	// Among Machines with no Node it does not matter which goes, and each would hold up the others.
+	for _, m := range c.failedRivals(victims) {
+		if drained || p.workload.confirmNoNode(ctx, m) != nil {
+			return change{}, fmt.Errorf("%w: %w", provider.ErrRefused, rivalry(m))
+		}
+	}
+	if err := c.pendingMark(victims); err != nil {
 		return change{}, fmt.Errorf("%w: %w", provider.ErrConflict, err)
 	}
 	return change{replicas, victims}, nil
 }
 
 // find returns the Machine to remove, or nil if it is gone or going.
-func (p *clusterAPI) find(c *census, want provider.Machine) (*object, error) {
+func (p *clusterAPI) find(ctx context.Context, c *census, want provider.Machine) (*object, error) {
 	i := slices.IndexFunc(c.machines, func(m *object) bool {
 		return want.ID != "" && want.ID == m.Spec.ProviderID || want.ID == m.standInID() ||
 			want.Node != nil && c.keys.machineOf(*want.Node) == m.ref() && m.nodeName() == want.Node.Name
 	})
 	if i < 0 {
 		if slices.Contains(c.bare, want.ID) {
-			return nil, fmt.Errorf("%w: %w", provider.ErrRefused, c.unnamed())
+			return nil, fmt.Errorf("%w: %w", provider.ErrRefused, c.blind())
 		}
-		if holder, known := p.cache.holder(want.ID); known && holder != c.owner.ref() {
+		if holder, known := p.cache.holder(want, c.keys); known && holder != c.owner.ref() {
 			return nil, fmt.Errorf("%w: %s belongs to %s", provider.ErrRefused, want.ID, holder)
 		}
 		return nil, nil
@@ -138,9 +146,8 @@ func (p *clusterAPI) find(c *census, want provider.Machine) (*object, error) {
 		return nil, nil
 	case want.ID == m.standInID() && m.Spec.ProviderID != "":
 		return nil, fmt.Errorf("%w: Machine %s has started", provider.ErrConflict, m.Name)
-	case want.Node == nil && m.nodeName() != "":
-		return nil, fmt.Errorf("%w: Machine %s has joined cluster %s as Node %s, which davit has not drained",
-			provider.ErrConflict, m.Name, m.cluster(c.keys), m.nodeName())
+	case want.Node == nil:
+		return m, p.workload.confirmNoNode(ctx, m)
 	default:
 		return m, nil
 	}
@@ -232,7 +239,7 @@ func (w *attempt) aim(ctx context.Context, c *census, victims []*object) error {
 	for _, m := range victims {
 		state := c.mark(m)
 		// Marks from an earlier try are kept, so that the next try is quick enough to win its race.
-		if state == foreign || state == pending && m.Annotations[c.keys.deleteMark()] == w.mark {
+		if state == foreign && c.keys.markOn(m) == c.keys.deleteMark() || state == pending && m.Annotations[c.keys.deleteMark()] == w.mark {
 			continue
 		}
 		if state != pending {

@@ -136,6 +136,15 @@ func TestARejectedWriteTakesItsMarksBack(t *testing.T) {
 	same(t, "writes", sent, 1)
 }
 
+func TestAGatewaysTimeoutMayYetLand(t *testing.T) {
+	s, p, id := threeMachines(t)
+	p.intercept(onScale(func(*http.Request, http.RoundTripper) (*http.Response, error) {
+		return &http.Response{StatusCode: http.StatusGatewayTimeout, Body: http.NoBody}, nil
+	}))
+	wantError(t, p.Remove(t.Context(), id, drained("m2")), provider.ErrNoAnswer)
+	same(t, "marks", s.marks(), []string{"m2"})
+}
+
 func TestRaces(t *testing.T) {
 	t.Run("a status update only delays a removal", func(t *testing.T) {
 		s, p, id := threeMachines(t)
@@ -175,7 +184,6 @@ func TestRaces(t *testing.T) {
 	t.Run("a Machine that started since it was listed stays", func(t *testing.T) {
 		s, p, id := threeMachines(t)
 		wantError(t, p.Remove(t.Context(), id, []provider.Machine{{ID: "pending-machine-" + s.namespace + "_m1"}}), provider.ErrConflict)
-		wantError(t, p.Remove(t.Context(), id, []provider.Machine{{ID: "test://m1"}}), provider.ErrConflict)
 	})
 }
 
@@ -223,7 +231,7 @@ func TestRemovalsThatCouldTakeAnotherMachine(t *testing.T) {
 	}{
 		"someone else's mark": {func(_ *testing.T, s *site) {
 			s.patch(kindMachine, "m1", "metadata: {annotations: {"+s.keys.deleteMark()+": 'yes'}}")
-		}, "someone else put the annotation", provider.ErrConflict},
+		}, "someone else put the annotation", provider.ErrRefused},
 		"a Machine that is being replaced": {func(t *testing.T, s *site) {
 			must(t, s.client(kindMachine).Delete(t.Context(), "m1", metav1.DeleteOptions{}))
 		}, "1 of its 3 Machines are yet to be made", provider.ErrConflict},
