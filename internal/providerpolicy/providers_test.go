@@ -28,7 +28,7 @@ func eachProvider(t *testing.T, check func(t *testing.T, p providerpolicy.Provid
 func TestEveryProviderIsOnRecord(t *testing.T) {
 	for _, entry := range must(os.ReadDir(root + "provider")) {
 		listed := slices.ContainsFunc(providerpolicy.Current.Providers, func(p providerpolicy.Provider) bool { return p.Name == entry.Name() })
-		if entry.IsDir() && entry.Name() != "providertest" && !listed {
+		if entry.IsDir() && entry.Name() != "providertest" && entry.Name() != "internal" && !listed {
 			t.Errorf("provider/%s is not in providerpolicy.Current", entry.Name())
 		}
 	}
