@@ -280,7 +280,10 @@ func orderedMachines(t *testing.T, s stage) {
 		t.Errorf("machines %v, evictions %v, pods that lost their machine %v", slices.Collect(maps.Keys(booted)), kubelets.Evictions(), kubelets.Orphans())
 	}
 	p.Eventually(t, "the terminations to be measured", func() bool {
-		metrics := must(http.Get("http://" + address + "/metrics"))
+		metrics, err := http.Get("http://" + address + "/metrics")
+		if err != nil {
+			return false
+		}
 		defer metrics.Body.Close()
 		return strings.Contains(string(must(io.ReadAll(metrics.Body))), `aws_request_duration_seconds_count{endpoint="`+terminate+`",status="success"} 2`)
 	})
