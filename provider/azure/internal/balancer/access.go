@@ -13,54 +13,83 @@ import (
 	"github.com/davit/davit/provider/azure/internal/config"
 )
 
+const denyAnnotation = "azure-deny-all-except-load-balancer-source-ranges"
+
 // access says who may reach a Service.
 type access struct {
 	ranges []netip.Prefix
 	tags   []string
-	// denyOthers also shuts out what the security group's default rules let in, such as the virtual network.
-	denyOthers bool
+	rest   rest
 }
 
-func (svc *service) readAccess(s *corev1.Service, a *annotations, cfg *config.Config) {
-	refuse := func(why string) { a.faults = append(a.faults, errors.New(why)) }
-	sources, allowed := s.Spec.LoadBalancerSourceRanges, a.list("azure-allowed-ip-ranges")
-	if len(sources) == 0 {
-		sources = a.list("load-balancer-source-ranges")
+// rest is what becomes of the traffic that a security group's default rules let in, such as the virtual network's.
+type rest int
+
+const (
+	restAllowed rest = iota
+	// restDeniedIfNew leaves an address that is in use as it is, and shuts a new one.
+	restDeniedIfNew
+	restDenied
+)
+
+func (svc *service) readAccess(a *annotations, cfg *config.Config) {
+	svc.access.ranges = readRanges(svc.object, a)
+	svc.access.tags = a.list("azure-allowed-service-tags")
+	if _, set := a.lookUp("azure-allowed-service-tags"); set && len(svc.access.tags) == 0 {
+		a.fail("azure-allowed-service-tags", "names no service tag")
 	}
-	if len(sources) > 0 && len(allowed) > 0 {
-		refuse("loadBalancerSourceRanges and the annotation azure-allowed-ip-ranges are both set: keep one")
+	restricted := len(svc.access.ranges)+len(svc.access.tags) > 0
+	deny := a.flag(denyAnnotation)
+	switch leaveAlone := a.flag("azure-disable-load-balancer-nsg-rule"); {
+	case leaveAlone:
+		if restricted || deny {
+			a.warn("azure-disable-load-balancer-nsg-rule", "leaves it to your own security rules to restrict the sources")
+		}
+		svc.access = access{}
+	case restricted && cfg.SecurityGroupName == "":
+		a.faults = append(a.faults, errors.New("sources cannot be restricted without security rules: set securityGroupName"))
+	case deny && !restricted:
+		a.fail(denyAnnotation, "needs source ranges or service tags")
+	case deny && slices.ContainsFunc(svc.families, func(f family) bool { return !f.floating }):
+		a.fail(denyAnnotation, "needs floating IP, or it would shut off the nodes themselves")
+	case deny && len(svc.access.ranges) > 0:
+		svc.access.rest = restDenied
+	case deny: // cloud-provider-azure ignores it beside service tags alone.
+		svc.access.rest = restDeniedIfNew
+	case !restricted && !svc.internal:
+		svc.access.tags = []string{"Internet"}
+	case svc.internal && len(svc.access.ranges) > 0 && a.text(denyAnnotation) == "" && !svc.allPorts && svc.link == nil:
+		// HA ports and Private Link both rely on the default rules.
+		svc.access.rest = restDeniedIfNew
+	}
+}
+
+// readRanges refuses whatever cloud-provider-azure shuts the Service for, down to an empty entry.
+func readRanges(s *corev1.Service, a *annotations) (ranges []netip.Prefix) {
+	entries := func(suffix string) []string {
+		if text, set := a.lookUp(suffix); set {
+			return strings.Split(text, ",")
+		}
+		return nil
+	}
+	sources, allowed := s.Spec.LoadBalancerSourceRanges, entries("azure-allowed-ip-ranges")
+	if len(sources) == 0 {
+		sources = entries("load-balancer-source-ranges")
+	} else if len(allowed) > 0 {
+		a.faults = append(a.faults, errors.New("loadBalancerSourceRanges and the annotation azure-allowed-ip-ranges are both set: keep one"))
 	}
 	for _, text := range slices.Concat(sources, allowed) {
-		prefix, err := parseRange(strings.TrimSpace(text))
-		if err != nil {
-			refuse(fmt.Sprintf("the source range %q is not an address or a CIDR", text))
-			continue
+		switch prefix, err := netip.ParsePrefix(strings.TrimSpace(text)); {
+		case err != nil:
+			a.faults = append(a.faults, fmt.Errorf("the source range %q is not a CIDR, such as 192.0.2.7/32", text))
+		case prefix != prefix.Masked():
+			a.faults = append(a.faults, fmt.Errorf("the source range %q has host bits: write %s, or %s for the one address",
+				text, prefix.Masked(), netip.PrefixFrom(prefix.Addr(), prefix.Addr().BitLen())))
+		default:
+			ranges = append(ranges, prefix)
 		}
-		svc.access.ranges = append(svc.access.ranges, prefix)
 	}
-	svc.access.ranges = aggregate(svc.access.ranges)
-	svc.access.tags = a.list("azure-allowed-service-tags")
-	svc.access.denyOthers = a.flag("azure-deny-all-except-load-balancer-source-ranges")
-
-	restricted := len(svc.access.ranges)+len(svc.access.tags) > 0
-	switch leaveAlone := a.flag("azure-disable-load-balancer-nsg-rule"); {
-	case restricted && (leaveAlone || cfg.SecurityGroupName == ""):
-		refuse("sources cannot be restricted without security rules: set securityGroupName, and do not disable the rules")
-	case svc.access.denyOthers && !restricted:
-		refuse("azure-deny-all-except-load-balancer-source-ranges needs source ranges or service tags")
-	case svc.access.denyOthers && slices.ContainsFunc(svc.families, func(f family) bool { return !f.floating }):
-		refuse("azure-deny-all-except-load-balancer-source-ranges needs floating IP, or it would shut off the nodes themselves")
-	case !restricted && !leaveAlone && !svc.internal:
-		svc.access.tags = []string{"Internet"}
-	}
-}
-
-func parseRange(text string) (netip.Prefix, error) {
-	if address, err := netip.ParseAddr(text); err == nil {
-		return address.Prefix(address.BitLen())
-	}
-	prefix, err := netip.ParsePrefix(text)
-	return prefix.Masked(), err
+	return aggregate(ranges)
 }
 
 // aggregate returns the fewest ranges that cover the same addresses. Azure refuses a rule whose sources overlap.

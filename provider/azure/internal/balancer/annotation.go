@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 const annotationPrefix = "service.beta.kubernetes.io/"
@@ -18,6 +20,12 @@ type annotations struct {
 	all    map[string]string
 	asked  map[string]bool
 	faults []error
+	// warnings are for what is passed over, as cloud-provider-azure passes it over.
+	warnings []string
+}
+
+func newAnnotations(s *corev1.Service) *annotations {
+	return &annotations{all: s.Annotations, asked: map[string]bool{}}
 }
 
 func (a *annotations) lookUp(suffix string) (string, bool) {
@@ -71,21 +79,46 @@ func (a *annotations) fail(suffix, why string) {
 	a.faults = append(a.faults, fmt.Errorf("annotation %s%s=%q %s", annotationPrefix, suffix, a.all[annotationPrefix+suffix], why))
 }
 
-// restricts matches what looks meant to narrow access, so that a misspelling does not open it.
-var restricts = regexp.MustCompile(`(?i)allow|deny|source|intern|restrict|private|^azure-pls-(visibility|auto-approval)`)
+func (a *annotations) warn(suffix, why string) {
+	a.warnings = append(a.warnings, fmt.Sprintf("annotation %s%s %s", annotationPrefix, suffix, why))
+}
 
-// unread refuses the Azure annotations that nothing asked for and that would restrict access, and
-// returns a warning for each of the others.
-func (a *annotations) unread() (warnings []string) {
+// pairs reads "key=value,…".
+func (a *annotations) pairs(suffix string) map[string]string {
+	pairs := map[string]string{}
+	for pair := range strings.SplitSeq(a.text(suffix), ",") {
+		key, value, _ := strings.Cut(pair, "=")
+		key = strings.TrimSpace(key)
+		if key != "" && strings.Count(pair, "=") == 1 {
+			pairs[key] = strings.TrimSpace(value)
+		} else if pair != "" {
+			a.warn(suffix, fmt.Sprintf("has %q, which is not of the form key=value and is left out", pair))
+		}
+	}
+	return pairs
+}
+
+// conditional matches cloud-provider-azure's annotations that apply to only some Services, or only
+// to load balancers of a kind that davit does not start with.
+var conditional = regexp.MustCompile("^(" + strings.Join([]string{
+	`azure-load-balancer-(mode|configurations|resource-group|internal-subnet|ipv4|ipv6|enable-high-availability-ports)`,
+	`azure-load-balancer-health-probe-(protocol|request-path|interval|num-of-probe)`,
+	`azure-(shared-securityrule|dns-label-name|pip-tags|pip-ip-tags|pip-(name|prefix-id)(-ipv6)?)`,
+	linkAnnotation + `(resource-group|` + strings.Join(linkSettings, "|") + `)`,
+	`port_\d+_(no_lb_rule|no_probe_rule|health-probe_(protocol|port|request-path|interval|num-of-probe))`,
+}, "|") + ")$")
+
+// checkUnread reports the Azure annotations that nothing asked for. An unknown one refuses the
+// Service: it may be what makes the load balancer work, or a misspelling of one that limits access.
+func (a *annotations) checkUnread() {
 	for _, key := range slices.Sorted(maps.Keys(a.all)) {
 		suffix, ok := strings.CutPrefix(key, annotationPrefix)
 		switch {
 		case !ok || a.asked[suffix] || !strings.HasPrefix(suffix, "azure-") && !strings.HasPrefix(suffix, "port_"):
-		case restricts.MatchString(strings.ReplaceAll(suffix, "resource", "")):
-			a.fail(suffix, "is not supported, and ignoring it could widen access")
+		case conditional.MatchString(suffix):
+			a.warn(suffix, "does not apply to this Service, and has no effect")
 		default:
-			warnings = append(warnings, fmt.Sprintf("annotation %s is not supported or does not apply to this Service, and has no effect", key))
+			a.fail(suffix, "is not supported: correct or remove it")
 		}
 	}
-	return warnings
 }

@@ -55,8 +55,14 @@ func TestAnnotations(t *testing.T) {
 		"a long subnet name is cut": {
 			annotations: "azure-load-balancer-internal=true port_80_no_probe_rule=true azure-load-balancer-internal-subnet=" + strings.Repeat("x", 60),
 			rules:       []string{"S-" + strings.Repeat("x", 35) + "-TCP-80 to 80 floating=true idle=4 Default"}},
+		"HA ports let in only the Service's own": {
+			annotations: isInternal + " " + haPorts + " " + fromOffice,
+			rules:       []string{"S-TCP-80 to 0 floating=true idle=4 Default, S-TCP-80 Tcp:30080 5x2"}, security: []string{"Allow [192.0.2.0/24] [IP] [80]"}},
+		"SCTP is any protocol": {
+			annotations: isInternal + " " + fromOffice, spec: func(s *corev1.ServiceSpec) { s.Ports[0].Protocol = corev1.ProtocolSCTP },
+			rules: []string{"S-SCTP-80 to 80 floating=true idle=4 Default"}, security: []string{"Allow [192.0.2.0/24] [IP] [80]", "Deny [*] [IP] [*]"}},
 		"ranges are merged, beside service tags": {
-			annotations: "azure-allowed-ip-ranges=10.0.0.0/25,10.0.0.128/25,10.0.0.7,fd00::/8 azure-allowed-service-tags=AzureCloud",
+			annotations: "azure-allowed-ip-ranges=10.0.0.0/25,10.0.0.128/25,10.0.0.7/32,fd00::/8 azure-allowed-service-tags=AzureCloud",
 			security:    []string{"Allow [10.0.0.0/24] [IP] [80]", "Allow [AzureCloud] [IP] [80]"}},
 		"ranges of the other family let nobody in": {annotations: "load-balancer-source-ranges=fd00::/8", security: []string{}},
 		"everything else is denied": {
@@ -90,28 +96,38 @@ func TestWhatCannotBeHonouredIsRefusedOrReported(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, nil)
 	for annotations, want := range map[string]string{
-		"azure-load-balancer-internal=yes":                                       "true or false",
-		"azure-loadbalancer-internal=true":                                       "could widen access",
-		"azure-load-balancer-internal-subnet=apps":                               "could widen access",
-		"azure-allowed-ip-range=10.0.0.0/8":                                      "could widen access",
-		"azure-pls-visibility=a":                                                 "could widen access",
-		"azure-allowed-ip-ranges=10.0.0.0/33":                                    "not an address or a CIDR",
-		"azure-allowed-ip-ranges=1.1.1.1 load-balancer-source-ranges=2.2.2.2":    "keep one",
-		"azure-allowed-service-tags=A azure-disable-load-balancer-nsg-rule=true": "without security rules",
-		"azure-deny-all-except-load-balancer-source-ranges=true":                 "needs source ranges",
-		"azure-load-balancer-tcp-idle-timeout=3":                                 "from 4 to 100",
-		"azure-load-balancer-health-probe-interval=60":                           "under 120",
-		"azure-load-balancer-health-probe-protocol=grpc":                         "tcp, http or https",
-		"azure-load-balancer-ipv4=fd00::1":                                       "not an IPv4 address",
-		"azure-pip-tags=K8s-Azure-Service=x/y":                                   "ownership",
+		"azure-load-balancer-internal=yes":                            "true or false",
+		"azure-loadbalancer-internal=true":                            "is not supported",
+		"azure-load-balancer-internal-subnet=apps":                    "would be public",
+		"azure-allowed-ip-range=10.0.0.0/8":                           "is not supported",
+		"azure-allowed-ip-ranges=10.0.0.0/33":                         "not a CIDR",
+		"azure-allowed-ip-ranges=10.0.0.0/8,":                         "not a CIDR",
+		"azure-allowed-ip-ranges=10.0.0.7/8":                          "write 10.0.0.0/8, or 10.0.0.7/32",
+		"azure-allowed-service-tags=":                                 "names no service tag",
+		"azure-deny-all-except-load-balancer-source-ranges=true":      "needs source ranges",
+		"azure-load-balancer-tcp-idle-timeout=3":                      "from 4 to 100",
+		"azure-load-balancer-health-probe-interval=60":                "under 120",
+		"azure-load-balancer-ipv4=fd00::1":                            "not an IPv4 address",
+		"azure-pip-tags=K8s-Azure-Service=x/y":                        "ownership",
+		"azure-additional-public-ips=20.7.0":                          "must be IP addresses",
+		createLink:                                                    "needs an internal load balancer",
+		createLink + " azure-pls-ip-configuration-ip-address=fd00::1": "IPv4 addresses",
+		createLink + " azure-pls-ip-configuration-ip-address-count=9": "from 1 to 8",
 	} {
-		if _, err := f.try(newService("web", 80, strings.Fields(annotations)...)); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: got %v, want %q", annotations, err, want)
-		}
+		f.refused(newService("web", 80, strings.Fields(annotations)...), want)
 	}
-	f.equal("calls for refused Services", f.TakeCalls(), []azuretest.Call{})
+	for want, edit := range map[string]func(*corev1.Service){
+		"keep one":               func(s *corev1.Service) { s.Spec.LoadBalancerSourceRanges = office },
+		"SCTP needs an internal": func(s *corev1.Service) { s.Spec.Ports[0].Protocol = corev1.ProtocolSCTP },
+	} {
+		s := newService("web", 80, fromOffice)
+		edit(s)
+		f.refused(s, want)
+	}
+	f.noWrites("for refused Services")
 
-	_, err := f.try(newService("web", 80, "azure-pls-create=true", "azure-pls-resource-group=a", "port_99_health-probe_port=1", "aws-load-balancer-type=nlb"))
+	f.warnings = nil
+	_, err := f.try(newService("web", 80, haPorts, "azure-pls-resource-group=a", "port_99_health-probe_port=1", "aws-load-balancer-type=nlb"))
 	f.must(err)
 	f.equal("warnings", len(f.warnings), 3)
 }
@@ -142,7 +158,7 @@ func FuzzSourceRangesAreNeverDropped(f *testing.F) {
 	f.Fuzz(func(t *testing.T, sources, key, value string) {
 		s := newService("web", 80, key+"="+value)
 		s.Spec.LoadBalancerSourceRanges = []string{sources}
-		if svc, _, err := parse(s, cfg); err == nil && len(svc.access.ranges) == 0 {
+		if svc, _, err := parse(s, cfg); err == nil && len(svc.access.ranges) == 0 && key != "azure-disable-load-balancer-nsg-rule" {
 			t.Errorf("the source %q was dropped", sources)
 		}
 	})

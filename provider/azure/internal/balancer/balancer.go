@@ -1,5 +1,5 @@
 // Package balancer keeps the cluster's two Standard load balancers, one public and one internal,
-// with their public addresses, backend pools and security rules.
+// with their public addresses, backend pools, security rules and Private Link services.
 //
 // Nothing is remembered that a restart could lose. The load balancer records what a Service has in
 // the security group, so security rules go before the rules that they serve and come after them;
@@ -10,6 +10,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -22,6 +24,7 @@ import (
 	"github.com/davit/davit/provider/azure/internal/client"
 	"github.com/davit/davit/provider/azure/internal/config"
 	"github.com/davit/davit/provider/azure/internal/vm"
+	"github.com/davit/davit/provider/internal/kit"
 )
 
 // Cluster is what the balancer needs of Kubernetes.
@@ -41,12 +44,15 @@ type Balancer struct {
 	kube      Cluster
 	cluster   string
 
+	zones kit.Memo[string, []*string]
+
 	// mu covers all Services, because they share every resource but their addresses.
 	mu       sync.Mutex
-	zones    *[]string
 	services map[string]*service
 	// synced are the members that every pool was last brought in line with.
 	synced []member
+	// inherited has the standing of each inherited member, by name. It is nil until the Nodes are first seen.
+	inherited map[string]standing
 }
 
 // New returns the load balancers of the cluster with this --cluster-name.
@@ -73,7 +79,7 @@ func (b *Balancer) GetLoadBalancer(ctx context.Context, _ string, s *corev1.Serv
 		exists = exists || slices.ContainsFunc(m.Probes, func(p *armnetwork.Probe) bool { return svc.owns(p.Name) })
 	}
 	if exists || len(frontends) > 0 {
-		status, err := b.status(ctx, frontends)
+		status, err := b.status(ctx, frontends, readAdditional(newAnnotations(s)))
 		return status, true, err
 	}
 	groups, err := b.strayGroups(ctx, svc)
@@ -84,54 +90,102 @@ func (b *Balancer) GetLoadBalancer(ctx context.Context, _ string, s *corev1.Serv
 	return &corev1.LoadBalancerStatus{}, len(held) > 0, err
 }
 
-// EnsureLoadBalancer makes or adopts what a Service needs. It writes only what differs.
+// EnsureLoadBalancer makes or adopts what a Service needs. It writes only what differs. If it refuses
+// the Service, that stays as it is in Azure, but for its backends.
 func (b *Balancer) EnsureLoadBalancer(ctx context.Context, _ string, s *corev1.Service, _ []*corev1.Node) (*corev1.LoadBalancerStatus, error) {
 	svc, warnings, err := parse(s, b.config)
-	for _, warning := range warnings {
-		b.kube.Warn(s, "UnsupportedAnnotation", warning)
-	}
-	if err != nil {
-		return nil, err
-	}
+	b.warn(svc, "UnsupportedAnnotation", warnings...)
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.services[svc.base], b.synced = svc, nil
+	var done placed
+	if err == nil {
+		done, err = b.place(ctx, svc)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("only the Service's backends are kept up to date: %w", err), b.syncNodes(ctx))
+	}
+	svc.accepted = true
+	return b.complete(ctx, svc, done)
+}
+
+// placed is a load balancer that has a Service's frontends and rules.
+type placed struct {
+	edited
+	members []member
+	// ips are its public addresses, and ipGroups the resource groups in which it may have others.
+	ips      []*publicIP
+	ipGroups []string
+}
+
+func (b *Balancer) place(ctx context.Context, svc *service) (placed, error) {
 	members, err := b.members()
 	if err != nil {
-		return nil, err
+		return placed{}, err
 	}
-	// Everything that can be refused comes before the first removal.
+	if err := b.checkSide(ctx, svc); err != nil {
+		return placed{}, err
+	}
 	wanted, ips, err := b.wantedFrontends(ctx, svc)
 	if err != nil {
-		return nil, err
+		return placed{}, err
 	}
-	left, err := b.edit(ctx, svc, !svc.internal, nil, members)
+	left, err := b.edit(ctx, svc, !svc.internal, nil)
 	if err != nil {
-		return nil, err
+		return placed{}, err
 	}
-	done, err := b.edit(ctx, svc, svc.internal, wanted, members)
+	done, err := b.edit(ctx, svc, svc.internal, wanted)
+	return placed{done, members, ips, b.ipGroups(svc, slices.Concat(left.former, done.former))}, err
+}
+
+// checkSide keeps a Service's public address where cloud-provider-azure took "True" for false.
+func (b *Balancer) checkSide(ctx context.Context, svc *service) error {
+	value := svc.object.Annotations[annotationPrefix+internalAnnotation]
+	if !svc.internal || value == "true" {
+		return nil
+	}
+	m, err := b.read(ctx, false)
+	if err == nil && len(m.frontendsOf(svc)) > 0 {
+		return fmt.Errorf("annotation %s%s=%q is on a Service that has a public address: write true to move it, or false", annotationPrefix, internalAnnotation, value)
+	}
+	return err
+}
+
+// complete does all that follows from a Service's place on the load balancer.
+func (b *Balancer) complete(ctx context.Context, svc *service, done placed) (*corev1.LoadBalancerStatus, error) {
+	pools, poolErr := b.fillPools(ctx, done.model, done.members)
+	b.warn(svc, poolReason, pools.warnings...)
+	warnings, err := b.open(ctx, svc, done.model, pools.nodes)
+	b.warn(svc, "SourceRanges", warnings...)
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, poolErr)
 	}
-	b.services[svc.base], b.synced = svc, nil
-	if err := b.open(ctx, svc, done.model, members); err != nil {
-		return nil, err
-	}
-	if err := b.releaseIPs(ctx, svc, b.ipGroups(svc, slices.Concat(left.former, done.former)), ips); err != nil {
-		return nil, err
-	}
-	if err := b.fillPools(ctx, done.model, members); err != nil {
+	if err := errors.Join(poolErr, b.releaseIPs(ctx, svc, done.ipGroups, done.ips), b.ensureLink(ctx, svc, done.edited)); err != nil {
 		return nil, err
 	}
 	var frontends []*frontend
 	for _, name := range done.kept.frontends {
 		frontends = append(frontends, done.frontend(name))
 	}
-	return b.status(ctx, frontends)
+	return b.status(ctx, frontends, svc.additional)
+}
+
+const poolReason = "BackendPool"
+
+func (b *Balancer) warn(svc *service, reason string, messages ...string) {
+	for _, message := range messages {
+		b.kube.Warn(svc.object, reason, message)
+	}
 }
 
 // UpdateLoadBalancer is [Balancer.SyncNodes]: all Services share their pools.
-func (b *Balancer) UpdateLoadBalancer(ctx context.Context, _ string, _ *corev1.Service, _ []*corev1.Node) error {
-	return b.SyncNodes(ctx)
+func (b *Balancer) UpdateLoadBalancer(ctx context.Context, _ string, s *corev1.Service, _ []*corev1.Node) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if svc := identify(s, b.config); b.services[svc.base] == nil {
+		b.services[svc.base], b.synced = svc, nil
+	}
+	return b.syncNodes(ctx)
 }
 
 // SyncNodes brings the pools, and the security rules that name nodes, in line with the Nodes.
@@ -139,28 +193,41 @@ func (b *Balancer) UpdateLoadBalancer(ctx context.Context, _ string, _ *corev1.S
 func (b *Balancer) SyncNodes(ctx context.Context) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	return b.syncNodes(ctx)
+}
+
+func (b *Balancer) syncNodes(ctx context.Context) error {
 	members, err := b.members()
 	if err != nil || len(b.services) == 0 || b.synced != nil && slices.EqualFunc(members, b.synced, member.equal) {
 		return err
 	}
 	b.synced = nil
 	var errs []error
+	settled := true
 	for _, internal := range []bool{false, true} {
 		m, err := b.read(ctx, internal)
 		if err != nil {
 			return err
 		}
-		for _, svc := range b.services {
-			if svc.internal == internal && slices.ContainsFunc(svc.families, func(f family) bool { return !f.floating }) {
-				errs = append(errs, b.open(ctx, svc, m, members))
-			}
-		}
-		errs = append(errs, b.fillPools(ctx, m, members))
+		pools, err := b.fillPools(ctx, m, members)
+		errs = append(errs, err, b.followPools(ctx, m, pools.nodes))
+		settled = settled && !pools.passedOver
+		b.warnOfPools(m, pools.warnings)
 	}
-	if err = errors.Join(errs...); err == nil {
+	if err = errors.Join(errs...); err == nil && settled {
 		b.synced = members
 	}
 	return err
+}
+
+// warnOfPools tells one of a load balancer's Services, of which there may be hundreds.
+func (b *Balancer) warnOfPools(m *model, warnings []string) {
+	for _, base := range slices.Sorted(maps.Keys(b.services)) {
+		if svc := b.services[base]; len(m.rulesOf(svc)) > 0 {
+			b.warn(svc, poolReason, warnings...)
+			return
+		}
+	}
 }
 
 // EnsureLoadBalancerDeleted removes every part of a Service, and can resume from any point.
@@ -171,7 +238,7 @@ func (b *Balancer) EnsureLoadBalancerDeleted(ctx context.Context, _ string, s *c
 	delete(b.services, svc.base)
 	var former []*frontend
 	for _, internal := range []bool{false, true} {
-		done, err := b.edit(ctx, svc, internal, nil, nil)
+		done, err := b.edit(ctx, svc, internal, nil)
 		if err != nil {
 			return err
 		}
@@ -212,7 +279,7 @@ func (b *Balancer) wantedFrontends(ctx context.Context, svc *service) (wanted []
 		if front.Zones, err = b.regionZones(ctx); err != nil {
 			return nil, nil, err
 		}
-		p.Subnet = &armnetwork.Subnet{ID: new(b.networkID() + "/subnets/" + cmp.Or(svc.subnet, b.config.SubnetName))}
+		p.Subnet = &armnetwork.Subnet{ID: new(b.subnetID(cmp.Or(svc.subnet, b.config.SubnetName)))}
 		p.PrivateIPAddressVersion = new(armnetwork.IPVersion(familyName(f.ipv6)))
 		p.PrivateIPAllocationMethod = new(armnetwork.IPAllocationMethodDynamic)
 		if f.address.IsValid() {
@@ -222,7 +289,7 @@ func (b *Balancer) wantedFrontends(ctx context.Context, svc *service) (wanted []
 	return wanted, ips, nil
 }
 
-func (b *Balancer) status(ctx context.Context, frontends []*frontend) (*corev1.LoadBalancerStatus, error) {
+func (b *Balancer) status(ctx context.Context, frontends []*frontend, additional []string) (*corev1.LoadBalancerStatus, error) {
 	status := &corev1.LoadBalancerStatus{}
 	for _, f := range frontends {
 		address, err := b.address(ctx, f)
@@ -233,10 +300,14 @@ func (b *Balancer) status(ctx context.Context, frontends []*frontend) (*corev1.L
 			status.Ingress = append(status.Ingress, corev1.LoadBalancerIngress{IP: address})
 		}
 	}
+	// kube-proxy serves only the addresses that it finds here.
+	for _, address := range additional {
+		status.Ingress = append(status.Ingress, corev1.LoadBalancerIngress{IP: address})
+	}
 	return status, nil
 }
 
-// address is empty for a private address that Azure has yet to choose.
+// address is empty if Azure has yet to choose it, as it stays in a dry run.
 func (b *Balancer) address(ctx context.Context, f *frontend) (string, error) {
 	p := client.Value(client.Value(f).Properties)
 	if p.PublicIPAddress == nil {
@@ -250,3 +321,5 @@ func (b *Balancer) address(ctx context.Context, f *frontend) (string, error) {
 func (b *Balancer) networkID() string {
 	return b.client.NetworkID(b.config.VNetResourceGroup, "virtualNetworks", b.config.VNetName)
 }
+
+func (b *Balancer) subnetID(name string) string { return b.networkID() + "/subnets/" + name }

@@ -50,7 +50,6 @@ func TestAServiceIsCreatedChangedAndDeleted(t *testing.T) {
 func TestAdoptionWritesNothingAndKeepsWhatIsNotOurs(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, nil)
-	f.nodes = nil
 	s := newService("web", 80)
 	fill := strings.NewReplacer("$S", base(s), "$LB", balancerID("kubernetes"), "$IP", azuretest.NetworkID(azuretest.Group, "publicIPAddresses")).Replace
 	f.Put(t, fill("$IP/kubernetes-$S"), `{"tags": {"service": "default/web", "kubernetes-cluster-name": "kubernetes"},
@@ -73,6 +72,8 @@ func TestAdoptionWritesNothingAndKeepsWhatIsNotOurs(t *testing.T) {
 			"sourceAddressPrefix": "Internet", "destinationAddressPrefixes": ["20.0.0.9", "20.0.0.1"], "destinationPortRanges": ["80"]}},
 		{"name": "admin", "properties": {"priority": 501, "access": "Allow", "protocol": "Tcp",
 			"sourceAddressPrefix": "*", "destinationAddressPrefix": "20.0.0.1", "destinationPortRange": "80"}}]}}`)
+
+	(&left{}).fill(f, 0, f.machines...)
 
 	addresses, err := f.try(s)
 	f.must(err)
@@ -103,6 +104,7 @@ func TestNothingLeaksWhereverWorkIsInterrupted(t *testing.T) {
 		work        func(*fixture, *corev1.Service) error
 	}{
 		"deleting":                          {"nodeIPConfiguration", []string{"azure-load-balancer-resource-group=addresses"}, remove},
+		"deleting a Private Link service":   {"nodeIP", []string{isInternal, createLink, "azure-pls-resource-group=links"}, remove},
 		"deleting with no floating IP":      {"nodeIP", []string{"azure-disable-load-balancer-floating-ip=true"}, remove},
 		"moving to another resource group":  {"nodeIP", []string{"azure-load-balancer-resource-group=old"}, change("azure-load-balancer-resource-group=new")},
 		"moving to the internal, then gone": {"nodeIP", []string{"azure-disable-load-balancer-floating-ip=true"}, change("azure-load-balancer-internal=true", "azure-allowed-ip-ranges=10.0.0.0/8")},
@@ -215,7 +217,7 @@ func TestWhoIsInThePools(t *testing.T) {
 
 			for label, out := range map[string]bool{
 				"kubernetes.azure.com/managed=FALSE": true, "kubernetes.azure.com/resource-group=far": true,
-				"kubernetes.azure.com/resource-group=cluster-rg": false, "node-role.kubernetes.io/control-plane=": true,
+				"kubernetes.azure.com/resource-group=cluster-rg": false, controlPlaneLabel: false,
 				oldExcludeLabel + "=true": true, corev1.LabelNodeExcludeBalancers + "=": true, corev1.LabelNodeExcludeBalancers + "=false": false,
 			} {
 				relabel := func(labels ...string) {
@@ -266,8 +268,45 @@ func TestPoolsAreNotConverted(t *testing.T) {
 	f.ensure(s)
 	f.settings = byPoolType("nodeIP")
 	f.restart()
-	if _, err := f.try(s); err == nil || !strings.Contains(err.Error(), "does not convert") {
-		t.Errorf("got %v", err)
+	f.join(f.AddMachine(azuretest.Machine{Name: "zed"}))
+	f.ensure(s)
+	f.warned("does not convert")
+	f.equal("members", f.pool(), append(slices.Clone(everyNode), "zed"))
+	f.equal("addresses in the pool", len(f.balancer("kubernetes").Properties.BackendAddressPools[0].Properties.LoadBalancerBackendAddresses), 0)
+}
+
+func TestAnInternalAddressMovesOnlyWhenAnAnnotationSaysSo(t *testing.T) {
+	t.Parallel()
+	f, l := adoptions["subnetName has changed"].start(t, kind{internal: true})
+	subnet := func() string {
+		f.ensure(l.service)
+		return *f.balancer("kubernetes-internal").Properties.FrontendIPConfigurations[0].Properties.Subnet.ID
 	}
-	f.equal("members", f.PoolMembers("kubernetes", "kubernetes"), everyNode)
+	f.equal("the subnet", subnet(), subnetID("former"))
+	l.service.Annotations[annotationPrefix+"azure-load-balancer-internal-subnet"] = "apps"
+	f.equal("the subnet with the annotation", subnet(), subnetID("apps"))
+	delete(l.service.Annotations, annotationPrefix+"azure-load-balancer-internal-subnet")
+	f.equal("the subnet without it", subnet(), subnetID("nodes"))
+}
+
+func TestIPTagsNeverCostAnAddress(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, nil)
+	s := newService("web", 80, "azure-pip-ip-tags=FirstPartyUsage=/one")
+	addresses := f.ensure(s)
+	tags := func() (list []string) {
+		for _, tag := range f.ip(azuretest.Group, "kubernetes-"+base(s)).Properties.IPTags {
+			list = append(list, *tag.IPTagType+"="+*tag.Tag)
+		}
+		return list
+	}
+	s.Annotations[annotationPrefix+"azure-pip-ip-tags"] = "FirstPartyUsage=/two"
+	f.equal("addresses", f.ensure(s), addresses)
+	f.equal("IP tags", tags(), []string{"FirstPartyUsage=/one"})
+	f.warned("IP tags")
+
+	f.settings = azuretest.Settings{"enableIPTagMutationForExistingPublicIP": true}
+	f.restart()
+	f.equal("addresses after a change in place", f.ensure(s), addresses)
+	f.equal("IP tags after it", tags(), []string{"FirstPartyUsage=/two"})
 }

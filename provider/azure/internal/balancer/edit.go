@@ -5,8 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v9"
@@ -14,10 +12,12 @@ import (
 	"github.com/davit/davit/provider/azure/internal/client"
 )
 
+const internalSuffix = "-internal"
+
 func (b *Balancer) name(internal bool) string {
 	name := cmp.Or(b.config.LoadBalancerName, b.cluster)
 	if internal {
-		return name + "-internal"
+		return name + internalSuffix
 	}
 	return name
 }
@@ -51,21 +51,29 @@ type edited struct {
 }
 
 // edit makes one load balancer serve a Service on the wanted frontends, or with none, not at all.
-func (b *Balancer) edit(ctx context.Context, svc *service, internal bool, wanted []*frontend, members []member) (e edited, err error) {
+func (b *Balancer) edit(ctx context.Context, svc *service, internal bool, wanted []*frontend) (e edited, err error) {
 	err = client.Redo(func() error {
 		m, err := b.read(ctx, internal)
 		if err != nil {
 			return err
 		}
 		e = edited{model: m, former: m.frontendsOf(svc)}
-		closing, err := b.securityOf(ctx, svc, m, members)
+		closing, err := b.securityOf(ctx, svc, m)
 		if err != nil {
 			return err
 		}
 		if e.kept, err = b.arrange(svc, m, wanted, e.former); err != nil || !m.changed {
 			return err
 		}
-		if err := b.closeUnused(ctx, svc, m, closing); err != nil {
+		for _, f := range e.former {
+			if slices.Contains(m.FrontendIPConfigurations, f) {
+				continue
+			}
+			if err := b.deleteLink(ctx, svc, client.Value(f.ID)); err != nil {
+				return err
+			}
+		}
+		if err := b.closeUnused(ctx, m, closing); err != nil {
 			return err
 		}
 		if m.spent(b.cluster) {
@@ -99,7 +107,7 @@ func (b *Balancer) arrange(svc *service, m *model, wanted, former []*frontend) (
 	if rules := len(m.LoadBalancingRules); rules > max(b.config.MaxRules, rulesBefore) {
 		return kept, fmt.Errorf("the load balancer would have %d rules, and maximumLoadBalancerRuleCount is %d", rules, b.config.MaxRules)
 	}
-	if len(wanted) > 0 && (client.MergeTags(&m.resource.Tags, b.config.Tags()) || failed(m.ProvisioningState)) {
+	if len(wanted) > 0 && (addTags(&m.resource.Tags, b.config.Tags()) || failed(m.ProvisioningState)) {
 		m.changed = true
 	}
 	return kept, nil
@@ -124,66 +132,4 @@ func (b *Balancer) delete(ctx context.Context, m *model, svc *service, internal 
 		return b.client.Balancers.BeginDelete(ctx, b.config.LoadBalancerResourceGroup, b.name(internal), nil)
 	})
 	return client.Wrap(err, "deleting load balancer %s", b.name(internal))
-}
-
-// securityOf returns the change that lets in all that a Service has on a load balancer.
-func (b *Balancer) securityOf(ctx context.Context, svc *service, m *model, members []member) (securityChange, error) {
-	change := securityChange{access: svc.access, nodes: members}
-	var own []ruleSettings
-	for _, rule := range m.LoadBalancingRules {
-		if svc.owns(rule.Name) {
-			own = append(own, settingsOf(rule.Properties))
-		}
-	}
-	addresses := map[string]string{}
-	for _, rule := range m.LoadBalancingRules {
-		r := settingsOf(rule.Properties)
-		if !slices.ContainsFunc(own, func(o ruleSettings) bool {
-			return o.frontend == r.frontend || !o.floating && o.backendPort == r.backendPort
-		}) {
-			continue
-		}
-		o := opening{ipv6: strings.EqualFold(r.pool, poolName(b.cluster, true)), protocol: string(r.protocol), port: strconv.Itoa(int(r.backendPort))}
-		if r.floating {
-			if _, known := addresses[r.frontend]; !known {
-				address, err := b.address(ctx, m.frontend(r.frontend))
-				if err != nil {
-					return change, err
-				}
-				addresses[r.frontend] = address
-			}
-			if o.address = addresses[r.frontend]; o.address == "" {
-				continue
-			}
-		}
-		if svc.owns(rule.Name) {
-			change.scope = append(change.scope, o)
-		} else {
-			change.others = append(change.others, o)
-		}
-	}
-	change.wanted = change.scope
-	return change, nil
-}
-
-// closeUnused takes out of the security group what the edited model is about to forget.
-func (b *Balancer) closeUnused(ctx context.Context, svc *service, m *model, before securityChange) error {
-	after, err := b.securityOf(ctx, svc, m, nil)
-	if err != nil {
-		return err
-	}
-	before.wanted = slices.DeleteFunc(slices.Clone(before.scope), func(o opening) bool { return !slices.Contains(after.scope, o) })
-	if len(before.wanted) == len(before.scope) {
-		return nil
-	}
-	return b.secure(ctx, before)
-}
-
-// open lets in what a Service has on a load balancer.
-func (b *Balancer) open(ctx context.Context, svc *service, m *model, members []member) error {
-	change, err := b.securityOf(ctx, svc, m, members)
-	if err != nil {
-		return err
-	}
-	return b.secure(ctx, change)
 }

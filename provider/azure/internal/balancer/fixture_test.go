@@ -32,6 +32,7 @@ type fixture struct {
 	*azuretest.Cloud
 	*Balancer
 	settings azuretest.Settings
+	machines []azuretest.Machine
 	nodes    []*corev1.Node
 	warnings []string
 }
@@ -69,9 +70,52 @@ func (f *fixture) restart() {
 }
 
 func (f *fixture) join(m azuretest.Machine, labels ...string) {
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: m.NodeName, Labels: pairs("", labels)}, Spec: corev1.NodeSpec{ProviderID: m.ProviderID()}}
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: m.NodeName, Labels: pairs("", labels), CreationTimestamp: metav1.Now()}, Spec: corev1.NodeSpec{ProviderID: m.ProviderID()}}
 	node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: m.IP}, {Type: corev1.NodeInternalIP, Address: m.IPv6}}
-	f.nodes = append(f.nodes, node)
+	f.machines, f.nodes = append(f.machines, m), append(f.nodes, node)
+}
+
+// change edits copies of some Nodes, as an informer would deliver them.
+func (f *fixture) change(edit func(*corev1.Node), indexes ...int) {
+	for _, i := range indexes {
+		f.nodes[i] = f.nodes[i].DeepCopy()
+		edit(f.nodes[i])
+	}
+}
+
+func labelled(labels ...string) func(*corev1.Node) {
+	return func(node *corev1.Node) { node.Labels = pairs("", labels) }
+}
+
+func (f *fixture) sync() {
+	f.Helper()
+	f.must(f.SyncNodes(f.Context()))
+}
+
+func (f *fixture) noWrites(when string) {
+	f.Helper()
+	f.equal("writes "+when, f.TakeCalls(azuretest.Call.Write), []azuretest.Call{})
+}
+
+func (f *fixture) warned(text string) {
+	f.Helper()
+	if !slices.ContainsFunc(f.warnings, func(warning string) bool { return strings.Contains(warning, text) }) {
+		f.Errorf("no warning says %q: %q", text, f.warnings)
+	}
+}
+
+func (f *fixture) refused(s *corev1.Service, why string) {
+	f.Helper()
+	if _, err := f.try(s); err == nil || !strings.Contains(err.Error(), why) {
+		f.Errorf("%v: got %v, want an error that says %q", s.Annotations, err, why)
+	}
+}
+
+func publish(s *corev1.Service, addresses []string) {
+	s.Status.LoadBalancer.Ingress = nil
+	for _, address := range addresses {
+		s.Status.LoadBalancer.Ingress = append(s.Status.LoadBalancer.Ingress, corev1.LoadBalancerIngress{IP: address})
+	}
 }
 
 func pairs(prefix string, list []string) map[string]string {
@@ -121,17 +165,18 @@ func (f *fixture) try(s *corev1.Service) (addresses []string, err error) {
 	return addresses, err
 }
 
-// ensure also checks that doing it again after a restart writes nothing.
+// ensure sets the status, as the library does. It also checks that doing it again after a restart writes nothing.
 func (f *fixture) ensure(s *corev1.Service) []string {
 	f.Helper()
 	addresses, err := f.try(s)
 	f.must(err)
+	publish(s, addresses)
 	f.TakeCalls()
 	f.restart()
 	again, err := f.try(s)
 	f.must(err)
 	f.equal("addresses after a restart", again, addresses)
-	f.equal("writes after a restart", f.TakeCalls(azuretest.Call.Write), []azuretest.Call{})
+	f.noWrites("after a restart")
 	return addresses
 }
 

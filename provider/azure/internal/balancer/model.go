@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v9"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/davit/davit/provider/azure/internal/client"
 )
@@ -93,6 +92,15 @@ func (m *model) frontendsOf(svc *service) []*frontend {
 	})
 }
 
+func (m *model) rulesOf(svc *service) (rules []ruleSettings) {
+	for _, rule := range m.LoadBalancingRules {
+		if svc.owns(rule.Name) {
+			rules = append(rules, settingsOf(rule.Properties))
+		}
+	}
+	return rules
+}
+
 // placeFrontend returns the frontend that has the wanted address, adding wanted if there is none.
 func (m *model) placeFrontend(svc *service, wanted *frontend) (*frontend, error) {
 	want := wanted.Properties
@@ -104,7 +112,9 @@ func (m *model) placeFrontend(svc *service, wanted *frontend) (*frontend, error)
 		case want.PrivateIPAddress != nil:
 			return client.Same(have.PrivateIPAddress, *want.PrivateIPAddress)
 		}
-		return svc.owns(f.Name) && client.Same(client.Value(have.Subnet).ID, *want.Subnet.ID) &&
+		// Only an annotation moves a frontend, by coming, changing or going. A new subnetName does not.
+		unannotated := svc.subnet == "" && (client.Same(f.Name, svc.base) || client.Same(f.Name, svc.base+"-IPv6"))
+		return svc.owns(f.Name) && (unannotated || client.Same(client.Value(have.Subnet).ID, *want.Subnet.ID)) &&
 			isIPv6(have.PrivateIPAddressVersion) == isIPv6(want.PrivateIPAddressVersion)
 	}
 	if f := find(m.FrontendIPConfigurations, serves); f != nil {
@@ -130,35 +140,35 @@ func (m *model) addRules(b *Balancer, svc *service, f family, front *frontend, k
 	kept.frontends = append(kept.frontends, strings.ToLower(*front.Name))
 	for _, p := range svc.ports {
 		rule := &armnetwork.LoadBalancingRulePropertiesFormat{
-			Protocol:                new(armnetwork.TransportProtocolUDP),
+			Protocol:                new(p.transport),
 			FrontendIPConfiguration: m.ref("frontendIPConfigurations", *front.Name),
 			BackendAddressPool:      m.ref("backendAddressPools", pool),
-			FrontendPort:            new(p.Port),
-			BackendPort:             new(p.NodePort),
+			FrontendPort:            new(p.frontPort),
+			BackendPort:             new(p.nodePort),
 			EnableFloatingIP:        new(f.floating),
 			IdleTimeoutInMinutes:    new(svc.idleMinutes),
 			LoadDistribution:        new(armnetwork.LoadDistributionDefault),
 			DisableOutboundSnat:     new(b.config.DisableOutboundSNAT),
 		}
 		if f.floating {
-			rule.BackendPort = new(p.Port)
+			rule.BackendPort = new(p.frontPort)
 		}
 		if svc.sticky {
 			rule.LoadDistribution = new(armnetwork.LoadDistributionSourceIP)
 		}
-		if p.Protocol == corev1.ProtocolTCP {
-			rule.Protocol, rule.EnableTCPReset = new(armnetwork.TransportProtocolTCP), new(svc.tcpReset)
+		if p.transport == armnetwork.TransportProtocolTCP || svc.allPorts {
+			rule.EnableTCPReset = new(svc.tcpReset)
 		}
 		if p.probe != nil {
 			name := sharedProbeName
-			if p.probeFor != 0 {
-				name = svc.ruleName(corev1.ProtocolTCP, p.probeFor, f)
+			if p.probeFor != (label{}) {
+				name = svc.ruleName(p.probeFor, f)
 			}
 			m.placeProbe(name, *p.probe)
 			rule.Probe = m.ref("probes", name)
 			kept.probes = append(kept.probes, strings.ToLower(name))
 		}
-		name := svc.ruleName(p.Protocol, p.Port, f)
+		name := svc.ruleName(p.label, f)
 		if err := m.placeRule(svc, name, rule); err != nil {
 			return err
 		}
@@ -182,6 +192,11 @@ type listener struct {
 	port     int32
 }
 
+// overlaps takes port 0 for HA ports, which leave no room for another rule.
+func (l listener) overlaps(other listener) bool {
+	return l == other || l.frontend == other.frontend && min(l.port, other.port) == 0
+}
+
 func settingsOf(rule *armnetwork.LoadBalancingRulePropertiesFormat) ruleSettings {
 	p := client.Value(rule)
 	return ruleSettings{
@@ -201,7 +216,7 @@ func (m *model) placeRule(svc *service, name string, wanted *armnetwork.LoadBala
 		if client.Same(rule.Name, name) && have == want {
 			return nil
 		}
-		if !svc.owns(rule.Name) && have.listener == want.listener {
+		if !svc.owns(rule.Name) && have.overlaps(want.listener) {
 			return fmt.Errorf("port %d/%s of this address is taken by rule %s", want.port, want.protocol, client.Value(rule.Name))
 		}
 	}
@@ -228,8 +243,8 @@ func (m *model) placeProbe(name string, want probe) {
 	put(m, &m.Probes, &armnetwork.Probe{Name: &name, Properties: properties}, named)
 }
 
-// serviceFrontend matches a frontend that was made for some Service, which its last user removes.
-var serviceFrontend = regexp.MustCompile(`^a[0-9a-f]{31}`)
+// serviceName matches what was made for some Service. Such a frontend is removed by its last user.
+var serviceName = regexp.MustCompile(`^a[0-9a-f]{31}`)
 
 // prune removes what the Service had and no longer needs. former are its frontends before the edit.
 func (m *model) prune(svc *service, former []*frontend, kept parts) {
@@ -245,7 +260,7 @@ func (m *model) prune(svc *service, former []*frontend, kept parts) {
 		return (svc.owns(p.Name) || edited && client.Same(p.Name, sharedProbeName)) && !among(kept.probes, p.Name)
 	})
 	drop(m, &m.FrontendIPConfigurations, func(f *frontend) bool {
-		return slices.Contains(former, f) && (svc.owns(f.Name) || serviceFrontend.MatchString(client.Value(f.Name))) &&
+		return slices.Contains(former, f) && (svc.owns(f.Name) || serviceName.MatchString(client.Value(f.Name))) &&
 			!among(kept.frontends, f.Name) && !m.usedByOthers(svc, f)
 	})
 }
@@ -258,7 +273,8 @@ func (m *model) spent(cluster string) bool {
 // pool is one of the cluster's backend pools.
 type pool struct {
 	*armnetwork.BackendAddressPool
-	ipv6 bool
+	id, balancer string
+	ipv6         bool
 }
 
 func (m *model) pools(cluster string) []pool {
@@ -266,7 +282,7 @@ func (m *model) pools(cluster string) []pool {
 	for _, p := range m.BackendAddressPools {
 		for _, ipv6 := range []bool{false, true} {
 			if client.Same(p.Name, poolName(cluster, ipv6)) {
-				pools = append(pools, pool{p, ipv6})
+				pools = append(pools, pool{p, *m.ref("backendAddressPools", *p.Name).ID, path.Base(m.id), ipv6})
 			}
 		}
 	}

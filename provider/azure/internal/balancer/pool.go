@@ -6,154 +6,207 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v9"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/davit/davit/provider/azure/internal/client"
 	"github.com/davit/davit/provider/azure/internal/vm"
 )
 
-const (
-	oldExcludeLabel = "alpha.service-controller.kubernetes.io/exclude-balancer"
-	drainingTaint   = "ToBeDeletedByClusterAutoscaler"
-)
+// backend is what a pool lists, in lower case: an address, or the resource id of a machine of a
+// Uniform scale set, or that of an interface.
+type backend string
 
-// standing is a Node's place in the pools.
-type standing int
-
-const (
-	included standing = iota
-	// leaving is for a Node on its way out. It is not worth an update of its machine, which could
-	// cut the machine's deletion short.
-	leaving
-	excluded
-)
-
-// member is a Node whose machine is known, with its standing.
-type member struct {
-	node     *corev1.Node
-	id       vm.ID
-	standing standing
+// refill brings one pool in line with the Nodes.
+type refill struct {
+	pool
+	byIP           bool
+	present, leave map[backend]bool
+	join           map[backend]bool
+	nodes          map[backend]member
+	// unknown are the Nodes whose machines could not be looked up, and which may be in the pool.
+	unknown []member
+	errs    []error
+	// notes say where the pool will differ from what the Nodes and the configuration ask.
+	notes []string
+	// passedOver says that a machine could not join, but later may.
+	passedOver bool
 }
 
-func (m member) equal(other member) bool {
-	return m.node.UID == other.node.UID && m.node.Name == other.node.Name && m.id == other.id && m.standing == other.standing &&
-		slices.Equal(m.node.Status.Addresses, other.node.Status.Addresses)
+// filled is the outcome for the pools of one load balancer.
+type filled struct {
+	// nodes are the addresses that now take traffic.
+	nodes      []string
+	warnings   []string
+	passedOver bool
 }
 
-// members decides once, for both kinds of pool, which Nodes take traffic.
-func (b *Balancer) members() ([]member, error) {
-	nodes, err := b.kube.List()
-	members := []member{}
-	for _, node := range nodes {
-		if id, err := vm.Parse(node.Spec.ProviderID); err == nil {
-			members = append(members, member{node, id, b.standingOf(node, id)})
-		}
-	}
-	slices.SortFunc(members, func(a, b member) int { return strings.Compare(a.node.Name, b.node.Name) })
-	return members, err
-}
-
-func (b *Balancer) standingOf(node *corev1.Node, id vm.ID) standing {
-	has := func(label string) bool { _, ok := node.Labels[label]; return ok }
-	says := func(label string) bool {
-		yes, err := strconv.ParseBool(node.Labels[label])
-		return has(label) && (yes || err != nil)
-	}
-	elsewhere := func(group string) bool { return group != "" && !strings.EqualFold(group, b.config.ResourceGroup) }
-	controlPlane := has("node-role.kubernetes.io/control-plane") || has("node-role.kubernetes.io/master") || node.Labels["kubernetes.io/role"] == "master"
-	switch {
-	case vm.Unmanaged(node.Spec.ProviderID, node.Labels),
-		elsewhere(id.ResourceGroup), elsewhere(node.Labels[vm.ResourceGroupLabel]), !strings.EqualFold(id.Subscription, b.client.Subscription),
-		says(corev1.LabelNodeExcludeBalancers), says(oldExcludeLabel),
-		controlPlane && *b.config.ExcludeControlPlane:
-		return excluded
-	case node.DeletionTimestamp != nil, slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == drainingTaint }):
-		return leaving
-	}
-	return included
-}
-
-// addressesOf returns, by Node name, the addresses of one family that take traffic.
-func addressesOf(members []member, ipv6 bool) map[string]string {
-	addresses := map[string]string{}
-	for _, m := range members {
-		if ips := vm.InternalIPs(m.node, ipv6); m.standing == included && len(ips) > 0 {
-			addresses[m.node.Name] = ips[0].String()
-		}
-	}
-	return addresses
-}
-
-func (b *Balancer) fillPools(ctx context.Context, m *model, members []member) error {
-	var errs []error
+// fillPools lets a Node through the security group before it joins a pool.
+func (b *Balancer) fillPools(ctx context.Context, m *model, members []member) (out filled, err error) {
+	var refills []*refill
+	var hoped []string
 	for _, p := range m.pools(b.cluster) {
-		properties := client.Value(p.Properties)
-		byIP := slices.ContainsFunc(properties.LoadBalancerBackendAddresses, func(a *armnetwork.LoadBalancerBackendAddress) bool {
-			entry := client.Value(a.Properties)
-			return client.Value(entry.IPAddress) != "" && entry.NetworkInterfaceIPConfiguration == nil
-		})
-		var err error
+		r := b.planRefill(ctx, p, members)
+		refills, hoped = append(refills, r), slices.Concat(hoped, r.addresses(r.present), r.addresses(r.join))
+	}
+	admit := sync.OnceFunc(func() { _ = b.followPools(ctx, m, hoped) }) // The caller secures them again, and reports that.
+	var errs []error
+	for _, r := range refills {
+		if r.byIP {
+			b.fillByIP(ctx, r, admit)
+		} else {
+			b.fillByInterface(ctx, r, admit)
+		}
+		name := fmt.Sprintf("backend pool %s of %s", client.Value(r.Name), r.balancer)
+		errs = append(errs, client.Wrap(errors.Join(r.errs...), "updating %s", name))
+		out.nodes, out.passedOver = append(out.nodes, r.addresses(r.present)...), out.passedOver || r.passedOver
+		if len(r.notes) > 0 {
+			out.warnings = append(out.warnings, name+" "+summary(r.notes))
+		}
+	}
+	return out, errors.Join(errs...)
+}
+
+func summary(notes []string) string {
+	const most = 5
+	slices.Sort(notes)
+	if len(notes) > most {
+		notes = append(notes[:most:most], fmt.Sprintf("and %d more", len(notes)-most))
+	}
+	return strings.Join(notes, "; ")
+}
+
+func (r *refill) addresses(backends map[backend]bool) (addresses []string) {
+	for key := range backends {
+		if m, known := r.nodes[key]; r.byIP {
+			addresses = append(addresses, string(key))
+		} else if known {
+			addresses = append(addresses, nodeAddress(m.node, r.ipv6))
+		}
+	}
+	for _, m := range r.unknown {
+		addresses = append(addresses, nodeAddress(m.node, r.ipv6))
+	}
+	return slices.DeleteFunc(addresses, func(address string) bool { return address == "" })
+}
+
+// newRefill takes a pool that has members to be of their kind, whatever the configuration says.
+func (b *Balancer) newRefill(p pool) *refill {
+	r := &refill{pool: p, byIP: b.config.PoolsByIP(), present: map[backend]bool{}, join: map[backend]bool{}, leave: map[backend]bool{}, nodes: map[backend]member{}}
+	for _, entry := range client.Value(p.Properties).LoadBalancerBackendAddresses {
+		if key := backendOf(entry); key != "" {
+			r.present[key], r.byIP = true, true
+		}
+	}
+	if holders := holdersOf(p); len(holders) > 0 && len(r.present) == 0 {
+		r.present, r.byIP = holders, false
+	}
+	if r.byIP != b.config.PoolsByIP() {
+		r.notes = append(r.notes, "is not of the kind that loadBalancerBackendPoolConfigurationType says, and davit does not convert pools")
+	}
+	return r
+}
+
+func backendOf(entry *armnetwork.LoadBalancerBackendAddress) backend {
+	if p := client.Value(entry.Properties); p.NetworkInterfaceIPConfiguration == nil {
+		return backend(strings.ToLower(client.Value(p.IPAddress)))
+	}
+	return ""
+}
+
+func (b *Balancer) planRefill(ctx context.Context, p pool, members []member) *refill {
+	r := b.newRefill(p)
+	b.locate(ctx, r, members)
+	// Foreign Nodes join where their like already serve, or where nothing else would.
+	welcome := !slices.ContainsFunc(members, func(m member) bool { return m.standing == included })
+	for key := range r.present {
+		m, known := r.nodes[key]
+		welcome = welcome || known && m.standing == foreign
+		// A machine with no Node stays: a scale set's new ones are born in the pool.
+		if !known && r.byIP {
+			r.leave[key] = true
+		}
+	}
+	for key, m := range r.nodes {
+		joins := !r.present[key] && (m.standing == included || m.standing == foreign && welcome && (r.byIP || m.id == vm.ID{}))
+		leaves := r.present[key] && (m.standing == excluded || m.standing == leaving && r.byIP)
 		switch {
-		case byIP != b.config.PoolsByIP() && (byIP || len(properties.BackendIPConfigurations) > 0):
-			err = errors.New("its members are not of the kind that loadBalancerBackendPoolConfigurationType says, and davit does not convert pools")
-		case b.config.PoolsByIP():
-			err = b.fillByIP(ctx, client.Value(m.resource.Name), p, addressesOf(members, p.ipv6))
-		default:
-			err = b.fillByInterface(ctx, p, members)
+		case (joins || leaves) && m.inherited && len(r.present) > 0:
+			r.notes = append(r.notes, fmt.Sprintf("has Node %s as it was found, in or out, until its labels change", m.node.Name))
+		case joins:
+			r.join[key] = true
+		case leaves:
+			r.leave[key] = true
 		}
-		errs = append(errs, client.Wrap(err, "updating backend pool %s of %s", client.Value(p.Name), client.Value(m.resource.Name)))
 	}
-	return errors.Join(errs...)
+	return r
 }
 
-func (b *Balancer) fillByIP(ctx context.Context, balancer string, p pool, wanted map[string]string) error {
-	if b.config.VNetName == "" {
-		return fmt.Errorf("pools of type %s need vnetName in the cloud config", b.config.PoolType)
+// locate finds what each Node is called in the pool.
+func (b *Balancer) locate(ctx context.Context, r *refill, members []member) {
+	for _, m := range members {
+		key := backend(nodeAddress(m.node, r.ipv6))
+		if !r.byIP {
+			key = b.locateMachine(ctx, r, m)
+		}
+		// A Node and its successor can have one address for a while.
+		if other, taken := r.nodes[key]; key != "" && (!taken || m.standing < other.standing) {
+			r.nodes[key] = m
+		}
 	}
+}
+
+// spareTheLast keeps a pool from being emptied, which would also cut off its outbound rules.
+func (r *refill) spareTheLast(joining int) {
+	if len(r.leave) > 0 && len(r.leave) == len(r.present)+joining {
+		r.notes = append(r.notes, "keeps its members, as it would be empty: no Node may take traffic")
+		clear(r.leave)
+	}
+}
+
+func (b *Balancer) fillByIP(ctx context.Context, r *refill, admit func()) {
+	r.spareTheLast(len(r.join))
+	if len(r.join)+len(r.leave) == 0 {
+		return
+	}
+	if len(r.join) > 0 {
+		admit()
+	}
+	if err := client.Redo(func() error { return b.writeAddresses(ctx, r) }); err != nil {
+		r.errs = append(r.errs, err)
+		return
+	}
+	maps.Copy(r.present, r.join)
+	maps.DeleteFunc(r.present, func(key backend, _ bool) bool { return r.leave[key] })
+}
+
+func (b *Balancer) writeAddresses(ctx context.Context, r *refill) error {
 	api, group := b.client.Pools, b.config.LoadBalancerResourceGroup
-	return client.Redo(func() error {
-		got, err := api.Get(ctx, group, balancer, *p.Name, nil)
-		if err != nil {
-			return err
-		}
-		properties := client.Value(got.Properties)
-		entries, changed := b.entries(properties, wanted)
-		if !changed {
-			return nil
-		}
-		properties.LoadBalancerBackendAddresses, got.Properties = entries, &properties
-		_, err = client.Write(ctx, got.Etag, func(ctx context.Context) (*runtime.Poller[armnetwork.LoadBalancerBackendAddressPoolsClientCreateOrUpdateResponse], error) {
-			return api.BeginCreateOrUpdate(ctx, group, balancer, *p.Name, got.BackendAddressPool, nil)
-		})
+	got, err := api.Get(ctx, group, r.balancer, *r.Name, nil)
+	if err != nil {
 		return err
+	}
+	p := client.Value(got.Properties)
+	if p.VirtualNetwork == nil && b.config.VNetName == "" {
+		return errors.New("a pool of addresses needs vnetName in the cloud config")
+	}
+	p.LoadBalancerBackendAddresses = slices.DeleteFunc(p.LoadBalancerBackendAddresses, func(entry *armnetwork.LoadBalancerBackendAddress) bool {
+		key := backendOf(entry)
+		return key == "" || r.leave[key] || r.join[key]
 	})
-}
-
-// entries keeps a pool's entries for the wanted addresses, whatever their names, and adds the rest.
-func (b *Balancer) entries(p armnetwork.BackendAddressPoolPropertiesFormat, wanted map[string]string) (out []*armnetwork.LoadBalancerBackendAddress, changed bool) {
-	missing := map[string]string{}
-	for name, address := range wanted {
-		missing[address] = name
-	}
-	out = []*armnetwork.LoadBalancerBackendAddress{}
-	for _, entry := range p.LoadBalancerBackendAddresses {
-		if address := client.Value(client.Value(entry.Properties).IPAddress); missing[address] != "" {
-			delete(missing, address)
-			out = append(out, entry)
-		}
-	}
-	changed = len(missing) > 0 || len(out) != len(p.LoadBalancerBackendAddresses)
-	for _, address := range slices.Sorted(maps.Keys(missing)) {
-		properties := &armnetwork.LoadBalancerBackendAddressPropertiesFormat{IPAddress: &address}
+	for _, key := range slices.Sorted(maps.Keys(r.join)) {
+		entry := &armnetwork.LoadBalancerBackendAddressPropertiesFormat{IPAddress: new(string(key))}
 		if p.VirtualNetwork == nil { // Azure wants the network on the pool or on its entries, never on both.
-			properties.VirtualNetwork = &armnetwork.SubResource{ID: new(b.networkID())}
+			entry.VirtualNetwork = &armnetwork.SubResource{ID: new(b.networkID())}
 		}
-		out = append(out, &armnetwork.LoadBalancerBackendAddress{Name: new(missing[address]), Properties: properties})
+		p.LoadBalancerBackendAddresses = append(p.LoadBalancerBackendAddresses, &armnetwork.LoadBalancerBackendAddress{Name: &r.nodes[key].node.Name, Properties: entry})
 	}
-	return out, changed
+	got.Properties = &p
+	_, err = client.Write(ctx, got.Etag, func(ctx context.Context) (*runtime.Poller[armnetwork.LoadBalancerBackendAddressPoolsClientCreateOrUpdateResponse], error) {
+		return api.BeginCreateOrUpdate(ctx, group, r.balancer, *r.Name, got.BackendAddressPool, nil)
+	})
+	return err
 }

@@ -23,12 +23,24 @@ const (
 	longestVerdict = 120
 )
 
-// port is one port of a Service.
+// port is one load balancing rule of a Service. Its numbers are 0 for HA ports.
 type port struct {
-	corev1.ServicePort
-	// probe is nil if the port has none. It is named for probeFor, or is the shared one if that is 0.
+	label
+	transport           armnetwork.TransportProtocol
+	frontPort, nodePort int32
+	// probe is nil if the port has none. It is named for probeFor, or is the shared one if that is zero.
 	probe    *probe
-	probeFor int32
+	probeFor label
+}
+
+// label is the port that a rule or a probe is named for.
+type label struct {
+	protocol corev1.Protocol
+	number   int32
+}
+
+func labelOf(p corev1.ServicePort) label {
+	return label{cmp.Or(p.Protocol, corev1.ProtocolTCP), p.Port}
 }
 
 // probe holds the settings of a health probe that davit decides.
@@ -40,44 +52,69 @@ type probe struct {
 
 func portKey(number int32, name string) string { return fmt.Sprintf("port_%d_%s", number, name) }
 
-func (svc *service) readPorts(s *corev1.Service, a *annotations, cfg *config.Config) {
-	for _, spec := range s.Spec.Ports {
+func (svc *service) readPorts(a *annotations, cfg *config.Config) {
+	specs := svc.object.Spec.Ports
+	if svc.allPorts && len(specs) > 0 {
+		svc.addPort(svc.readAllPorts(a, cfg), a)
+		return
+	}
+	for _, spec := range specs {
 		if a.flag(portKey(spec.Port, "no_lb_rule")) {
 			continue
 		}
-		p := port{ServicePort: spec}
-		if p.Protocol = cmp.Or(p.Protocol, corev1.ProtocolTCP); p.Protocol == corev1.ProtocolSCTP {
-			a.faults = append(a.faults, fmt.Errorf("port %d: SCTP is not supported", p.Port))
+		if spec.Protocol == corev1.ProtocolSCTP && !svc.internal {
+			a.faults = append(a.faults, fmt.Errorf("port %d: SCTP needs an internal load balancer", spec.Port))
 		}
+		p := port{label: labelOf(spec), transport: transport(spec.Protocol), frontPort: spec.Port, nodePort: spec.NodePort}
 		if !a.flag(portKey(spec.Port, "no_probe_rule")) {
-			p.probe, p.probeFor = readProbe(s, p.ServicePort, a, cfg)
+			p.probe, p.probeFor = svc.readProbe(spec, a, cfg)
 		}
-		sent := slices.ContainsFunc(svc.families, func(f family) bool { return !f.floating })
-		if sent && p.NodePort == 0 || p.probe != nil && p.probe.port == 0 {
-			a.faults = append(a.faults, fmt.Errorf("port %d needs a node port: set allocateLoadBalancerNodePorts", p.Port))
-		}
-		svc.ports = append(svc.ports, p)
+		svc.addPort(p, a)
 	}
 }
 
-func readProbe(s *corev1.Service, p corev1.ServicePort, a *annotations, cfg *config.Config) (*probe, int32) {
+func (svc *service) addPort(p port, a *annotations) {
+	sent := !svc.allPorts && slices.ContainsFunc(svc.families, func(f family) bool { return !f.floating })
+	if sent && p.nodePort == 0 || p.probe != nil && p.probe.port == 0 {
+		a.faults = append(a.faults, fmt.Errorf("port %d needs a node port: set allocateLoadBalancerNodePorts", p.number))
+	}
+	svc.ports = append(svc.ports, p)
+}
+
+// readAllPorts returns the one rule for HA ports. It is named for the first port, as is the probe
+// that it borrows from the first TCP port.
+func (svc *service) readAllPorts(a *annotations, cfg *config.Config) port {
+	specs := svc.object.Spec.Ports
+	p := port{label: labelOf(specs[0]), transport: armnetwork.TransportProtocolAll}
+	i := slices.IndexFunc(specs, func(spec corev1.ServicePort) bool { return labelOf(spec).protocol == corev1.ProtocolTCP })
+	p.probe, p.probeFor = svc.readProbe(specs[max(i, 0)], a, cfg)
+	if i >= 0 && p.probeFor == labelOf(specs[i]) {
+		p.probeFor = p.label
+	}
+	return p
+}
+
+func (svc *service) readProbe(p corev1.ServicePort, a *annotations, cfg *config.Config) (*probe, label) {
+	s, tcp := svc.object, labelOf(p).protocol == corev1.ProtocolTCP
 	local := s.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal && s.Spec.HealthCheckNodePort != 0
 	if cfg.SharedProbe() && !local {
-		return &probe{armnetwork.ProbeProtocolHTTP, cfg.SharedProbePath, cfg.SharedProbePort, defaultInterval, defaultThreshold}, 0
+		return &probe{armnetwork.ProbeProtocolHTTP, cfg.SharedProbePath, cfg.SharedProbePort, defaultInterval, defaultThreshold}, label{}
 	}
-	own := p.Protocol == corev1.ProtocolTCP && a.text(portKey(p.Port, "health-probe_port")) != ""
+	own := tcp && !svc.allPorts && a.text(portKey(p.Port, "health-probe_port")) != ""
+	// With the PROXY protocol Azure puts its header on probes too, and kube-proxy cannot read that.
+	proxied := svc.link != nil && svc.link.proxy
 	switch {
-	case local && !own:
+	case local && !own && !proxied:
 		check := s.Spec.HealthCheckNodePort
-		return timed(&probe{protocol: armnetwork.ProbeProtocolHTTP, path: "/healthz", port: check}, check, a), check
-	case p.Protocol != corev1.ProtocolTCP:
-		return nil, 0
+		return timed(&probe{protocol: armnetwork.ProbeProtocolHTTP, path: "/healthz", port: check}, check, a), label{corev1.ProtocolTCP, check}
+	case !tcp:
+		return nil, label{}
 	}
 	out := &probe{protocol: probeProtocol(p, a), port: probePort(s, p, a)}
 	if out.protocol != armnetwork.ProbeProtocolTCP {
 		out.path = cmp.Or(a.text(portKey(p.Port, "health-probe_request-path"), probeAnnotation+"request-path"), "/")
 	}
-	return timed(out, p.Port, a), p.Port
+	return timed(out, p.Port, a), labelOf(p)
 }
 
 func timed(p *probe, number int32, a *annotations) *probe {
@@ -105,7 +142,7 @@ func probeProtocol(p corev1.ServicePort, a *annotations) armnetwork.ProbeProtoco
 		}
 	}
 	if key != "" {
-		a.fail(key, "must be tcp, http or https")
+		a.warn(key, "is not tcp, http or https, so the probe uses TCP")
 	}
 	return armnetwork.ProbeProtocolTCP
 }

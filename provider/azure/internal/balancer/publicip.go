@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
@@ -23,16 +24,43 @@ import (
 const (
 	servicesTag, oldServicesTag = "k8s-azure-service", "service"
 	clusterTag, oldClusterTag   = "k8s-azure-cluster-name", "kubernetes-cluster-name"
-	dnsLabelTag                 = "k8s-azure-dns-label-service"
+	dnsLabelTag, oldDNSLabelTag = "k8s-azure-dns-label-service", "kubernetes-dns-label-service"
 )
 
-var ownershipTags = []string{servicesTag, oldServicesTag, clusterTag, oldClusterTag, dnsLabelTag}
+var ownershipTags = []string{servicesTag, oldServicesTag, clusterTag, oldClusterTag, dnsLabelTag, oldDNSLabelTag, linkOwnerTag}
+
+const zonesLife = 24 * time.Hour
 
 type publicIP = armnetwork.PublicIPAddress
 
 func tag(ip *publicIP, name string) string {
 	_, value := client.Tag(ip.Tags, name)
 	return value
+}
+
+// addTags sets tags that do not record ownership, the later of two spellings winning. As in
+// cloud-provider-azure, a value that differs only in case is no change.
+func addTags(tags *map[string]*string, sets ...map[string]string) (changed bool) {
+	wanted := map[string]*string{}
+	for _, set := range sets {
+		client.MergeTags(&wanted, set)
+	}
+	for name, value := range wanted {
+		spelling, old := client.Tag(*tags, name)
+		same := (*tags)[spelling] != nil && strings.EqualFold(strings.TrimSpace(old), strings.TrimSpace(*value))
+		if !same && !slices.Contains(ownershipTags, strings.ToLower(name)) {
+			changed = client.MergeTags(tags, map[string]string{name: *value})
+		}
+	}
+	return changed
+}
+
+// dnsHolder returns the Service that set an address's DNS label, and the tag that says so.
+func dnsHolder(ip *publicIP) (spelling, holder string) {
+	if spelling, holder = client.Tag(ip.Tags, dnsLabelTag); holder != "" {
+		return spelling, holder
+	}
+	return client.Tag(ip.Tags, oldDNSLabelTag)
 }
 
 func addressOf(ip *publicIP) string { return client.Value(client.Value(ip.Properties).IPAddress) }
@@ -109,7 +137,7 @@ func (b *Balancer) chooseIP(svc *service, f family, all []*publicIP) (*publicIP,
 	switch {
 	case f.ipName != "":
 		asked, match = f.ipName, func(ip *publicIP) bool { return client.Same(ip.Name, f.ipName) }
-	case f.address.IsValid():
+	case f.address.IsValid() && (f.ipPrefix == "" || !slices.ContainsFunc(all, match)):
 		asked, match = f.address.String(), func(ip *publicIP) bool { return sameAddress(addressOf(ip), f.address) }
 	}
 	i := slices.IndexFunc(all, match)
@@ -121,7 +149,7 @@ func (b *Balancer) chooseIP(svc *service, f family, all []*publicIP) (*publicIP,
 	case all[i].Properties == nil || isIPv6(all[i].Properties.PublicIPAddressVersion) != f.ipv6:
 		return nil, fmt.Errorf("public address %s is not %s", client.Value(all[i].Name), familyName(f.ipv6))
 	case f.address.IsValid() && !sameAddress(addressOf(all[i]), f.address):
-		return nil, fmt.Errorf("public address %s is %s, but the Service also asks for %s", asked, addressOf(all[i]), f.address)
+		return nil, fmt.Errorf("public address %s is %s, but the Service also asks for %s", client.Value(all[i].Name), addressOf(all[i]), f.address)
 	}
 	return all[i], nil
 }
@@ -132,28 +160,26 @@ func sameAddress(text string, want netip.Addr) bool {
 }
 
 func (b *Balancer) regionZones(ctx context.Context) ([]*string, error) {
-	if b.zones == nil {
+	return b.zones.Get(ctx, b.config.Location, zonesLife, func() ([]*string, error) {
 		zones, err := b.client.Zones(ctx, b.config.Location)
-		if err != nil {
+		if len(zones) == 0 {
 			return nil, err
 		}
-		b.zones = new(sorted(zones))
-	}
-	if len(*b.zones) == 0 {
-		return nil, nil
-	}
-	return to.SliceOfPtrs(*b.zones...), nil
+		return to.SliceOfPtrs(sorted(zones)...), err
+	})
 }
 
 func (b *Balancer) newIP(ctx context.Context, svc *service, f family) (*publicIP, error) {
 	zones, err := b.regionZones(ctx)
+	name := svc.ipName(b.cluster, f)
 	ip := &publicIP{
-		Name: new(svc.ipName(b.cluster, f)), Location: new(b.config.Location), Zones: zones,
+		ID: new(b.client.NetworkID(svc.ipGroup, "publicIPAddresses", name)), Name: &name, Location: new(b.config.Location), Zones: zones,
 		SKU:  &armnetwork.PublicIPAddressSKU{Name: new(armnetwork.PublicIPAddressSKUNameStandard)},
 		Tags: map[string]*string{servicesTag: new(svc.key), clusterTag: new(b.cluster)},
 		Properties: &armnetwork.PublicIPAddressPropertiesFormat{
 			PublicIPAllocationMethod: new(armnetwork.IPAllocationMethodStatic),
 			PublicIPAddressVersion:   new(armnetwork.IPVersion(familyName(f.ipv6))),
+			IPTags:                   spellIPTags(svc.ipTags),
 		},
 	}
 	if f.ipPrefix != "" {
@@ -162,22 +188,45 @@ func (b *Balancer) newIP(ctx context.Context, svc *service, f family) (*publicIP
 	return ip, err
 }
 
+func spellIPTags(tags map[string]string) (list []*armnetwork.IPTag) {
+	for _, kind := range slices.Sorted(maps.Keys(tags)) {
+		list = append(list, &armnetwork.IPTag{IPTagType: &kind, Tag: new(tags[kind])})
+	}
+	return list
+}
+
+// updateIPTags never makes the address anew for them, as cloud-provider-azure would: it could not be had back.
+func (b *Balancer) updateIPTags(svc *service, ip *publicIP) (changed bool) {
+	have := map[string]string{}
+	for _, t := range ip.Properties.IPTags {
+		have[client.Value(t.IPTagType)] = client.Value(t.Tag)
+	}
+	switch {
+	case svc.ipTags == nil || maps.Equal(have, svc.ipTags):
+		return false
+	case !b.config.ChangeIPTags:
+		b.warn(svc, "IPTagsDiffer", fmt.Sprintf("public address %s keeps the IP tags that it was made with: "+
+			"make the Service anew, or set enableIPTagMutationForExistingPublicIP", client.Value(ip.Name)))
+		return false
+	}
+	ip.Properties.IPTags = spellIPTags(svc.ipTags)
+	return true
+}
+
 func (b *Balancer) updateIP(svc *service, ip *publicIP) (changed bool, err error) {
 	if users := b.users(ip); len(users) > 0 {
 		if !slices.Contains(users, svc.key) {
 			setUsers(ip, append(users, svc.key))
 			changed = true
 		}
-		tags := b.config.Tags()
-		maps.Copy(tags, svc.ipTags)
-		maps.DeleteFunc(tags, func(name, _ string) bool { return slices.Contains(ownershipTags, strings.ToLower(name)) })
-		changed = client.MergeTags(&ip.Tags, tags) || changed
+		tagged := addTags(&ip.Tags, b.config.Tags(), svc.tags)
+		changed = b.updateIPTags(svc, ip) || tagged || changed
 	}
 	dns := client.Value(ip.Properties.DNSSettings)
 	if svc.dnsLabel == nil || client.Same(dns.DomainNameLabel, *svc.dnsLabel) {
 		return changed, nil
 	}
-	spelling, holder := client.Tag(ip.Tags, dnsLabelTag)
+	spelling, holder := dnsHolder(ip)
 	if holder != "" && holder != svc.key {
 		return false, fmt.Errorf("the DNS label of public address %s is set by Service %s", client.Value(ip.Name), holder)
 	}
@@ -211,7 +260,7 @@ func (b *Balancer) heldIPs(ctx context.Context, svc *service, groups []string) (
 			// Two clusters can share a name and a resource group. Then only the attachment tells whose an address is.
 			attached := client.Value(client.Value(ip.Properties).IPConfiguration).ID
 			ours := attached == nil || strings.HasPrefix(strings.ToLower(*attached), strings.ToLower(b.resourceID(false)+"/"))
-			if ours && (slices.Contains(b.users(ip), svc.key) || tag(ip, dnsLabelTag) == svc.key) {
+			if _, holder := dnsHolder(ip); ours && (slices.Contains(b.users(ip), svc.key) || holder == svc.key) {
 				held = append(held, ip)
 			}
 		}
@@ -261,7 +310,7 @@ func (b *Balancer) releaseIP(ctx context.Context, svc *service, ip *publicIP) er
 	if i := slices.Index(users, svc.key); i >= 0 {
 		setUsers(ip, slices.Delete(users, i, i+1))
 	}
-	if spelling, holder := client.Tag(ip.Tags, dnsLabelTag); holder == svc.key {
+	if spelling, holder := dnsHolder(ip); holder == svc.key {
 		delete(ip.Tags, spelling)
 	}
 	_, err := b.writeIP(ctx, groupOf(ip.ID), ip)

@@ -2,9 +2,7 @@ package balancer
 
 import (
 	"context"
-	"crypto/md5"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -22,32 +20,6 @@ const (
 	mostRules, mostAddresses    = 1000, 4000
 )
 
-// opening is traffic that a load balancing rule sends to the nodes, as their security group sees it.
-type opening struct {
-	// address is the frontend's. It is empty where packets are addressed to the nodes themselves.
-	address        string
-	ipv6           bool
-	protocol, port string
-}
-
-// securityChange brings one Service's part of the security group in line. Services share rules, so
-// its part is some destinations of some rules.
-type securityChange struct {
-	// scope is what the Service has on the load balancer now, and wanted the part of it to let in.
-	scope, wanted []opening
-	// others are the openings of other Services that could be mistaken for this one's.
-	others []opening
-	access access
-	nodes  []member
-}
-
-// securityRule is a rule that a Service needs.
-type securityRule struct {
-	deny                         bool
-	protocol                     string
-	sources, ports, destinations []string
-}
-
 func familyName(ipv6 bool) string {
 	if ipv6 {
 		return "IPv6"
@@ -56,48 +28,6 @@ func familyName(ipv6 bool) string {
 }
 
 func sorted(list []string) []string { return slices.Compact(slices.Sorted(slices.Values(list))) }
-
-// needed returns the Service's rules by name.
-func (c securityChange) needed() map[string]securityRule {
-	ports := map[opening][]string{}
-	for _, o := range c.wanted {
-		key := opening{address: o.address, ipv6: o.ipv6, protocol: o.protocol}
-		ports[key] = append(ports[key], o.port)
-	}
-	rules := map[string]securityRule{}
-	for o, list := range ports {
-		destinations := []string{o.address}
-		if o.address == "" {
-			destinations = slices.Collect(maps.Values(addressesOf(c.nodes, o.ipv6)))
-		}
-		if len(destinations) == 0 {
-			continue
-		}
-		for _, sources := range c.access.sources(o.ipv6) {
-			rule := securityRule{protocol: o.protocol, sources: sorted(sources), ports: sorted(list), destinations: destinations}
-			// The digest only names the rule.
-			digest := md5.Sum([]byte(rule.protocol + "_" + strings.Join(rule.sources, ",") + "_" + strings.Join(rule.ports, ",")))
-			rules[fmt.Sprintf("%sallow_%s_%x", securityRulePrefix, familyName(o.ipv6), digest)] = rule
-		}
-		if c.access.denyOthers {
-			rules[securityRulePrefix+"deny-all_"+familyName(o.ipv6)] = securityRule{deny: true, destinations: destinations}
-		}
-	}
-	return rules
-}
-
-// claims reports whether a destination is in a rule on this Service's account, and no other's.
-func (c securityChange) claims(rule *armnetwork.SecurityRulePropertiesFormat, destination string) bool {
-	here := func(o opening) bool { return o.address == destination }
-	if client.Value(rule.Access) == armnetwork.SecurityRuleAccessDeny {
-		return slices.ContainsFunc(c.scope, here) && !slices.ContainsFunc(c.others, here)
-	}
-	return slices.ContainsFunc(either(rule.DestinationPortRange, rule.DestinationPortRanges), func(port string) bool {
-		o := opening{destination, strings.Contains(destination, ":"), string(client.Value(rule.Protocol)), port}
-		toNodes := opening{"", o.ipv6, o.protocol, port}
-		return !slices.Contains(c.others, o) && (slices.ContainsFunc(c.scope, here) || slices.Contains(c.scope, toNodes))
-	})
-}
 
 // either reads a field that Azure spells in the singular for one value.
 func either(one *string, many []*string) []string {
@@ -114,17 +44,34 @@ func spell(values []string) (one *string, many []*string) {
 	return nil, to.SliceOfPtrs(values...)
 }
 
+// readRules returns those of a group's rules that are kept for Services.
+func readRules(rules []*armnetwork.SecurityRule) securityRules {
+	found := securityRules{}
+	for _, rule := range rules {
+		name, p := client.Value(rule.Name), client.Value(rule.Properties)
+		if strings.HasPrefix(name, securityRulePrefix) && client.Value(p.Priority) >= firstPriority {
+			found[name] = securityRule{
+				deny: client.Value(p.Access) == armnetwork.SecurityRuleAccessDeny, protocol: string(client.Value(p.Protocol)),
+				ports:        either(p.DestinationPortRange, p.DestinationPortRanges),
+				destinations: sorted(either(p.DestinationAddressPrefix, p.DestinationAddressPrefixes)),
+			}
+		}
+	}
+	return found
+}
+
 func (c securityChange) apply(rules []*armnetwork.SecurityRule) (out []*armnetwork.SecurityRule, changed bool, err error) {
-	needed := c.needed()
+	found := readRules(rules)
+	needed := c.needed(found)
 	out = []*armnetwork.SecurityRule{}
 	for _, rule := range rules {
 		name, p := client.Value(rule.Name), rule.Properties
-		if p == nil || !strings.HasPrefix(name, securityRulePrefix) || client.Value(p.Priority) < firstPriority {
+		if _, kept := found[name]; !kept {
 			out = append(out, rule)
 			continue
 		}
-		before := sorted(either(p.DestinationAddressPrefix, p.DestinationAddressPrefixes))
-		after := slices.DeleteFunc(slices.Clone(before), func(destination string) bool { return c.claims(p, destination) })
+		before, claimed := found[name].destinations, c.claimed(found[name], found)
+		after := slices.DeleteFunc(slices.Clone(before), func(destination string) bool { return slices.Contains(claimed, destination) })
 		after = sorted(append(after, needed[name].destinations...))
 		delete(needed, name)
 		if !slices.Equal(before, after) {
@@ -182,28 +129,31 @@ func checkSecurityLimits(rules []*armnetwork.SecurityRule) error {
 	return nil
 }
 
-func (b *Balancer) secure(ctx context.Context, change securityChange) error {
+func (b *Balancer) secure(ctx context.Context, change securityChange) (warnings []string, err error) {
 	group, name := b.config.SecurityGroupResourceGroup, b.config.SecurityGroupName
 	if name == "" || len(change.scope) == 0 {
-		return nil
+		return nil, nil
 	}
 	api := b.client.SecurityGroups
-	return client.Wrap(client.Redo(func() error {
+	err = client.Redo(func() error {
 		got, err := api.Get(ctx, group, name, nil)
-		if client.IsNotFound(err) && len(change.needed()) == 0 {
+		if client.IsNotFound(err) && len(change.needed(nil)) == 0 {
 			return nil
 		} else if err != nil {
 			return err
 		}
 		properties := client.Value(got.Properties)
-		var changed bool
-		if properties.SecurityRules, changed, err = change.apply(properties.SecurityRules); err != nil || !changed {
+		rules, changed, err := change.apply(properties.SecurityRules)
+		warnings = change.warnings(readRules(rules))
+		if err != nil || !changed {
 			return err
 		}
+		properties.SecurityRules = rules
 		got.Properties = &properties
 		_, err = client.Write(ctx, got.Etag, func(ctx context.Context) (*runtime.Poller[armnetwork.SecurityGroupsClientCreateOrUpdateResponse], error) {
 			return api.BeginCreateOrUpdate(ctx, group, name, got.SecurityGroup, nil)
 		})
 		return err
-	}), "updating security group %s", name)
+	})
+	return warnings, client.Wrap(err, "updating security group %s", name)
 }

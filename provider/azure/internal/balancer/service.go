@@ -15,24 +15,40 @@ import (
 	"github.com/davit/davit/provider/azure/internal/config"
 )
 
-// longestName leaves room for "-IPv6" within Azure's 80 characters.
-const longestName = 75
+const (
+	azureNameLength = 80
+	longestName     = azureNameLength - len("-IPv6")
+
+	internalAnnotation   = "azure-load-balancer-internal"
+	floatingAnnotation   = "azure-disable-load-balancer-floating-ip"
+	additionalAnnotation = "azure-additional-public-ips"
+)
 
 // service is what a Service asks of Azure.
 type service struct {
+	object *corev1.Service
 	// key is namespace/name. base starts the name of everything that is made for the Service.
 	key, base string
-	// ipGroup is the resource group of its public addresses.
-	ipGroup string
+	// ipGroup and linkGroup are the resource groups of its public addresses and its Private Link service.
+	ipGroup, linkGroup string
+	// toNodes says that floating IP is turned off.
+	toNodes bool
+	// extras are the additional addresses that its security rules may name: today's, and those in its status.
+	extras []string
 
-	internal bool
-	subnet   string
-	families []family
-	ports    []port
-	access   access
-	// dnsLabel is nil if the annotation is absent, which leaves the label as it is.
-	dnsLabel *string
-	ipTags   map[string]string
+	// accepted says that the remaining fields are valid, and that the load balancer agrees with them.
+	accepted bool
+
+	internal, allPorts bool
+	subnet             string
+	families           []family
+	ports              []port
+	access             access
+	additional         []string
+	link               *link
+	// dnsLabel and ipTags are nil if their annotation is absent, which leaves the address as it is.
+	dnsLabel     *string
+	tags, ipTags map[string]string
 
 	idleMinutes            int32
 	tcpReset, sticky, dual bool
@@ -47,47 +63,82 @@ type family struct {
 	ipName, ipPrefix string
 }
 
-// identify reads only what deletion needs, so that a bad annotation cannot block it.
+// identify reads only what it takes to delete a Service or to follow its Nodes, so that a bad
+// annotation can block neither.
 func identify(s *corev1.Service, cfg *config.Config) *service {
-	return &service{
-		key:     s.Namespace + "/" + s.Name,
-		base:    cloudprovider.DefaultLoadBalancerName(s),
-		ipGroup: cmp.Or(strings.TrimSpace(s.Annotations[annotationPrefix+"azure-load-balancer-resource-group"]), cfg.ResourceGroup),
+	a := newAnnotations(s)
+	svc := &service{
+		object:    s,
+		key:       s.Namespace + "/" + s.Name,
+		base:      cloudprovider.DefaultLoadBalancerName(s),
+		ipGroup:   cmp.Or(a.text("azure-load-balancer-resource-group"), cfg.ResourceGroup),
+		linkGroup: cmp.Or(a.text(linkAnnotation+"resource-group"), defaultLinkGroup(cfg)),
+		toNodes:   a.flag(floatingAnnotation),
+		extras:    readAdditional(a),
 	}
+	// The status has the frontends' addresses first.
+	for i, ingress := range s.Status.LoadBalancer.Ingress {
+		if i >= max(len(s.Spec.IPFamilies), 1) {
+			svc.extras = append(svc.extras, ingress.IP)
+		}
+	}
+	return svc
 }
 
 func parse(s *corev1.Service, cfg *config.Config) (svc *service, warnings []string, err error) {
-	a := &annotations{all: s.Annotations, asked: map[string]bool{}}
+	a := newAnnotations(s)
 	svc = identify(s, cfg)
 	svc.dual = len(s.Spec.IPFamilies) == 2
 	svc.sticky = s.Spec.SessionAffinity == corev1.ServiceAffinityClientIP
 	svc.tcpReset = !a.flag("azure-load-balancer-disable-tcp-reset")
 	svc.idleMinutes = a.number(4, 4, 100, "azure-load-balancer-tcp-idle-timeout")
-	if svc.internal = a.flag("azure-load-balancer-internal"); svc.internal {
-		svc.subnet = a.text("azure-load-balancer-internal-subnet")
+	svc.additional = readAdditional(a)
+	svc.internal = a.flag(internalAnnotation)
+	if svc.internal {
+		svc.readInternal(a, cfg)
 	} else {
 		svc.readPublic(a)
 	}
 	svc.readFamilies(s, a)
-	svc.readPorts(s, a, cfg)
-	svc.readAccess(s, a, cfg)
-	if svc.internal && (cfg.VNetName == "" || cmp.Or(svc.subnet, cfg.SubnetName) == "") {
+	svc.readLink(a, cfg)
+	svc.readPorts(a, cfg)
+	svc.readAccess(a, cfg)
+	a.checkUnread()
+	return svc, a.warnings, errors.Join(a.faults...)
+}
+
+func readAdditional(a *annotations) (addresses []string) {
+	for _, text := range a.list(additionalAnnotation) {
+		if address, err := netip.ParseAddr(text); err == nil {
+			addresses = append(addresses, address.String())
+		} else {
+			a.fail(additionalAnnotation, "must be IP addresses, separated by commas")
+		}
+	}
+	return addresses
+}
+
+func (svc *service) readInternal(a *annotations, cfg *config.Config) {
+	svc.subnet = a.text(internalAnnotation + "-subnet")
+	svc.allPorts = a.flag("azure-load-balancer-enable-high-availability-ports")
+	if cfg.VNetName == "" || cmp.Or(svc.subnet, cfg.SubnetName) == "" {
 		a.faults = append(a.faults, errors.New("an internal load balancer needs vnetName and subnetName in the cloud config"))
 	}
-	warnings = a.unread()
-	return svc, warnings, errors.Join(a.faults...)
 }
 
 func (svc *service) readPublic(a *annotations) {
+	if a.text(internalAnnotation) == "" && a.text(internalAnnotation+"-subnet") != "" {
+		a.fail(internalAnnotation+"-subnet", "is on a Service that would be public: set "+internalAnnotation+" to true or false")
+	}
 	a.lookUp("azure-load-balancer-resource-group")
 	if label, ok := a.lookUp("azure-dns-label-name"); ok {
 		svc.dnsLabel = &label
 	}
-	var err error
-	if svc.ipTags, err = config.ParseTags(a.text("azure-pip-tags")); err != nil {
-		a.fail("azure-pip-tags", "must be a list of key=value")
+	if _, ok := a.lookUp("azure-pip-ip-tags"); ok {
+		svc.ipTags = a.pairs("azure-pip-ip-tags")
 	}
-	for name := range svc.ipTags {
+	svc.tags = a.pairs("azure-pip-tags")
+	for name := range svc.tags {
 		if slices.Contains(ownershipTags, strings.ToLower(name)) {
 			a.fail("azure-pip-tags", "sets a tag that records ownership")
 		}
@@ -95,7 +146,8 @@ func (svc *service) readPublic(a *annotations) {
 }
 
 func (svc *service) readFamilies(s *corev1.Service, a *annotations) {
-	floating := !a.flag("azure-disable-load-balancer-floating-ip")
+	// The rule for HA ports has no one node port to send to.
+	floating := !a.flag(floatingAnnotation) || svc.allPorts
 	kinds := s.Spec.IPFamilies
 	if len(kinds) == 0 {
 		kinds = []corev1.IPFamily{corev1.IPv4Protocol}
@@ -153,8 +205,8 @@ func (svc *service) stem() string {
 
 func (svc *service) frontendName(f family) string { return svc.name(svc.stem(), f) }
 
-func (svc *service) ruleName(protocol corev1.Protocol, port int32, f family) string {
-	stem, tail := svc.stem(), fmt.Sprintf("-%s-%d", protocol, port)
+func (svc *service) ruleName(l label, f family) string {
+	stem, tail := svc.stem(), fmt.Sprintf("-%s-%d", l.protocol, l.number)
 	return svc.name(stem[:min(len(stem), longestName-len(tail))]+tail, f)
 }
 
