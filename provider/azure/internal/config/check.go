@@ -46,8 +46,6 @@ var controllerNotes = []note{
 	{key: "routeUpdateIntervalInSeconds", why: "route changes are gathered for half a second"},
 	{key: "loadBalancerBackendPoolUpdateIntervalInSeconds", why: "pools are updated as soon as nodes change"},
 	{key: "enableMigrateToIPBasedBackendPoolAPI", why: "davit does not convert pools"},
-	{key: "enableIPTagMutationForExistingPublicIP", why: "davit does not set IP tags"},
-	{key: "privateLinkServiceResourceGroup", why: "Private Link is not supported"},
 	{key: "loadBalancerCacheTTLInSeconds", why: fresher},
 	{key: "nsgCacheTTLInSeconds", why: fresher},
 	{key: "routeTableCacheTTLInSeconds", why: fresher},
