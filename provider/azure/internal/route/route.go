@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v9"
 	corev1 "k8s.io/api/core/v1"
@@ -38,6 +39,10 @@ type Routes struct {
 	table     *table
 	inventory *vm.Inventory
 	nodes     Nodes
+
+	mu sync.Mutex
+	// led holds the routes that have been seen leading to their Node's own address, with that address.
+	led map[string]string
 }
 
 // New returns the routes of the configured table.
@@ -45,8 +50,8 @@ func New(c *client.Client, cfg *config.Config, inventory *vm.Inventory, nodes No
 	return &Routes{table: &table{client: c, config: cfg}, inventory: inventory, nodes: nodes}
 }
 
-// ListRoutes leaves out other people's routes, which the library would delete. It adds one for each
-// range of an unmanaged Node, so that the library counts that Node's network as ready.
+// ListRoutes leaves out other people's routes, which the library would delete; so are those of an
+// unmanaged Node. It adds one for each range of such a Node, so that its network counts as ready.
 func (r *Routes) ListRoutes(ctx context.Context, _ string) ([]*cloudprovider.Route, error) {
 	nodes, err := r.nodes.List()
 	if err != nil {
@@ -66,28 +71,56 @@ func (r *Routes) ListRoutes(ctx context.Context, _ string) ([]*cloudprovider.Rou
 			}
 		}
 	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	led := map[string]string{}
 	for _, route := range table.Properties.Routes {
 		name, properties := client.Value(route.Name), client.Value(route.Properties)
-		target, _, named := strings.Cut(name, separator)
-		node := byName[target]
-		if !named && node == nil || client.Value(properties.NextHopType) != armnetwork.RouteNextHopTypeVirtualAppliance {
+		node, hop := byName[targetOf(name)], client.Value(properties.NextHopIPAddress)
+		if !ours(name, properties, node) {
 			continue
 		}
+		// A route that never led to the Node's address may well work: through the machine's primary
+		// interface, or a firewall.
+		own := addressesLike(node, hop)
+		if slices.Contains(own, hop) || hop != "" && r.led[name] == hop {
+			led[name] = hop
+		}
 		routes = append(routes, &cloudprovider.Route{
-			Name: name, TargetNode: types.NodeName(target), DestinationCIDR: client.Value(properties.AddressPrefix),
-			Blackhole: node != nil && (unmanaged(node) || moved(node, client.Value(properties.NextHopIPAddress))),
+			Name: name, TargetNode: types.NodeName(targetOf(name)), DestinationCIDR: client.Value(properties.AddressPrefix),
+			Blackhole: led[name] != "" && len(own) > 0 && !slices.Contains(own, hop),
 		})
 	}
+	r.led = led
 	return routes, nil
+}
+
+func targetOf(route string) string {
+	node, _, _ := strings.Cut(route, separator)
+	return node
+}
+
+// ours reports whether a route is the controller's to keep or delete. node is the one that it is
+// named after, or nil.
+func ours(name string, route armnetwork.RoutePropertiesFormat, node *corev1.Node) bool {
+	toAppliance := client.Value(route.NextHopType) == armnetwork.RouteNextHopTypeVirtualAppliance
+	if node == nil {
+		return toAppliance && strings.Contains(name, separator)
+	}
+	return !unmanaged(node) && (toAppliance || slices.Contains(node.Spec.PodCIDRs, client.Value(route.AddressPrefix)))
 }
 
 func unmanaged(node *corev1.Node) bool { return vm.Unmanaged(node.Spec.ProviderID, node.Labels) }
 
-// moved reports whether a Node no longer has the address that its route leads to.
-func moved(node *corev1.Node, nextHop string) bool {
-	hop, err := netip.ParseAddr(nextHop)
-	addresses := vm.InternalIPs(node, hop.Is6())
-	return err != nil || len(addresses) > 0 && !slices.Contains(addresses, hop)
+// addressesLike returns a Node's own addresses of a next hop's family.
+func addressesLike(node *corev1.Node, hop string) (addresses []string) {
+	if node == nil {
+		return nil
+	}
+	for _, address := range vm.InternalIPs(node, strings.Contains(hop, ":")) {
+		addresses = append(addresses, address.String())
+	}
+	return addresses
 }
 
 // CreateRoute returns once the route is in the table. Calls made together share one write.
@@ -117,7 +150,7 @@ func (r *Routes) CreateRoute(ctx context.Context, _, _ string, route *cloudprovi
 			name := client.Value(old.Name)
 			sameRange := client.Same(client.Value(old.Properties).AddressPrefix, route.DestinationCIDR)
 			switch {
-			case client.Same(wanted.Name, name), sameRange && (name == node.Name || strings.Contains(name, separator)):
+			case client.Same(wanted.Name, name), sameRange && (name == node.Name || r.replaceable(name)):
 			case sameRange:
 				return nil, fmt.Errorf("the route %s, which is not davit's, already covers %s", name, route.DestinationCIDR)
 			default:
@@ -126,6 +159,12 @@ func (r *Routes) CreateRoute(ctx context.Context, _, _ string, route *cloudprovi
 		}
 		return append(kept, wanted), nil
 	})
+}
+
+// replaceable reports whether a route is one that the controller made for some Node.
+func (r *Routes) replaceable(name string) bool {
+	node, err := r.nodes.Get(targetOf(name))
+	return strings.Contains(name, separator) && (err != nil || !unmanaged(node))
 }
 
 func (r *Routes) nextHop(ctx context.Context, node *corev1.Node, ipv6 bool) (netip.Addr, error) {
