@@ -36,8 +36,6 @@ var scalingNotes = []note{
 
 var controllerNotes = []note{
 	{key: "multipleStandardLoadBalancerConfigurations", refused: true, why: "davit keeps one public and one internal load balancer"},
-	{key: "networkResourceSubscriptionID", refused: true, why: "the network must be in the cluster's subscription"},
-	{key: "networkResourceTenantID", refused: true, why: "the network must be in the cluster's tenant"},
 	{key: "serviceGatewayEnabled", refused: true, why: "backend pools hold nodes, not pods"},
 	{key: "extendedLocationName", refused: true, why: "resources would be made in the region, not in the edge zone"},
 	{key: "preConfiguredBackendPoolLoadBalancerTypes", refused: true, why: "davit would change the members of those pools"},
@@ -58,8 +56,6 @@ func (c *Config) check() error {
 		return errors.New("resourceGroup (or ARM_RESOURCE_GROUP) is required")
 	case strings.ContainsAny(c.ResourceGroup, " \t\r\n/"):
 		return fmt.Errorf("resourceGroup %q is not the name of a resource group", c.ResourceGroup)
-	case c.UseManagedIdentity && (c.UseWorkloadIdentity || c.UseFederatedIdentity):
-		return errors.New("managed identity and workload identity are both turned on: choose one")
 	case min(c.NotFoundGraceSeconds, c.VMCacheSeconds, c.SetVMCacheSeconds, c.InstanceCacheSeconds, c.MaxRules) < 0:
 		return errors.New("cache times, the grace period and the rule count cannot be negative")
 	}
@@ -70,6 +66,9 @@ func (c *Config) check() error {
 func (c *Config) CheckAutoscaler(log *slog.Logger) error {
 	if strings.EqualFold(c.VMType, "standard") {
 		return errors.New(`vmType "standard" (availability sets) cannot be scaled: use scale sets`)
+	}
+	if c.UseManagedIdentity && (c.UseWorkloadIdentity || c.UseFederatedIdentity) {
+		return errors.New("managed identity and workload identity are both turned on: choose one")
 	}
 	return c.report(log, slices.Concat(sharedNotes, scalingNotes))
 }
@@ -82,10 +81,10 @@ func (c *Config) CheckController(log *slog.Logger) error {
 	if _, err := ParseTags(c.TagList); err != nil {
 		return fmt.Errorf("tags: %w", err)
 	}
-	if err := oneOf("cloudConfigType", c.ConfigType, "file"); err != nil {
-		return fmt.Errorf("%w, and mount the Secret as the --cloud-config file", err)
-	}
 	return errors.Join(
+		oneOf("cloudConfigType", c.ConfigType, "file", "secret", "merge"),
+		atHome("networkResourceSubscriptionID", c.NetworkSubscriptionID, c.SubscriptionID, "subscriptionId"),
+		atHome("networkResourceTenantID", c.NetworkTenantID, c.TenantID, "tenantId"),
 		oneOf("loadBalancerSku", c.LoadBalancerSKU, "standard"),
 		oneOf("loadBalancerBackendPoolConfigurationType", c.PoolType, "nodeIPConfiguration", "nodeIP"),
 		oneOf("clusterServiceLoadBalancerHealthProbeMode", c.ProbeMode, "servicenodeport", "shared"),
@@ -112,4 +111,12 @@ func oneOf(key, value string, allowed ...string) error {
 		return nil
 	}
 	return fmt.Errorf("%s %q is not supported: use %s", key, value, strings.Join(allowed, " or "))
+}
+
+// atHome refuses a network that is not where the cluster is.
+func atHome(key, value, home, homeKey string) error {
+	if value == "" || strings.EqualFold(value, home) {
+		return nil
+	}
+	return fmt.Errorf("%s is not supported unless it equals %s", key, homeKey)
 }

@@ -15,7 +15,7 @@ type endpoints struct {
 	Audience        string `json:"tokenAudience"`
 }
 
-const publicCloud = "azurepubliccloud"
+const publicCloud, stackCloud = "azurepubliccloud", "azurestackcloud"
 
 var clouds = map[string]endpoints{
 	publicCloud:              {"https://management.azure.com", "https://login.microsoftonline.com", "https://management.core.windows.net/"},
@@ -25,15 +25,19 @@ var clouds = map[string]endpoints{
 
 // resolveCloud fills in the endpoints that were not given one by one.
 func (c *Config) resolveCloud(environmentFile string) error {
-	name := cmp.Or(strings.ToLower(c.Cloud), publicCloud)
+	name := strings.ToLower(strings.TrimSpace(c.Cloud))
+	if name == "" || name == "azurecloud" {
+		name = publicCloud
+	}
 	cloud, known := clouds[name]
 	if !known {
 		cloud, known = clouds[name+"cloud"]
 	}
-	if !known && name != "azurestackcloud" {
+	described := c.ResourceManagerEndpoint != "" && c.ActiveDirectoryEndpoint != ""
+	if !known && !described && name != stackCloud {
 		return fmt.Errorf("cloud %q is not AzurePublicCloud, AzureChinaCloud, AzureUSGovernmentCloud or AzureStackCloud", c.Cloud)
 	}
-	if environmentFile != "" {
+	if name == stackCloud && environmentFile != "" {
 		data, err := os.ReadFile(environmentFile)
 		if err == nil {
 			err = json.Unmarshal(data, &cloud)

@@ -18,7 +18,11 @@ type Config struct {
 	ResourceGroup string `json:"resourceGroup"`
 	Location      string `json:"location"`
 	VMType        string `json:"vmType"`
-	ConfigType    string `json:"cloudConfigType"`
+	// ConfigType is only checked: as in cloud-provider-azure's manager, the flags choose the source.
+	ConfigType string `json:"cloudConfigType"`
+
+	NetworkSubscriptionID string `json:"networkResourceSubscriptionID"`
+	NetworkTenantID       string `json:"networkResourceTenantID"`
 
 	// NotFoundGraceSeconds is how long a new Node outlives a machine that Azure does not list.
 	NotFoundGraceSeconds int `json:"nodeInstanceNotFoundGracePeriodInSeconds"`

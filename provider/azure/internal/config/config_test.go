@@ -54,6 +54,7 @@ func TestEndpoints(t *testing.T) {
 		prices, private bool
 	}{
 		{nil, "https://management.azure.com", true, false},
+		{[]string{"ARM_CLOUD=AzureCloud", "AZURE_ENVIRONMENT_FILEPATH=/absent"}, "https://management.azure.com", true, false},
 		{[]string{"ARM_CLOUD=AzureChinaCloud"}, "https://management.chinacloudapi.cn", false, false},
 		{[]string{"ARM_CLOUD=AZUREUSGOVERNMENT"}, "https://management.usgovcloudapi.net", false, false},
 		{[]string{"ARM_CLOUD=AzureStackCloud", "AZURE_ENVIRONMENT_FILEPATH=" + stack}, "https://arm.test", false, true},
@@ -80,7 +81,9 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		{`"loadBalancerSku": "basic"`, "", "loadBalancerSku"},
 		{`"loadBalancerBackendPoolConfigurationType": "podIP"`, "", "podIP"},
 		{`"multipleStandardLoadBalancerConfigurations": [{}]`, "", "multipleStandardLoadBalancerConfigurations is not supported"},
-		{`"cloudConfigType": "secret"`, "", "mount the Secret"},
+		{`"cloudConfigType": "vault"`, "", "cloudConfigType"},
+		{`"subscriptionId": "a", "networkResourceSubscriptionID": "b"`, "", "networkResourceSubscriptionID is not supported"},
+		{`"tenantId": "a", "networkResourceTenantID": "b"`, "", "networkResourceTenantID is not supported"},
 		{`"tags": "a"`, "", "tags"},
 	} {
 		got, err := Parse([]byte(`{"resourceGroup": "rg", "location": "here", `+c.keys+"}"), environment(c.variable))
@@ -89,6 +92,26 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		}
 		if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hush") {
 			t.Errorf("%s: got %v, want %q", c.keys, err, c.want)
+		}
+	}
+}
+
+func TestTheOldManagersFilesAreAccepted(t *testing.T) {
+	for _, keys := range []string{
+		`"subscriptionId": "ab", "networkResourceSubscriptionID": "AB"`,
+		`"tenantId": "ab", "networkResourceTenantID": "AB"`,
+		`"cloud": " AzureCloud "`,
+		`"cloud": "Private", "resourceManagerEndpoint": "https://arm.test", "activeDirectoryEndpoint": "https://ad.test"`,
+		`"cloudConfigType": "merge"`,
+		`"cloudConfigType": "secret"`,
+		`"useManagedIdentityExtension": true, "useFederatedWorkloadIdentityExtension": true`,
+	} {
+		c, err := Parse([]byte(`{"resourceGroup": "rg", "location": "here", `+keys+"}"), environment())
+		if err == nil {
+			err = c.CheckController(slog.New(slog.DiscardHandler))
+		}
+		if err != nil {
+			t.Errorf("%s: %v", keys, err)
 		}
 	}
 }
