@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
@@ -38,15 +39,18 @@ type oneClient struct {
 
 func (o oneClient) ClientOrDie(string) kubernetes.Interface { return o.client }
 
-// connected returns a cloud that knows these Nodes, with no controller running.
-func connected(t *testing.T, options Options, nodes ...*corev1.Node) cloudprovider.Interface {
+// connected returns a cloud that knows these Nodes, with none of the library's controllers running.
+func connected(t *testing.T, options Options, nodes ...*corev1.Node) *cloud {
 	t.Helper()
 	var objects []runtime.Object
 	for _, node := range nodes {
 		objects = append(objects, node)
 	}
 	kube := fake.NewClientset(objects...)
-	options.ClusterName, options.Log, options.Enabled = "kubernetes", slog.New(slog.DiscardHandler), func(string) bool { return false }
+	options.ClusterName, options.Log = "kubernetes", slog.New(slog.DiscardHandler)
+	if options.Enabled == nil {
+		options.Enabled = func(string) bool { return false }
+	}
 	c, err := New(t.Context(), options)
 	must(t, err)
 	factory := informers.NewSharedInformerFactory(kube, 0)
@@ -54,5 +58,27 @@ func connected(t *testing.T, options Options, nodes ...*corev1.Node) cloudprovid
 	c.(cloudprovider.InformerUser).SetInformers(factory)
 	factory.Start(t.Context().Done())
 	factory.WaitForCacheSync(t.Context().Done())
-	return c
+	return c.(*cloud)
+}
+
+func TestTheOldManagersOutOfServiceTaintGoesWhenTheNodeIsBack(t *testing.T) {
+	t.Parallel()
+	azure := azuretest.Start(t)
+	nodes := nodesOf(azure.AddScaleSet(azuretest.ScaleSet{Name: "pool", Capacity: 3}))
+	for _, node := range nodes {
+		node.Spec.Taints = []corev1.Taint{{Key: corev1.TaintNodeOutOfService, Effect: corev1.TaintEffectNoExecute}}
+		node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
+	}
+	byHand, stillOff, back := nodes[0], nodes[1], nodes[2]
+	byHand.Spec.Taints[0].Value = "nodeshutdown"
+	stillOff.Status.Conditions = nil
+	c := connected(t, Options{CloudConfig: azure.Config(t, nil)}, nodes...)
+	for node, want := range map[*corev1.Node]bool{byHand: true, stillOff: true, back: false} {
+		must(t, c.syncOutOfService(t.Context(), node.Name))
+		after, err := c.cluster.client.CoreV1().Nodes().Get(t.Context(), node.Name, metav1.GetOptions{})
+		must(t, err)
+		if got := tainted(after, corev1.TaintNodeOutOfService); got != want {
+			t.Errorf("%s is tainted: %v, want %v", node.Name, got, want)
+		}
+	}
 }

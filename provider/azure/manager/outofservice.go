@@ -26,8 +26,16 @@ func ready(node *corev1.Node) bool {
 	})
 }
 
+// inherited reports whether a Node has the taint as cloud-provider-azure adds it, with no value.
+// Kubernetes tells people to give it one.
+func inherited(node *corev1.Node) bool {
+	return !unmanaged(node) && slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool {
+		return t.Key == corev1.TaintNodeOutOfService && t.Value == "" && t.Effect == corev1.TaintEffectNoExecute
+	})
+}
+
 func outOfServiceWork(_, node *corev1.Node) string {
-	back := ready(node) && node.Annotations[outOfServiceMark] != ""
+	back := ready(node) && (node.Annotations[outOfServiceMark] != "" || inherited(node))
 	off := !ready(node) && tainted(node, cloudapi.TaintNodeShutdown) && !tainted(node, corev1.TaintNodeOutOfService) && !unmanaged(node)
 	if back || off {
 		return node.Name
