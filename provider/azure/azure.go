@@ -6,9 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 	"os"
-	"slices"
 	"sync"
 
 	"github.com/davit/davit/provider"
@@ -18,6 +16,7 @@ import (
 	"github.com/davit/davit/provider/azure/internal/scaleset"
 	"github.com/davit/davit/provider/azure/internal/template"
 	"github.com/davit/davit/provider/azure/internal/vm"
+	"github.com/davit/davit/provider/internal/kit"
 )
 
 // Provider is --cloud-provider=azure.
@@ -35,12 +34,10 @@ type cloud struct {
 	options   scaleset.Options
 	sizes     *template.Sizes
 	prices    *price.List
-	log       *slog.Logger
-	warned    sync.Map
-	firstList sync.Once
-	// disowned holds the instance ids of Nodes that are labelled as unmanaged. Such a machine
-	// matches no Node, and must not be taken for one that failed to register.
-	disowned sync.Map
+	roster    *roster
+	notices   *kit.Notices
+	defaults  provider.Settings
+	readOnly  bool
 
 	mu   sync.Mutex
 	sets map[setName]*group
@@ -72,12 +69,16 @@ func open(ctx context.Context, flags provider.Config) (provider.Provider, error)
 	if err != nil {
 		return nil, err
 	}
+	notices := &kit.Notices{Log: flags.Log}
 	c := &cloud{
 		selection: selected,
 		options:   scaleset.Options{Client: api, ListTTL: cfg.InstanceCacheTTL(), ForceDelete: cfg.ForceDelete, Log: flags.Log},
-		sizes:     template.NewSizes(api, flags.Log),
-		prices:    price.NewList(ctx, api.HTTP, cfg.RetailPricesEndpoint, flags.Log),
-		log:       flags.Log,
+		sizes:     template.NewSizes(api, notices),
+		prices:    price.NewList(ctx, api.HTTP, cfg.RetailPricesEndpoint, notices),
+		roster:    newRoster(),
+		notices:   notices,
+		defaults:  flags.Defaults,
+		readOnly:  flags.ReadOnly,
 		sets:      map[setName]*group{},
 	}
 	for name := range selected.static {
@@ -139,36 +140,28 @@ func (c *cloud) Remove(ctx context.Context, id string, machines []provider.Machi
 		if ids[i], err = vm.Parse(m.ID); err != nil {
 			return fmt.Errorf("%w: %w", provider.ErrRefused, err)
 		}
-		if node, ok := c.disowned.Load(ids[i].Key()); ok {
-			return fmt.Errorf("%w: node %s is labelled %s=false", provider.ErrRefused, node, vm.ManagedLabel)
+		if why := c.roster.disowned(ids[i].Key()); why != "" {
+			return fmt.Errorf("%w: machine %s must stay: %s", provider.ErrRefused, ids[i].Name, why)
 		}
 	}
 	return g.Remove(ctx, ids, c.limits(g))
 }
 
-func (c *cloud) InstanceID(node provider.Node) string {
-	id, err := vm.Parse(node.ProviderID)
-	if err != nil {
-		return ""
-	}
-	key := id.Key()
-	if vm.Unmanaged(node.ProviderID, node.Labels) {
-		c.disowned.Store(key, node.Name)
-		return ""
-	}
-	c.disowned.Delete(key)
-	return key
-}
+func (c *cloud) InstanceID(node provider.Node) string { return c.roster.identify(node) }
 
-func (c *cloud) VetoRemoval(_ context.Context, id string, node provider.Node) (string, error) {
+func (c *cloud) VetoRemoval(ctx context.Context, id string, node provider.Node) (string, error) {
 	g, err := c.lookUp(id)
 	if err != nil {
 		return "", err
 	}
-	if state := g.Last(); state != nil && slices.Contains(state.Protected, c.InstanceID(node)) {
-		return "its machine has Azure's protection from scale-in", nil
+	machine, err := vm.Parse(node.ProviderID)
+	if err != nil {
+		return "", err
 	}
-	return "", nil
+	if why := c.roster.disowned(machine.Key()); why != "" {
+		return why, nil
+	}
+	return g.Veto(ctx, machine)
 }
 
 func (c *cloud) Labels() provider.Labels {

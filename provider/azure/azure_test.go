@@ -29,7 +29,7 @@ func TestMain(m *testing.M) {
 // tryOpen takes each flag for --node-group-auto-discovery, or for --nodes if it starts with a digit.
 func tryOpen(t *testing.T, cloud *azuretest.Cloud, settings azuretest.Settings, flags ...string) (provider.Provider, error) {
 	t.Helper()
-	config := provider.Config{CloudConfig: cloud.Config(t, settings), Log: slog.New(slog.DiscardHandler)}
+	config := provider.Config{CloudConfig: cloud.Config(t, settings), Defaults: provider.DefaultSettings(), Log: slog.New(slog.DiscardHandler)}
 	for _, flag := range flags {
 		if static, err := provider.ParseStaticGroup(flag); err == nil {
 			config.Nodes = append(config.Nodes, static)
@@ -265,4 +265,29 @@ func TestPrices(t *testing.T) {
 	equal(t, "regular", all["regular"].Price, &provider.Price{Hourly: 0.2, Source: "Azure retail prices"})
 	equal(t, "spot", all["spot"].Price, &provider.Price{Hourly: 0.02, Source: "Azure retail prices (spot)"})
 	equal(t, "unlisted", all["unlisted"].Price, nil)
+}
+
+func TestAGroupWithNoPriceSaysWhatKindItIs(t *testing.T) {
+	t.Parallel()
+	cloud := azuretest.Start(t)
+	cheapestFirst := []string{
+		"spot", "Standard_NC4as_T4_v3", "Standard_D4ps_v5", "Standard_B4ms", "Standard_D4as_v5", "Standard_D4s_v5",
+		"Standard_D4ds_v5", "Standard_L8s_v3", "Standard_E8-2s_v5", "Standard_ND96isr_H100_v5",
+	}
+	tags := map[string]string{"cluster": "a"}
+	cloud.AddScaleSet(azuretest.ScaleSet{Name: "spot", Spot: true, Tags: tags})
+	for _, size := range append(cheapestFirst[1:], "Unheard_of") {
+		cloud.AddScaleSet(azuretest.ScaleSet{Name: size, Size: size, Tags: tags})
+	}
+	p, err := tryOpen(t, cloud, azuretest.Settings{"retailPricesEndpoint": "none"}, "label:cluster=a,min=0,max=1")
+	must(t, err)
+	all, below := groups(t, p), 0.0
+	for _, id := range cheapestFirst {
+		if all[id].PriceFactor <= below {
+			t.Errorf("the factor of %s is %v, want more than %v", id, all[id].PriceFactor, below)
+		}
+		below = all[id].PriceFactor
+	}
+	equal(t, "a general-purpose x86 machine", all["Standard_D4s_v5"].PriceFactor, 1)
+	equal(t, "a name of no known form", all["Unheard_of"].PriceFactor, 1)
 }

@@ -22,8 +22,6 @@ import (
 
 const (
 	parallelReads = 8
-	// firstPriceWait lets the first purchase, and a one-off plan, use real prices.
-	firstPriceWait = 2 * time.Second
 	// Azure's ceilings on the size of a scale set.
 	onePlacementGroup, manyPlacementGroups = 100, 1000
 )
@@ -41,14 +39,11 @@ func (c *cloud) Groups(ctx context.Context) ([]provider.Group, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.firstList.Do(func() {
-		for _, e := range entries {
-			if e.model != nil {
-				c.price(e.model)
-			}
+	for _, e := range entries {
+		if e.model != nil {
+			c.prices.Start(offersOf(e.model))
 		}
-		c.prices.Await(ctx, firstPriceWait)
-	})
+	}
 	groups := make([]provider.Group, len(entries))
 	var reads errgroup.Group
 	reads.SetLimit(parallelReads)
@@ -59,12 +54,23 @@ func (c *cloud) Groups(ctx context.Context) ([]provider.Group, error) {
 				state, e.err = e.group.Refresh(ctx, e.model, began)
 			}
 			groups[i] = c.describe(ctx, e.group, state, e.err)
+			if groups[i].Err == nil && !c.readOnly {
+				c.discardEvicted(ctx, e.group, groups[i].Options, began)
+			}
 			return nil
 		})
 	}
 	_ = reads.Wait() // Each group carries its own error.
 	slices.SortFunc(groups, func(a, b provider.Group) int { return strings.Compare(a.ID, b.ID) })
 	return groups, nil
+}
+
+// discardEvicted gives an evicted spot machine as long as any other whose Node is not ready.
+func (c *cloud) discardEvicted(ctx context.Context, g *group, options provider.Options, now time.Time) {
+	settings, _ := options.Over(c.defaults) // davit warns of a bad option itself.
+	if err := g.DiscardEvicted(ctx, now.Add(-settings.ScaleDownUnreadyTime), c.roster.claimed); err != nil {
+		c.notices.Warn("Evicted spot machines cannot be deleted", "group", g.id, "error", err)
+	}
 }
 
 func (c *cloud) Group(ctx context.Context, id string) (provider.Group, error) {
@@ -140,6 +146,7 @@ func (c *cloud) selectFrom(resourceGroup string, models []*scaleset.Model) []lis
 		c.mu.Lock()
 		delete(c.sets, g.name)
 		c.mu.Unlock()
+		c.roster.learn(g.name, nil)
 	}
 	return slices.Collect(maps.Values(entries))
 }
@@ -162,6 +169,7 @@ func (c *cloud) describe(ctx context.Context, g *group, state *scaleset.State, e
 	if err != nil {
 		return provider.Group{ID: g.id, Err: err}
 	}
+	c.roster.learn(g.name, state.Machines)
 	out := provider.Group{ID: g.id, Target: state.Target, Instances: state.Instances, Failure: state.Failure}
 	if out.Min, out.Max, err = c.limits(g)(state.Model); err != nil {
 		return provider.Group{ID: g.id, Err: err}
@@ -171,32 +179,40 @@ func (c *cloud) describe(ctx context.Context, g *group, state *scaleset.State, e
 	for _, problem := range problems {
 		c.warn(g.id, problem.Error())
 	}
-	if client.Value(client.Value(state.Model.Properties).Overprovision) {
-		c.warn(g.id, "overprovision is on, so Azure starts spare machines and deletes them undrained: turn it off")
+	if scaleset.Overprovisions(state.Model) {
+		c.warn(g.id, "overprovision is on, with which Azure deletes spare machines undrained: the next growth turns it off")
 	}
-	out.Price = c.price(state.Model)
+	out.Price, out.PriceFactor = c.price(ctx, offersOf(state.Model))
 	return out
 }
 
-// price is that of the dearest size that the scale set may launch, or nil until all are known.
-func (c *cloud) price(model *scaleset.Model) *provider.Price {
-	var dearest *provider.Price
+// offersOf has an offer for each size that the scale set may launch.
+func offersOf(model *scaleset.Model) (offers []price.Offer) {
 	spec := template.SpecOf(model)
 	for _, size := range spec.Sizes {
-		p := c.prices.Of(price.Offer{Region: spec.Region, Size: size, Spot: spec.Spot, Windows: spec.Windows})
+		offers = append(offers, price.Offer{Region: spec.Region, Size: size, Spot: spec.Spot, Windows: spec.Windows})
+	}
+	return offers
+}
+
+// price is that of the dearest offer. Until all are known, there is only a factor for davit's estimate.
+func (c *cloud) price(ctx context.Context, offers []price.Offer) (dearest *provider.Price, factor float64) {
+	known := true
+	for _, offer := range offers {
+		factor = max(factor, price.Factor(offer))
+		p := c.prices.Of(ctx, offer)
 		if p == nil {
-			return nil
-		}
-		if dearest == nil || p.Hourly > dearest.Hourly {
+			known = false
+		} else if dearest == nil || p.Hourly > dearest.Hourly {
 			dearest = p
 		}
 	}
-	return dearest
+	if !known {
+		return nil, factor
+	}
+	return dearest, 0
 }
 
-// warn logs each problem once.
 func (c *cloud) warn(id, problem string) {
-	if _, again := c.warned.LoadOrStore([2]string{id, problem}, true); !again {
-		c.log.Warn("A scale set needs attention", "group", id, "problem", problem)
-	}
+	c.notices.Warn("A scale set needs attention", "group", id, "problem", problem)
 }

@@ -46,6 +46,13 @@ func TestTemplates(t *testing.T) {
 				"cpu": "3860m", "memory": "13525Mi", "label agentpool": "cheap", "label topology.disk.csi.azure.com/zone": "westeurope-2",
 				"taint kubernetes.azure.com/scalesetpriority": "spot:NoSchedule",
 			}},
+		"a managed disk": {want: strings{
+			"label storageprofile": "managed", "label kubernetes.azure.com/storageprofile": "managed",
+			"label storagetier": "Premium_LRS", "label kubernetes.azure.com/storagetier": "Premium_LRS",
+		}},
+		"an ephemeral disk": {
+			set:  azuretest.ScaleSet{EphemeralDisk: true},
+			want: strings{"label kubernetes.azure.com/storageprofile": "ephemeral", "label storagetier": "Standard_LRS"}},
 		"tags are unescaped, and bad ones left out": {
 			set: azuretest.ScaleSet{Tags: strings{
 				tagPrefix + "label_example.com_a~2b": "c", tagPrefix + "taint_example.com_only": ":NoExecute", tagPrefix + "taint_bad": "x",

@@ -66,7 +66,9 @@ func TestAWriteIsSentOnceAndItsErrorSaysWhatToDo(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			cloud, p, _ := pool(t, azuretest.ScaleSet{Capacity: 2})
 			cloud.Fail(azuretest.Call.Write, c.fault)
-			fails(t, p.Grow(t.Context(), "pool", 2, 4), c.want)
+			err := p.Grow(t.Context(), "pool", 2, 4)
+			fails(t, err, c.want)
+			equal(t, "whether it may yet land", errors.Is(err, provider.ErrNoAnswer), c.fault.Status == http.StatusGatewayTimeout)
 			equal(t, "writes", writes(cloud), 1)
 			equal(t, "the target shown", groups(t, p)["pool"].Target, cloud.Capacity("pool"))
 		})
@@ -94,6 +96,15 @@ func TestGrowingCannotShrinkASetThatSomebodyElseGrew(t *testing.T) {
 	})
 	fails(t, p.Grow(t.Context(), "pool", 2, 3), provider.ErrConflict)
 	equal(t, "capacity", cloud.Capacity("pool"), 15)
+}
+
+func TestGrowingStartsNoSpareMachine(t *testing.T) {
+	cloud, p, _ := pool(t, azuretest.ScaleSet{Capacity: 1, Overprovision: true})
+	equal(t, "writes before it has to grow", writes(cloud), 0)
+	must(t, p.Grow(t.Context(), "pool", 1, 3))
+	equal(t, "machines", len(cloud.Machines("pool")), 3)
+	cloud.Settle()
+	equal(t, "writes", writes(cloud), 1)
 }
 
 func TestStaleReadsNeverUndoAWrite(t *testing.T) {
@@ -152,7 +163,7 @@ func TestAStockOutShowsInTheNextRefresh(t *testing.T) {
 }
 
 func TestAWorkingMachineWhoseLastOperationFailedIsRunning(t *testing.T) {
-	cloud, p, machines := pool(t, azuretest.ScaleSet{Capacity: 3, Spot: true})
+	cloud, p, machines := pool(t, azuretest.ScaleSet{Capacity: 3})
 	cloud.Change(machines[0], func(m *azuretest.Machine) { m.Provisioning = "Failed" })
 	cloud.Change(machines[1], func(m *azuretest.Machine) { m.Provisioning, m.Power = "Failed", "stopped" })
 	cloud.Change(machines[2], func(m *azuretest.Machine) { m.Power = "deallocated" })

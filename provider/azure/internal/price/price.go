@@ -7,21 +7,20 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"net/url"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/davit/davit/provider"
+	"github.com/davit/davit/provider/internal/kit"
 )
 
 const (
-	refreshAfter    = 12 * time.Hour
-	retryAfter      = 10 * time.Minute
-	parallelQueries = 4
-	mostPages       = 20
+	refreshAfter = 12 * time.Hour
+	// patience lets the first purchase, and a one-off plan, use real prices.
+	patience  = 2 * time.Second
+	mostPages = 20
 )
 
 // Offer is something that has a price.
@@ -33,51 +32,36 @@ type Offer struct {
 // query is what one call asks about. Its answer holds every offer of that size.
 type query struct{ region, size string }
 
-type answer struct {
-	hourly map[Offer]float64
-	next   time.Time
-	done   chan struct{}
-}
-
 // List is a cache of the price list.
 type List struct {
-	lifetime context.Context
 	client   *http.Client
 	endpoint string
-	log      *slog.Logger
-	slots    chan struct{}
-	warnOnce sync.Once
-
-	mu      sync.Mutex
-	answers map[query]*answer
+	answers  *kit.Background[query, map[Offer]float64]
 }
 
 // NewList returns a list that stops reading when ctx ends. With no endpoint it knows no prices.
-func NewList(ctx context.Context, client *http.Client, endpoint string, log *slog.Logger) *List {
-	return &List{
-		lifetime: ctx, client: client, endpoint: endpoint, log: log,
-		slots: make(chan struct{}, parallelQueries), answers: map[query]*answer{},
+func NewList(ctx context.Context, client *http.Client, endpoint string, notices *kit.Notices) *List {
+	l := &List{client: client, endpoint: endpoint}
+	l.answers = kit.NewBackground(ctx, kit.Source[query, map[Offer]float64]{
+		Read: l.fetch, Life: refreshAfter, Patience: patience,
+		Failed: func(_ query, err error) {
+			notices.Warn("Azure's retail prices cannot be read, so prices are estimated", "error", err)
+		},
+	})
+	return l
+}
+
+// Start begins to read the prices of offers, so that the calls to [List.Of] that follow wait together.
+func (l *List) Start(offers []Offer) {
+	for _, offer := range offers {
+		l.answers.Start(query{offer.Region, offer.Size})
 	}
 }
 
-// Of returns a price in US dollars, or nil if it is not known. It never waits.
-func (l *List) Of(offer Offer) *provider.Price {
-	if l.endpoint == "" {
-		return nil
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	q := query{offer.Region, offer.Size}
-	a := l.answers[q]
-	if a == nil {
-		a = &answer{}
-		l.answers[q] = a
-	}
-	if time.Now().After(a.next) {
-		a.next, a.done = time.Now().Add(refreshAfter), make(chan struct{})
-		go l.refresh(q, a, a.done)
-	}
-	hourly, ok := a.hourly[offer]
+// Of returns a price in US dollars, or nil if it is not known.
+func (l *List) Of(ctx context.Context, offer Offer) *provider.Price {
+	prices, _ := l.answers.Get(ctx, query{offer.Region, offer.Size}) // A failure has been logged.
+	hourly, ok := prices[offer]
 	switch {
 	case !ok:
 		return nil
@@ -85,41 +69,6 @@ func (l *List) Of(offer Offer) *provider.Price {
 		return &provider.Price{Hourly: hourly, Source: "Azure retail prices (spot)"}
 	}
 	return &provider.Price{Hourly: hourly, Source: "Azure retail prices"}
-}
-
-// Await waits for the answers that are on their way, but no longer than limit.
-func (l *List) Await(ctx context.Context, limit time.Duration) {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	var pending []chan struct{}
-	l.mu.Lock()
-	for _, a := range l.answers {
-		pending = append(pending, a.done)
-	}
-	l.mu.Unlock()
-	for _, done := range pending {
-		select {
-		case <-done:
-		case <-ctx.Done():
-		}
-	}
-}
-
-func (l *List) refresh(q query, a *answer, done chan struct{}) {
-	defer close(done)
-	l.slots <- struct{}{}
-	hourly, err := l.fetch(q)
-	<-l.slots
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if err == nil {
-		a.hourly = hourly
-		return
-	}
-	a.next = time.Now().Add(retryAfter)
-	if l.lifetime.Err() == nil {
-		l.warnOnce.Do(func() { l.log.Warn("Azure's retail prices cannot be read, so prices are estimated", "error", err) })
-	}
 }
 
 type page struct {
@@ -140,13 +89,16 @@ func (i item) forMachines() bool {
 		!strings.Contains(strings.ReplaceAll(i.ProductName, " ", ""), "CloudServices")
 }
 
-func (l *List) fetch(q query) (map[Offer]float64, error) {
+func (l *List) fetch(ctx context.Context, q query) (map[Offer]float64, error) {
+	if l.endpoint == "" {
+		return nil, nil
+	}
 	quote := func(s string) string { return "'" + strings.ReplaceAll(s, "'", "''") + "'" }
 	filter := "serviceName eq 'Virtual Machines' and armRegionName eq " + quote(q.region) + " and armSkuName eq " + quote(q.size)
 	link := l.endpoint + "?" + url.Values{"$filter": {filter}}.Encode()
 	hourly, since := map[Offer]float64{}, map[Offer]time.Time{}
 	for range mostPages {
-		p, err := l.get(link)
+		p, err := l.get(ctx, link)
 		if err != nil {
 			return nil, err
 		}
@@ -163,8 +115,8 @@ func (l *List) fetch(q query) (map[Offer]float64, error) {
 	return nil, errors.New("the list of prices does not end")
 }
 
-func (l *List) get(link string) (p page, err error) {
-	request, err := http.NewRequestWithContext(l.lifetime, http.MethodGet, link, nil)
+func (l *List) get(ctx context.Context, link string) (p page, err error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, link, nil)
 	if err != nil {
 		return p, err
 	}

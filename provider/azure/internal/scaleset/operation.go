@@ -70,11 +70,11 @@ func poll[T any](poller *runtime.Poller[T]) func(context.Context) (bool, *client
 }
 
 // record notes an accepted write, which every later read must reflect.
-func (s *Set) record(op *operation, target int) {
+func (s *Set) record(op *operation, capacity int) {
 	op.before, op.began = versionOf(s.model), time.Now()
-	op.before.capacity = s.target
+	op.before.capacity = s.capacity
 	s.operations = append(s.operations, op)
-	s.target, s.modelAt, s.listedAt = target, op.began, time.Time{}
+	s.capacity, s.modelAt, s.listedAt = capacity, op.began, time.Time{}
 	s.publish()
 }
 
@@ -115,7 +115,7 @@ func (s *Set) failed(ctx context.Context, op *operation, failure *client.Error) 
 	switch {
 	case op.size > op.before.capacity:
 		s.failure, s.failedAt = failureOf(failure), time.Now()
-		s.undone = s.readModel(ctx) == nil && s.target <= op.before.capacity
+		s.undone = s.readModel(ctx) == nil && s.capacity <= op.before.capacity
 	case preempted && !op.resent:
 		if err := s.resend(ctx, op.victims); err != nil {
 			s.Log.Warn("Could not repeat a deletion that a later write cut short", "scaleSet", s.scope.Set, "error", err)

@@ -43,8 +43,9 @@ type State struct {
 	Target    int
 	Instances []provider.Instance
 	Failure   *provider.Failure
-	// Protected holds the ids of instances that are protected from scale-in.
-	Protected []string
+	Machines  []vm.Machine
+
+	evictedAt map[string]time.Time
 }
 
 // Set is one scale set. It is safe for concurrent use.
@@ -54,16 +55,17 @@ type Set struct {
 	gets  *rate.Limiter
 	last  atomic.Pointer[State]
 
-	mu      sync.Mutex
-	model   *Model
-	modelAt time.Time
-	target  int
-	lagging bool // The latest answer predated one of our writes.
+	mu       sync.Mutex
+	model    *Model
+	modelAt  time.Time
+	capacity int
+	lagging  bool // The latest answer predated one of our writes.
 
 	machines  []vm.Machine
 	listedAt  time.Time
 	listedFor version
-	ran       map[string]bool // by UUID
+	ran       map[string]bool      // by UUID
+	evictedAt map[string]time.Time // by instance id; replaced, never changed
 
 	operations []*operation
 	deletions  map[string]deletion // by instance id
@@ -171,9 +173,9 @@ func (s *Set) accept(model *Model, began time.Time) error {
 		return nil
 	}
 	v := versionOf(model)
-	s.lagging = v.capacity != s.target && slices.ContainsFunc(s.operations, func(op *operation) bool { return op.supersedes(v) })
+	s.lagging = v.capacity != s.capacity && slices.ContainsFunc(s.operations, func(op *operation) bool { return op.supersedes(v) })
 	if !s.lagging {
-		s.model, s.modelAt, s.target = model, began, v.capacity
+		s.model, s.modelAt, s.capacity = model, began, v.capacity
 	}
 	return nil
 }
@@ -184,7 +186,8 @@ func (s *Set) needsList() bool {
 	if v != s.listedFor || time.Since(s.listedAt) > s.ListTTL {
 		return true
 	}
-	moving := v.busy() || len(s.machines) != s.target || slices.ContainsFunc(s.machines, func(m vm.Machine) bool {
+	// An eviction that only deallocates changes nothing but the machine.
+	moving := v.busy() || keepsEvicted(s.model) && s.capacity > 0 || len(s.machines) != s.capacity || slices.ContainsFunc(s.machines, func(m vm.Machine) bool {
 		return s.instance(m).State != provider.Running
 	})
 	return moving && s.Client.CanSpareMachineList()
@@ -206,18 +209,17 @@ func (s *Set) listMachines(ctx context.Context) (err error) {
 		ran[m.UUID] = s.ran[m.UUID] || m.On() || m.Provisioning == "succeeded"
 	}
 	s.machines, s.ran, s.listedAt, s.listedFor = machines, ran, time.Now(), versionOf(s.model)
+	s.noteEvictions()
 	return nil
 }
 
 func (s *Set) publish() *State {
-	state := &State{Model: s.model, Target: s.target, Instances: make([]provider.Instance, len(s.machines))}
+	state := &State{Model: s.model, Target: s.target(), Machines: s.machines, evictedAt: s.evictedAt}
+	state.Instances = make([]provider.Instance, len(s.machines))
 	for i, m := range s.machines {
 		state.Instances[i] = s.instance(m)
-		if m.Protected {
-			state.Protected = append(state.Protected, m.ID.Key())
-		}
 	}
-	if len(s.live()) < s.target && !s.growing() && !versionOf(s.model).busy() {
+	if len(s.live()) < state.Target && !s.growing() && !versionOf(s.model).busy() {
 		state.Failure = s.failure
 		if s.failure == nil && versionOf(s.model).provisioning == "Failed" { // The launch was before a restart.
 			state.Failure = &provider.Failure{Code: "ProvisioningFailed", Message: "the scale set's latest operation failed"}
@@ -232,10 +234,15 @@ func (s *Set) live() []vm.Machine {
 	return slices.DeleteFunc(slices.Clone(s.machines), func(m vm.Machine) bool { return s.instance(m).State == provider.Deleting })
 }
 
+func (s *Set) deleting(m vm.Machine) bool {
+	d := s.deletions[m.ID.Key()]
+	return m.Provisioning == "deleting" || d.accepted && d.uuid == m.UUID
+}
+
 func (s *Set) instance(m vm.Machine) provider.Instance {
 	instance := provider.Instance{ID: m.ID.Key()}
-	switch d := s.deletions[instance.ID]; {
-	case m.Provisioning == "deleting", d.accepted && d.uuid == m.UUID:
+	switch {
+	case s.deleting(m), s.evicted(m):
 		instance.State = provider.Deleting
 	case m.Provisioning == "creating":
 		instance.State = provider.Creating

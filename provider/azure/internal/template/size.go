@@ -3,22 +3,18 @@ package template
 import (
 	"cmp"
 	"context"
-	"log/slog"
 	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v7"
 
 	"github.com/davit/davit/provider/azure/internal/client"
+	"github.com/davit/davit/provider/internal/kit"
 )
 
-const (
-	catalogueTTL   = 24 * time.Hour
-	catalogueRetry = 5 * time.Minute
-)
+const catalogueTTL = 24 * time.Hour
 
 // shape is what a machine size offers.
 type shape struct {
@@ -28,39 +24,22 @@ type shape struct {
 
 // Sizes knows machine sizes from Azure's Resource SKUs API.
 type Sizes struct {
-	client *client.Client
-	log    *slog.Logger
-
-	mu      sync.Mutex
-	regions map[string]catalogue
-}
-
-type catalogue struct {
-	shapes map[string]shape
-	until  time.Time
+	client  *client.Client
+	notices *kit.Notices
+	regions kit.Memo[string, map[string]shape]
 }
 
 // NewSizes returns a catalogue that reads each region when it is first asked about.
-func NewSizes(c *client.Client, log *slog.Logger) *Sizes {
-	return &Sizes{client: c, log: log, regions: map[string]catalogue{}}
+func NewSizes(c *client.Client, notices *kit.Notices) *Sizes {
+	return &Sizes{client: c, notices: notices}
 }
 
 func (s *Sizes) shape(ctx context.Context, region, size string) (shape, bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	known := s.regions[region]
-	if time.Now().After(known.until) {
-		if shapes, err := s.read(ctx, region); err == nil {
-			known = catalogue{shapes, time.Now().Add(catalogueTTL)}
-		} else if ctx.Err() == nil {
-			if known.until.IsZero() {
-				s.log.Warn("Machine sizes cannot be read, so only the D, E and F series can grow from zero", "error", err)
-			}
-			known.until = time.Now().Add(catalogueRetry)
-		}
-		s.regions[region] = known
+	shapes, err := s.regions.Get(ctx, region, catalogueTTL, func() (map[string]shape, error) { return s.read(ctx, region) })
+	if err != nil && ctx.Err() == nil {
+		s.notices.Warn("Machine sizes cannot be read, so only the D, E and F series can grow from zero", "error", err)
 	}
-	if found, ok := known.shapes[strings.ToLower(size)]; ok {
+	if found, ok := shapes[strings.ToLower(size)]; ok {
 		return found, true
 	}
 	return shapeFromName(size)

@@ -16,6 +16,7 @@ import (
 	"github.com/davit/davit/provider"
 	"github.com/davit/davit/provider/azure/internal/client"
 	"github.com/davit/davit/provider/azure/internal/config"
+	"github.com/davit/davit/provider/internal/kit"
 )
 
 // GPULabel marks a Node that has GPUs.
@@ -23,7 +24,6 @@ const GPULabel = "kubernetes.azure.com/accelerator"
 
 const (
 	priorityLabel = "kubernetes.azure.com/scalesetpriority"
-	defaultPods   = 110
 	// smallestDiskGiB is the size of the usual images, which a scale set that names no size gets.
 	smallestDiskGiB = 30
 	// evictionMiB is the kubelet's default for memory.available.
@@ -39,6 +39,8 @@ type Spec struct {
 
 	zone    string
 	diskGiB int64
+	// diskKind is "managed" or "ephemeral", and diskTier such as "Premium_LRS".
+	diskKind, diskTier string
 	// aksPool is the pool's name, if AKS manages the scale set.
 	aksPool string
 }
@@ -51,10 +53,15 @@ func SpecOf(set *armcompute.VirtualMachineScaleSet) Spec {
 	spec := Spec{
 		Region: config.Region(client.Value(set.Location)),
 		// A mix of priorities may launch a regular machine, so it is not priced or tainted as spot.
-		Spot:    client.Value(profile.Priority) == armcompute.VirtualMachinePriorityTypesSpot && properties.PriorityMixPolicy == nil,
-		Windows: client.Value(profile.OSProfile).WindowsConfiguration != nil || client.Value(disk.OSType) == armcompute.OperatingSystemTypesWindows,
-		diskGiB: int64(cmp.Or(client.Value(disk.DiskSizeGB), smallestDiskGiB)),
-		aksPool: client.Value(set.Tags["aks-managed-poolName"]),
+		Spot:     client.Value(profile.Priority) == armcompute.VirtualMachinePriorityTypesSpot && properties.PriorityMixPolicy == nil,
+		Windows:  client.Value(profile.OSProfile).WindowsConfiguration != nil || client.Value(disk.OSType) == armcompute.OperatingSystemTypesWindows,
+		diskGiB:  int64(cmp.Or(client.Value(disk.DiskSizeGB), smallestDiskGiB)),
+		diskKind: "managed",
+		diskTier: string(client.Value(client.Value(disk.ManagedDisk).StorageAccountType)),
+		aksPool:  client.Value(set.Tags["aks-managed-poolName"]),
+	}
+	if client.Value(client.Value(disk.DiffDiskSettings).Option) == armcompute.DiffDiskOptionsLocal {
+		spec.diskKind = "ephemeral"
 	}
 	for _, size := range client.Value(properties.SKUProfile).VMSizes {
 		spec.Sizes = append(spec.Sizes, client.Value(size.Name))
@@ -72,26 +79,18 @@ func SpecOf(set *armcompute.VirtualMachineScaleSet) Spec {
 // is nil if neither Azure nor the tags tell the machine's size.
 func Build(ctx context.Context, set *armcompute.VirtualMachineScaleSet, sizes *Sizes) (*corev1.Node, provider.Options, []error) {
 	spec := SpecOf(set)
-	tags, problems := readTags(set.Tags)
+	declared, plain, problems := readTags(set.Tags)
 	machine, err := smallest(ctx, spec, sizes)
-	if err != nil && (tags.resources.Cpu().IsZero() || tags.resources.Memory().IsZero()) {
-		return nil, tags.options, append(problems, err)
+	if err != nil && (declared.Resources.Cpu().IsZero() || declared.Resources.Memory().IsZero()) {
+		return nil, declared.Options, append(problems, err)
 	}
-	node := &corev1.Node{}
-	node.Labels = tags.plain
-	spec.label(node, machine, cmp.Or(spec.aksPool, client.Value(set.Tags["poolName"])))
-	maps.Copy(node.Labels, tags.labels)
-
-	node.Spec.Taints = tags.taints
-	if spec.Spot && spec.aksPool != "" && !slices.ContainsFunc(tags.taints, func(t corev1.Taint) bool { return t.Key == priorityLabel }) {
-		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: priorityLabel, Value: "spot", Effect: corev1.TaintEffectNoSchedule})
-	}
-
-	pods := cmp.Or(tags.resources.Pods().Value(), defaultPods)
-	node.Status.Capacity, node.Status.Allocatable = spec.resources(machine, pods)
-	maps.Copy(node.Status.Capacity, tags.resources)
-	maps.Copy(node.Status.Allocatable, tags.resources)
-	return node, tags.options, problems
+	node := spec.node(machine, cmp.Or(spec.aksPool, client.Value(set.Tags["poolName"])))
+	maps.Copy(plain, node.Labels)
+	node.Labels = plain
+	node.Status.Capacity, node.Status.Allocatable = spec.resources(machine, cmp.Or(declared.Resources.Pods().Value(), kit.DefaultPods))
+	declared.Apply(node)
+	kit.AddBetaLabels(node)
+	return node, declared.Options, problems
 }
 
 // smallest is what every size of the scale set offers.
@@ -110,32 +109,28 @@ func smallest(ctx context.Context, spec Spec, sizes *Sizes) (shape, error) {
 	return least, nil
 }
 
-func (s Spec) label(node *corev1.Node, machine shape, pool string) {
-	set := func(value string, keys ...string) {
-		for _, key := range keys {
-			node.Labels[key] = value
-		}
-	}
-	set(machine.arch, corev1.LabelArchStable)
-	set("linux", corev1.LabelOSStable)
+// node has the labels and taints that the kubelet, the cloud controller and AKS give.
+func (s Spec) node(machine shape, pool string) *corev1.Node {
+	platform := kit.Platform{Arch: machine.arch, Region: s.Region, Zone: cmp.Or(s.zone, "0")}
 	if s.Windows {
-		set("windows", corev1.LabelOSStable)
+		platform.OS = "windows"
 	}
-	set(s.Region, corev1.LabelTopologyRegion, corev1.LabelFailureDomainBetaRegion)
-	set(cmp.Or(s.zone, "0"), corev1.LabelTopologyZone, corev1.LabelFailureDomainBetaZone)
-	set(s.zone, "topology.disk.csi.azure.com/zone")
 	if len(s.Sizes) == 1 {
-		set(s.Sizes[0], corev1.LabelInstanceTypeStable, corev1.LabelInstanceType)
+		platform.InstanceType = s.Sizes[0]
 	}
-	if pool != "" {
-		set(pool, "agentpool", "kubernetes.azure.com/agentpool")
-	}
+	node := kit.NewNode(platform)
+	node.Labels["topology.disk.csi.azure.com/zone"] = s.zone
+	kit.SetLabel(node, pool, "agentpool", "kubernetes.azure.com/agentpool")
+	kit.SetLabel(node, s.diskKind, "storageprofile", "kubernetes.azure.com/storageprofile")
+	kit.SetLabel(node, s.diskTier, "storagetier", "kubernetes.azure.com/storagetier")
 	if s.Spot && s.aksPool != "" {
-		set("spot", priorityLabel)
+		kit.SetLabel(node, "spot", priorityLabel)
+		node.Spec.Taints = []corev1.Taint{{Key: priorityLabel, Value: "spot", Effect: corev1.TaintEffectNoSchedule}}
 	}
 	if s.nvidia(machine) {
-		set("nvidia", GPULabel, "accelerator")
+		kit.SetLabel(node, "nvidia", GPULabel, "accelerator")
 	}
+	return node
 }
 
 // notNvidia matches the N-series sizes that have FPGAs or AMD's GPUs.
@@ -150,12 +145,12 @@ func (s Spec) resources(machine shape, pods int64) (capacity, allocatable corev1
 	list := func(milliCPU, memoryMiB, diskMiB int64) corev1.ResourceList {
 		out := corev1.ResourceList{
 			corev1.ResourceCPU:              *resource.NewMilliQuantity(milliCPU, resource.DecimalSI),
-			corev1.ResourceMemory:           *resource.NewQuantity(max(memoryMiB, 0)<<20, resource.BinarySI),
-			corev1.ResourceEphemeralStorage: *resource.NewQuantity(diskMiB<<20, resource.BinarySI),
-			corev1.ResourcePods:             *resource.NewQuantity(pods, resource.DecimalSI),
+			corev1.ResourceMemory:           kit.Bytes(max(memoryMiB, 0) << 20),
+			corev1.ResourceEphemeralStorage: kit.Bytes(diskMiB << 20),
+			corev1.ResourcePods:             kit.Count(pods),
 		}
 		if s.nvidia(machine) {
-			out["nvidia.com/gpu"] = *resource.NewQuantity(machine.gpus, resource.DecimalSI)
+			out["nvidia.com/gpu"] = kit.Count(machine.gpus)
 		}
 		return out
 	}

@@ -3,6 +3,7 @@ package vm
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v7"
@@ -47,6 +48,15 @@ type view struct {
 func Host(node string) string {
 	host, _, _ := strings.Cut(strings.ToLower(node), ".")
 	return host
+}
+
+// Hosts are the names, in the form of [Host], under which the machine's kubelet may register.
+func (m Machine) Hosts() []string {
+	hosts := []string{Host(m.ComputerName)}
+	if m.ID.Set == "" {
+		hosts = append(hosts, Host(m.ID.Name))
+	}
+	return slices.DeleteFunc(slices.Compact(hosts), func(host string) bool { return host == "" })
 }
 
 // On reports whether the machine is running or about to.
