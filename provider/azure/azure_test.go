@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -102,15 +103,31 @@ func TestConformance(t *testing.T) {
 					tagPrefix + "autoscaling-options_scaledownunneededtime": "3m",
 				}})
 				cloud.AddScaleSet(azuretest.ScaleSet{Group: "Other", Name: "bystander", Capacity: 1, Flexible: flexible, Spot: true})
-				providertest.Run(t, providertest.Subject{
+				subject := providertest.Subject{
 					Provider: open(t, cloud, "1:10:Other/Pool", "0:3:Other/bystander"),
 					Group:    "Other/Pool", Bystander: "Other/bystander",
 					Overrides: map[string]provider.Options{"Other/Pool": {ScaleDownUnneededTime: new(3 * time.Minute)}, "Other/bystander": {}},
 					Boot:      func(context.Context) error { cloud.Settle(); return nil },
-				})
+				}
+				if flexible && lag == 0 { // Only a Flexible scale set can let a machine go.
+					subject.Detach = detach(cloud, "Pool")
+				}
+				providertest.Run(t, subject)
 				equal(t, "machines that Azure chose to delete", cloud.Lost(), nil)
 			})
 		}
+	}
+}
+
+func detach(cloud *azuretest.Cloud, set string) func(context.Context, string) (func() bool, error) {
+	return func(_ context.Context, id string) (func() bool, error) {
+		machines := cloud.Machines(set)
+		m := machines[slices.IndexFunc(machines, func(m azuretest.Machine) bool { return strings.EqualFold(m.ProviderID(), id) })]
+		cloud.Detach(m)
+		return func() (runs bool) {
+			cloud.Change(m, func(m *azuretest.Machine) { runs = m != nil && m.Provisioning == "Succeeded" })
+			return runs
+		}, nil
 	}
 }
 

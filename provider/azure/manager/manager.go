@@ -85,6 +85,9 @@ func (c *cloud) SetInformers(factory informers.SharedInformerFactory) {
 	}
 	if c.options.Enabled(names.CloudNodeLifecycleController) {
 		c.cluster.follow(c.lifetime, c.options.Log, outOfServiceWork, c.syncOutOfService)
+		if !c.options.Enabled(names.CloudNodeController) && c.options.DryRun == nil {
+			c.initialiseLeftovers(nodeManagerPatience)
+		}
 	}
 }
 

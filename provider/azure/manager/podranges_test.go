@@ -15,7 +15,7 @@ func TestPodRangeSizesComeFromTheSetsTags(t *testing.T) {
 	flexible := azure.AddScaleSet(azuretest.ScaleSet{Name: "flexible", Capacity: 1, Flexible: true, Tags: tags})
 	mistyped := azure.AddScaleSet(azuretest.ScaleSet{Name: "mistyped", Capacity: 1, Tags: map[string]string{"kubernetesNodeCIDRMaskIPV4": "/26", "kubernetesNodeCIDRMaskIPV6": "80"}})
 	available := azure.AddMachine(azuretest.Machine{Name: "available", AvailabilitySet: &azuretest.AvailabilitySet{Name: "rack", Tags: tags}})
-	c := connected(t, Options{CloudConfig: azure.Config(t, nil)}).(*cloud)
+	c := connected(t, Options{CloudConfig: azure.Config(t, nil)})
 	for id, want := range map[string][2]int{
 		uniform[0].ProviderID():  {26, 80},
 		uniform[1].ProviderID():  {26, 80},
