@@ -46,7 +46,8 @@ func DefaultSettings() Settings {
 // Over lays the options over s. A value out of range is left out and named in the error; the
 // settings can be used either way.
 func (o Options) Over(s Settings) (Settings, error) {
-	share := func(v float64) bool { return v >= 0 && v <= 1 }
+	// As in Cluster Autoscaler, no node is under a negative threshold, so the group never shrinks.
+	share := func(v float64) bool { return v <= 1 }
 	wait := func(v time.Duration) bool { return v >= 0 }
 	deadline := func(v time.Duration) bool { return v > 0 }
 	either := func(bool) bool { return true }

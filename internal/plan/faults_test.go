@@ -182,6 +182,12 @@ func TestKnownFaults(t *testing.T) {
 			notReady(s.boot(g))
 			s.decide(90*time.Second).want().wantKept("g-0", reason.Starting, "Ready")
 		}},
+		{"a negative threshold keeps even an empty node", func(s *scene) {
+			g := s.eager().group("g", "4", 1)
+			g.Options.ScaleDownUtilizationThreshold = new(-1.0)
+			s.node(g)
+			s.decide(0).want().wantKept("g-0", reason.TooFull, "threshold")
+		}},
 		{"options out of range keep the flag and warn once", func(s *scene) {
 			g := s.eager().group("g", "4", 1)
 			g.Options = provider.Options{ScaleDownUtilizationThreshold: new(10.0), MaxNodeProvisionTime: new(time.Duration(0))}
