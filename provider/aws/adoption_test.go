@@ -170,8 +170,8 @@ func TestANetworkLoadBalancersSecurityGroup(t *testing.T) {
 	id, node := v.launch()
 	v.upstreamNetwork(id)
 	b, theirs := v.balancers("NLBSecurityGroupMode=Managed"), v.addSecurityGroup("theirs")
-	_, err := b.EnsureLoadBalancer(t.Context(), "kubernetes", service("web", "type=nlb", "security-groups="+theirs), nil)
-	wantError(t, err, "cannot gain one")
+	v.ensure(b, service("web", "type=nlb", "security-groups="+theirs), node)
+	v.wantEvent("web", "cannot gain one")
 
 	s := service("new", "type=nlb")
 	s.Spec.Ports[0].NodePort = 30081

@@ -119,6 +119,15 @@ func (v *vpc) allow(group string, port int32, cidr, description string) {
 	}}}))
 }
 
+func (v *vpc) wantEvent(service, text string) {
+	v.t.Helper()
+	kubetest.Eventually(v.t, fmt.Sprintf("a warning on %s with %q", service, text), func() bool {
+		return slices.ContainsFunc(must(v.kube.CoreV1().Events("").List(v.t.Context(), metav1.ListOptions{})).Items, func(e corev1.Event) bool {
+			return e.Type == corev1.EventTypeWarning && e.InvolvedObject.Name == service && strings.Contains(e.Message, text)
+		})
+	})
+}
+
 // cleanUp is what the service controller does.
 func cleanUp(t *testing.T, b cloudprovider.LoadBalancer, s *corev1.Service) error {
 	if _, exists, err := b.GetLoadBalancer(t.Context(), "kubernetes", s); err != nil || !exists {
@@ -192,7 +201,7 @@ func TestNetworkLoadBalancer(t *testing.T) {
 		"rule nodes: tcp/30080 from 0.0.0.0/0 client=aweb", "rule nodes: icmp/3 from 0.0.0.0/0 mtu")
 
 	annotate(s, "type=nlb", "ssl-cert=arn:aws:iam::123456789012:server-certificate/web", "ssl-negotiation-policy=ELBSecurityPolicy-TLS-1-2-2017-01", "cross-zone-load-balancing-enabled=true",
-		"target-node-labels=edge", "additional-resource-tags=team=a", "access-log-enabled=true")
+		"target-node-labels=edge", "additional-resource-tags=team=a", "proxy-protocol=*")
 	s.Spec.Ports = []corev1.ServicePort{{Port: 443, NodePort: 30443}}
 	s.Spec.LoadBalancerSourceRanges = []string{"198.51.100.0/24"}
 	v.ensure(b, s, one, two)
@@ -202,11 +211,7 @@ func TestNetworkLoadBalancer(t *testing.T) {
 	v.wantInventory("when changed", append(changed, "targets TCP:30443, 1 of them, check HTTP:31000",
 		"rule nodes: tcp/30443 from 198.51.100.0/24 client=aweb", "rule nodes: icmp/3 from 198.51.100.0/24 mtu",
 		"rule nodes: tcp/31000 from 10.0.0.0/24 health=aweb", "rule nodes: tcp/31000 from 10.0.1.0/24 health=aweb")...)
-	kubetest.Eventually(t, "a warning about the access log", func() bool {
-		return slices.ContainsFunc(must(v.kube.CoreV1().Events("").List(t.Context(), metav1.ListOptions{})).Items, func(e corev1.Event) bool {
-			return e.Type == corev1.EventTypeWarning && strings.Contains(e.Message, "access-log-enabled")
-		})
-	})
+	v.wantEvent("web", "proxy-protocol")
 
 	must(0, b.UpdateLoadBalancer(t.Context(), "kubernetes", s, []*corev1.Node{one}))
 	v.wantInventory("with no node selected", append(changed, "targets TCP:30443, 0 of them, check HTTP:31000")...)
@@ -261,14 +266,13 @@ func TestSubnetDiscovery(t *testing.T) {
 	_, err = b.EnsureLoadBalancer(t.Context(), "kubernetes", service("few", "type=nlb", "eip-allocations=eipalloc-1"), nil)
 	wantError(t, err, "1 addresses for 2 subnets")
 
-	var mapped string
-	v.once("CreateLoadBalancer", func(c call) reply {
-		mapped = c.form.Get("SubnetMappings.member.2.SubnetId") + " " + c.form.Get("SubnetMappings.member.2.AllocationId")
-		return c.forward()
-	})
-	must(b.EnsureLoadBalancer(t.Context(), "kubernetes", service("fixed", "type=nlb", "eip-allocations=eipalloc-1,eipalloc-2"), nil))
-	if mapped != v.subnets[1]+" eipalloc-2" {
-		t.Errorf("the second mapping is %q", mapped)
+	for suffix, c := range map[string]struct{ list, want string }{
+		"eip-allocations":        {"eipalloc-1,eipalloc-2", "AllocationId=eipalloc-2"},
+		"private-ipv4-addresses": {"10.0.0.9,10.0.1.9", "PrivateIPv4Address=10.0.1.9"},
+	} {
+		v.documented.takeWrites()
+		must(b.EnsureLoadBalancer(t.Context(), "kubernetes", service(suffix[:3], "type=nlb", suffix+"="+c.list), nil))
+		v.wantWrites(suffix, "CreateLoadBalancer SubnetMappings.member.2.SubnetId="+v.subnets[1]+" SubnetMappings.member.2."+c.want, "CreateTargetGroup", "CreateListener")
 	}
 }
 

@@ -173,6 +173,8 @@ type sky struct {
 	mu       sync.Mutex
 	calls    []string
 	handlers map[string]handler
+	// layer, if set, stands between the handlers and moto.
+	layer handler
 }
 
 type accountTransport string
@@ -241,6 +243,9 @@ func (s *sky) serve(c call) reply {
 	handle := s.handlers[c.action]
 	if handle == nil {
 		handle = s.handlers["*"]
+	}
+	if layer, inner := s.layer, c; layer != nil {
+		c.forward = func() reply { return layer(inner) }
 	}
 	s.mu.Unlock()
 	if handle == nil {

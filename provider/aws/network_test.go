@@ -26,6 +26,7 @@ type vpc struct {
 	id, table, nodeGroup string
 	subnets              []string
 	kube                 *fake.Clientset
+	documented           *documented
 	// dryRun, if set, makes the clouds started from now on dry runs.
 	dryRun func(context.Context, string)
 }
@@ -44,6 +45,7 @@ func tagsFor(kind types.ResourceType, pairs ...string) []types.TagSpecification 
 func (s *sky) newVPC() *vpc {
 	ctx := s.t.Context()
 	v := &vpc{sky: s, kube: fake.NewClientset()}
+	v.documented = s.behaveAsDocumented()
 	v.id = *must(s.ec2.CreateVpc(ctx, &ec2.CreateVpcInput{CidrBlock: new("10.0.0.0/16")})).Vpc.VpcId
 	gateway := must(s.ec2.CreateInternetGateway(ctx, &ec2.CreateInternetGatewayInput{})).InternetGateway.InternetGatewayId
 	v.table = *must(s.ec2.CreateRouteTable(ctx, &ec2.CreateRouteTableInput{VpcId: &v.id, TagSpecifications: tagsFor(types.ResourceTypeRouteTable, clusterTag, "owned")})).RouteTable.RouteTableId

@@ -24,6 +24,12 @@ func tainted(node *corev1.Node) *corev1.Node {
 	return node
 }
 
+// described gives a Node the address that only a cloud controller reports.
+func described(node *corev1.Node) *corev1.Node {
+	node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalDNS, Address: node.Name}}
+	return node
+}
+
 // everyInstanceRuns answers for more instances than moto could hold.
 func everyInstanceRuns(details string) handler {
 	return func(c call) reply {
@@ -99,26 +105,35 @@ func TestGoneIsOnlySaidOnAClearAnswer(t *testing.T) {
 	terminatedID, terminated := v.launch()
 	must(v.ec2.StopInstances(t.Context(), &ec2.StopInstancesInput{InstanceIds: []string{stoppedID}}))
 	must(v.ec2.TerminateInstances(t.Context(), &ec2.TerminateInstancesInput{InstanceIds: []string{terminatedID}}))
-	young := oldNode("young", "i-0123")
+	hiddenID, hidden := v.launch()
+	v.documented.set(func(c *conditions) { c.hidden = hiddenID })
+	labelled, reporting := oldNode("n", "i-0123"), described(oldNode("n", "i-0123"))
+	labelled.Labels = map[string]string{"topology.k8s.aws/zone-id": "euw1-az3"}
+	reporting.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionFalse}}
+	young := described(oldNode("young", "i-0123"))
 	young.CreationTimestamp = metav1.Now()
 	for name, c := range map[string]struct {
 		node  *corev1.Node
 		fault handler
 		want  string
 	}{
-		"running":                     {running, nil, "on"},
-		"stopped":                     {stopped, nil, "off"},
-		"terminated":                  {terminated, nil, "gone"},
-		"long unknown":                {oldNode("n", "i-0123"), nil, "gone"},
-		"young and not yet listed":    {young, nil, "on"},
-		"Fargate is not shut down":    {oldNode("fargate-ip-10-0-0-9", "aws:///eu-west-1a/ab12/fargate-ip-10-0-0-9"), refuse("NoCallExpected"), "on"},
-		"hybrid":                      {oldNode("mi-1", "eks-hybrid:///eu-west-1/prod/mi-1"), refuse("NoCallExpected"), "on"},
-		"another cloud's":             {oldNode("n", "gce://p/z/i-0123"), nil, "error"},
-		"another region's":            {oldNode("n", "aws:///us-east-1a/i-0123"), nil, "error"},
-		"no provider id and no match": {oldNode("ip-192-168-0-1", ""), nil, "error"},
-		"denied":                      {terminated, refuse("UnauthorizedOperation"), "error"},
-		"an empty reply":              {running, func(call) reply { return reply{status: 200} }, "error"},
-		"a proxy's page":              {running, func(call) reply { return reply{200, "<html><body>Please log in</body></html>"} }, "error"},
+		"running":                      {running, nil, "on"},
+		"stopped":                      {stopped, nil, "off"},
+		"terminated":                   {terminated, nil, "gone"},
+		"forgotten":                    {described(oldNode("n", "i-0123")), nil, "gone"},
+		"forgotten, with only IPv6":    {labelled, nil, "gone"},
+		"another account's":            {oldNode("n", "aws:///eu-west-1a/i-0123"), nil, "on"},
+		"unknown, and still reporting": {reporting, nil, "on"},
+		"hidden from listings":         {described(hidden), nil, "on"},
+		"young and not yet listed":     {young, nil, "on"},
+		"Fargate is not shut down":     {oldNode("fargate-ip-10-0-0-9", "aws:///eu-west-1a/ab12/fargate-ip-10-0-0-9"), refuse("NoCallExpected"), "on"},
+		"hybrid":                       {oldNode("mi-1", "eks-hybrid:///eu-west-1/prod/mi-1"), refuse("NoCallExpected"), "on"},
+		"another cloud's":              {oldNode("n", "gce://p/z/i-0123"), nil, "error"},
+		"another region's":             {oldNode("n", "aws:///us-east-1a/i-0123"), nil, "error"},
+		"no provider id and no match":  {oldNode("ip-192-168-0-1", ""), nil, "error"},
+		"denied":                       {terminated, refuse("UnauthorizedOperation"), "error"},
+		"an empty reply":               {running, func(call) reply { return reply{status: 200} }, "error"},
+		"a proxy's page":               {running, func(call) reply { return reply{200, "<html><body>Please log in</body></html>"} }, "error"},
 	} {
 		v.on("DescribeInstances", c.fault)
 		if got := fate(t, v.cloud(), c.node); got != c.want {
@@ -172,6 +187,81 @@ func TestTopologyLabels(t *testing.T) {
 	}
 	if n := v.count("DescribeInstanceTopology"); n != 2 {
 		t.Errorf("%d calls, want one that works and one that is denied", n)
+	}
+}
+
+func TestEveryTypeIsAskedForItsTopology(t *testing.T) {
+	t.Parallel()
+	v := newSky(t).newVPC()
+	layers := answering("<instanceSet><item><instanceId>i-1</instanceId><networkNodeSet><item>nn-top</item></networkNodeSet></item></instanceSet>")
+	for name, c := range map[string]struct {
+		kind  string
+		reply handler
+		want  string
+	}{
+		"a GPU type with no topology does not wait": {"p3.2xlarge", nil, ""},
+		"a type outside the pattern has layers":     {"g6e.48xlarge", layers, "nn-top"},
+		"a fault does not hold up such a type":      {"m5.large", refuse("InvalidParameter"), ""},
+		"a fault holds up a type in the pattern":    {"p5.48xlarge", refuse("InvalidParameter"), "error"},
+	} {
+		v.on("DescribeInstances", everyInstanceRuns("<instanceType>"+c.kind+"</instanceType><launchTime>"+time.Now().UTC().Format(time.RFC3339)+"</launchTime>"))
+		v.on("DescribeInstanceTopology", c.reply)
+		got := "error"
+		if metadata, err := v.cloud().InstanceMetadata(t.Context(), tainted(oldNode("n", "i-1"))); err == nil {
+			got = metadata.AdditionalLabels["topology.k8s.aws/network-node-layer-1"]
+		}
+		if got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestADisruptedZoneHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	v := newSky(t).newVPC()
+	healthyID, healthy := v.launch()
+	newID, replacement := v.launch()
+	_, departed := v.launch()
+	lostID := *must(v.ec2.RunInstances(t.Context(), &ec2.RunInstancesInput{
+		MinCount: new(int32(1)), MaxCount: new(int32(1)), ImageId: new("ami-1"), SubnetId: &v.subnets[1],
+		SecurityGroupIds: []string{v.addSecurityGroup("lost", clusterTag, "owned")}, TagSpecifications: tagsFor("instance", clusterTag, "owned"),
+	})).Instances[0].InstanceId
+	lost, s := described(oldNode("lost", "aws:///eu-west-1b/"+lostID)), service("web", "type=nlb")
+	v.ensure(v.balancers(), s, healthy, lost, departed)
+	before := v.inventory()
+
+	v.documented.set(func(c *conditions) { c.disrupted = lostID })
+	v.register(tainted(replacement), tainted(lost), tainted(oldNode("stale", "aws:///eu-west-1a/i-0123")))
+	c := v.cloud()
+	for _, node := range []*corev1.Node{replacement, tainted(oldNode(healthyID+".eu-west-1.compute.internal", ""))} {
+		if _, err := c.InstanceMetadata(t.Context(), node); err != nil {
+			t.Errorf("%s: %v", node.Name, err)
+		}
+	}
+	if got := fate(t, c, lost); got != "error" {
+		t.Errorf("the Node in the disrupted zone is %s", got)
+	}
+	b, _ := c.LoadBalancer()
+	v.documented.takeWrites()
+	wantError(t, b.UpdateLoadBalancer(t.Context(), "kubernetes", s, []*corev1.Node{lost, healthy, replacement}), "node lost")
+	v.wantWrites("in the disruption", "DeregisterTargets Targets.member.1.Id="+departed.Name, "RegisterTargets Targets.member.1.Id="+newID)
+	v.wantInventory("in the disruption", before...)
+}
+
+func TestRoutesAreAdoptedAsFound(t *testing.T) {
+	t.Parallel()
+	v := newSky(t).newVPC()
+	id, node := v.launch()
+	v.register(node)
+	must(v.ec2.CreateRoute(t.Context(), &ec2.CreateRouteInput{RouteTableId: &v.table, DestinationCidrBlock: new("100.64.1.0/24"), InstanceId: &id}))
+	for _, config := range []string{"", "RouteTableID=" + v.table} {
+		routes, _ := v.cloud(config).Routes()
+		want := []*cloudprovider.Route{{Name: "prod-100.64.1.0/24", DestinationCIDR: "100.64.1.0/24", TargetNode: types.NodeName(id)}}
+		if diff := cmp.Diff(want, must(routes.ListRoutes(t.Context(), "prod"))); diff != "" {
+			t.Error(diff)
+		}
+		must(0, routes.CreateRoute(t.Context(), "prod", "", want[0]))
+		v.wantWrites("with " + config)
 	}
 }
 

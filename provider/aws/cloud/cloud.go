@@ -9,10 +9,12 @@ import (
 	"log/slog"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/informers"
@@ -27,6 +29,7 @@ import (
 	"github.com/davit/davit/provider/aws/internal/balancer"
 	"github.com/davit/davit/provider/aws/internal/instance"
 	"github.com/davit/davit/provider/aws/internal/tagging"
+	"github.com/davit/davit/provider/internal/kit"
 )
 
 // Cloud implements [cloudprovider.Interface].
@@ -40,6 +43,7 @@ type Cloud struct {
 	routes    *routes
 	balancers *balancer.Manager
 	events    record.EventBroadcaster
+	notices   *kit.Notices
 	config    Config
 
 	nodes       corelisters.NodeLister
@@ -89,9 +93,9 @@ func New(ctx context.Context, config Config) (*Cloud, error) {
 		log.Warn("ENABLE_ALPHA_V2 has no effect: there is one AWS implementation")
 	}
 
-	notices := &account.Notices{Log: log}
+	notices := &kit.Notices{Log: log}
 	c := &Cloud{
-		ec2: client, cluster: s.balancer.Cluster, region: acct.Region(), families: s.families, config: config,
+		ec2: client, cluster: s.balancer.Cluster, region: acct.Region(), families: s.families, config: config, notices: notices,
 		finder:   instance.NewFinder(client, s.balancer.Cluster, acct.Region(), s.balancer.VPC),
 		topology: newTopology(client, s.topologyTypes, notices),
 		events:   record.NewBroadcaster(record.WithContext(ctx)),
@@ -116,7 +120,7 @@ func readSettings(g account.Global) (s settings, err error) {
 	if s.families, err = readFamilies(g.NodeIPFamilies); err != nil {
 		return s, err
 	}
-	if s.topologyTypes, err = regexp.Compile(cmp.Or(g.SupportedTopologyInstanceTypePattern, `^(hpc|trn|p)[0-9]`)); err != nil {
+	if s.topologyTypes, err = regexp.Compile(cmp.Or(g.SupportedTopologyInstanceTypePattern, `^(hpc|inf|p|trn)[0-9]`)); err != nil {
 		return s, fmt.Errorf("SupportedTopologyInstanceTypePattern: %w", err)
 	}
 	probeMode, port := g.ClusterServiceLoadBalancerHealthProbeMode, g.ClusterServiceSharedLoadBalancerHealthProbePort
@@ -133,8 +137,9 @@ func readSettings(g account.Global) (s settings, err error) {
 		return s, fmt.Errorf("ClusterServiceSharedLoadBalancerHealthProbePort %d is not a port", port)
 	}
 	s.balancer = balancer.Settings{
-		Cluster: instance.Cluster(cmp.Or(g.KubernetesClusterID, g.KubernetesClusterTag)),
-		VPC:     g.VPC, Subnet: g.SubnetID,
+		Cluster:   instance.Cluster(cmp.Or(g.KubernetesClusterID, g.KubernetesClusterTag)),
+		LegacyTag: g.KubernetesClusterTag != "",
+		VPC:       g.VPC, Subnet: g.SubnetID,
 		LeaveNodeGroups: g.DisableSecurityGroupIngress,
 		ClassicGroup:    g.ElbSecurityGroup,
 		NetworkGroups:   g.NLBSecurityGroupMode != "",
@@ -175,19 +180,25 @@ func locate(ctx context.Context, acct *account.Account, client *ec2.Client, s *b
 	if err != nil {
 		return fail(err)
 	}
-	found, err := instance.Describe(ctx, client, instance.Filter("instance-id", id))
-	if err != nil || len(found) != 1 {
+	own, err := instance.Named(ctx, client, id)
+	if own == nil {
 		return fail(cmp.Or(err, fmt.Errorf("EC2 does not list %s in %s", id, acct.Region())))
 	}
-	if s.VPC == "" {
-		s.VPC, s.Subnet = aws.ToString(found[0].VpcId), cmp.Or(s.Subnet, aws.ToString(found[0].SubnetId))
-	}
-	if s.Cluster == "" {
-		if s.Cluster, err = instance.OnlyCluster(found[0].Tags); err != nil {
-			return fail(fmt.Errorf("%s: %w", id, err))
-		}
+	if err := fillFrom(own, s); err != nil {
+		return fail(fmt.Errorf("%s: %w", id, err))
 	}
 	return nil
+}
+
+func fillFrom(own *types.Instance, s *balancer.Settings) (err error) {
+	if s.VPC == "" {
+		s.VPC, s.Subnet = aws.ToString(own.VpcId), cmp.Or(s.Subnet, aws.ToString(own.SubnetId))
+	}
+	if s.Cluster == "" {
+		s.Cluster, err = instance.OnlyCluster(own.Tags)
+		s.LegacyTag = slices.ContainsFunc(own.Tags, func(tag types.Tag) bool { return aws.ToString(tag.Key) == instance.LegacyTag })
+	}
+	return err
 }
 
 // Initialize starts sending events.

@@ -28,19 +28,38 @@ const (
 	stateAge    = 3 * time.Second
 )
 
-// InstanceExists is false only if EC2 calls the instance terminated, or has just said that it does
-// not know the id of a Node that is no longer new.
+// InstanceExists is false only if EC2 calls the instance terminated, or has forgotten it.
 func (c *Cloud) InstanceExists(ctx context.Context, node *corev1.Node) (bool, error) {
 	in, err := c.findState(ctx, node)
+	if in == nil && err == nil {
+		if !c.mayBeForgotten(node) {
+			return true, nil
+		}
+		in, err = c.finder.Confirm(ctx, node)
+	}
 	switch {
 	case errors.Is(err, instance.ErrNotEC2):
 		return true, nil
 	case err != nil:
 		return false, fmt.Errorf("node %s: %w", node.Name, err)
-	case in == nil:
-		return time.Since(node.CreationTimestamp.Time) < youth, nil
 	}
-	return instance.State(in) != types.InstanceStateNameTerminated, nil
+	return in != nil && instance.State(in) != types.InstanceStateNameTerminated, nil
+}
+
+// mayBeForgotten reports whether EC2's not knowing a Node's id can mean that the instance ended long
+// ago. It answers the same for a new instance and for another account's, so the Node must show that
+// a cloud controller once found its instance, and its kubelet must be silent.
+func (c *Cloud) mayBeForgotten(node *corev1.Node) bool {
+	if time.Since(node.CreationTimestamp.Time) < youth || readiness(node) != corev1.ConditionUnknown {
+		return false
+	}
+	// A kubelet reports neither.
+	_, labelled := node.Labels[zoneIDLabel]
+	named := slices.ContainsFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Type == corev1.NodeInternalDNS })
+	if !labelled && !named {
+		c.notices.Warn("Keeping a Node whose instance EC2 does not know, as it may be another account's; delete it if its machine is gone", "node", node.Name)
+	}
+	return labelled || named
 }
 
 // InstanceShutdown is true once the instance has stopped, when its volumes are safe to detach.
@@ -58,7 +77,7 @@ func (c *Cloud) findState(ctx context.Context, node *corev1.Node) (*types.Instan
 		maxAge = metadataAge // Every Node starts out not Ready.
 	}
 	return c.finder.Find(ctx, node, maxAge, c.nodesWhere(func(n *corev1.Node) bool {
-		return !ready(n) && uninitialised(n) == uninitialised(node)
+		return readiness(n) != corev1.ConditionTrue && uninitialised(n) == uninitialised(node)
 	}))
 }
 
@@ -67,6 +86,9 @@ func (c *Cloud) InstanceMetadata(ctx context.Context, node *corev1.Node) (*cloud
 	// New Nodes are asked about in one stream, and the rest in a periodic sweep.
 	peers := c.nodesWhere(func(n *corev1.Node) bool { return uninitialised(n) == uninitialised(node) })
 	in, err := c.finder.Find(ctx, node, metadataAge, peers)
+	if in == nil && err == nil {
+		in, err = c.finder.Confirm(ctx, node)
+	}
 	switch {
 	case errors.Is(err, instance.ErrNotEC2):
 		return c.metadataWithoutInstance(node), nil
@@ -92,7 +114,7 @@ func (c *Cloud) InstanceMetadata(ctx context.Context, node *corev1.Node) (*cloud
 // topologyPeers lists the new instances whose topology will be wanted next.
 func (c *Cloud) topologyPeers(ctx context.Context, peers func() []*corev1.Node) (ids []string) {
 	for _, node := range peers() {
-		if in, _ := c.finder.Find(ctx, node, metadataAge, peers); in != nil && c.topology.covers(in) {
+		if in, _ := c.finder.Find(ctx, node, metadataAge, peers); in != nil {
 			ids = append(ids, aws.ToString(in.InstanceId))
 		}
 	}
@@ -120,10 +142,14 @@ func uninitialised(node *corev1.Node) bool {
 	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == cloudapi.TaintExternalCloudProvider })
 }
 
-func ready(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
+// readiness is Unknown once the kubelet has stopped reporting.
+func readiness(node *corev1.Node) corev1.ConditionStatus {
+	for _, c := range node.Status.Conditions {
+		if c.Type == corev1.NodeReady {
+			return c.Status
+		}
+	}
+	return corev1.ConditionUnknown
 }
 
 // familiesOf adds the families of the kubelet's --node-ip to those configured, as a Node whose own

@@ -115,11 +115,11 @@ func (r *routes) target(ctx context.Context, name string) (*types.Instance, erro
 func (r *routes) clear(ctx context.Context, old types.Route) error {
 	ours := deadEnd(old)
 	if !ours && old.InstanceId != nil {
-		found, err := instance.Describe(ctx, r.cloud.ec2, instance.Filter("instance-id", *old.InstanceId))
+		found, err := instance.Named(ctx, r.cloud.ec2, *old.InstanceId)
 		if err != nil {
 			return err
 		}
-		ours = len(found) == 1 && r.cloud.cluster.Marks(found[0].Tags)
+		ours = found != nil && r.cloud.cluster.Marks(found.Tags)
 	}
 	if !ours {
 		return fmt.Errorf("the route table already sends %s to something outside the cluster", destination(old))

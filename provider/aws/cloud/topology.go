@@ -2,7 +2,6 @@ package cloud
 
 import (
 	"context"
-	"fmt"
 	"regexp"
 	"strconv"
 	"sync/atomic"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/davit/davit/provider/aws/internal/account"
 	"github.com/davit/davit/provider/aws/internal/instance"
+	"github.com/davit/davit/provider/internal/kit"
 )
 
 const (
@@ -23,23 +23,20 @@ const (
 
 // topology gives the labels that say where in AWS's network an instance is.
 type topology struct {
-	ec2     *ec2.Client
-	types   *regexp.Regexp
-	notices *account.Notices
-	zones   *instance.Batch[string, string]
-	layers  *instance.Batch[string, []string]
+	ec2 *ec2.Client
+	// required matches the instance types whose Nodes wait while the look-up of layers fails.
+	required *regexp.Regexp
+	notices  *kit.Notices
+	zones    kit.Memo[string, *string]
+	layers   *instance.Batch[string, []string]
 	// refusedUntil is in Unix seconds.
 	refusedUntil atomic.Int64
 }
 
-func newTopology(client *ec2.Client, instanceTypes *regexp.Regexp, notices *account.Notices) *topology {
-	t := &topology{ec2: client, types: instanceTypes, notices: notices}
-	t.zones, t.layers = instance.NewBatch(100, t.fetchZoneIDs), instance.NewBatch(100, t.fetchLayers)
+func newTopology(client *ec2.Client, required *regexp.Regexp, notices *kit.Notices) *topology {
+	t := &topology{ec2: client, required: required, notices: notices}
+	t.layers = instance.NewBatch(100, t.fetchLayers)
 	return t
-}
-
-func (t *topology) covers(in *types.Instance) bool {
-	return t.types.MatchString(string(in.InstanceType)) && time.Now().Unix() >= t.refusedUntil.Load()
 }
 
 // labels fails rather than leave one out for a passing fault, as they are set only once.
@@ -48,7 +45,8 @@ func (t *topology) labels(ctx context.Context, in *types.Instance, next func() [
 	zoneID := in.Placement.AvailabilityZoneId
 	if zoneID == nil {
 		var err error
-		zoneID, err = t.zones.Get(ctx, aws.ToString(in.Placement.AvailabilityZone), time.Hour, func() []string { return nil })
+		zone := aws.ToString(in.Placement.AvailabilityZone)
+		zoneID, err = t.zones.Get(ctx, zone, time.Hour, func() (*string, error) { return t.fetchZoneID(ctx, zone) })
 		if account.Denied(err) {
 			t.notices.Warn("Without ec2:DescribeAvailabilityZones, Nodes lack a label", "label", zoneIDLabel)
 		} else if err != nil {
@@ -58,7 +56,7 @@ func (t *topology) labels(ctx context.Context, in *types.Instance, next func() [
 	if zoneID != nil {
 		labels[zoneIDLabel] = *zoneID
 	}
-	if !t.covers(in) {
+	if time.Now().Unix() < t.refusedUntil.Load() {
 		return labels, nil
 	}
 	layers, err := t.layers.Get(ctx, aws.ToString(in.InstanceId), time.Hour, next)
@@ -66,28 +64,24 @@ func (t *topology) labels(ctx context.Context, in *types.Instance, next func() [
 	case account.Denied(err), account.HasCode(err, "UnsupportedOperation", "InvalidAction"):
 		t.notices.Warn("Without ec2:DescribeInstanceTopology, Nodes lack the labels of network layers", "error", err)
 		t.refusedUntil.Store(time.Now().Add(24 * time.Hour).Unix())
-	case err != nil:
+	case err != nil && t.required.MatchString(string(in.InstanceType)):
 		return nil, err
-	case layers != nil:
+	case err != nil:
+		t.notices.Warn("Some Nodes start without the labels of network layers", "type", string(in.InstanceType), "error", err)
+	case layers != nil: // Most instance types have none.
 		for i, layer := range *layers {
 			labels[layerLabelPrefix+strconv.Itoa(i+1)] = layer
 		}
-	case time.Since(aws.ToTime(in.LaunchTime)) < youth:
-		return nil, fmt.Errorf("EC2 does not yet give the topology of %s", aws.ToString(in.InstanceId))
 	}
 	return labels, nil
 }
 
-func (t *topology) fetchZoneIDs(ctx context.Context, _ []string) (map[string]*string, error) {
-	out, err := t.ec2.DescribeAvailabilityZones(ctx, &ec2.DescribeAvailabilityZonesInput{})
-	if err != nil {
+func (t *topology) fetchZoneID(ctx context.Context, zone string) (*string, error) {
+	out, err := t.ec2.DescribeAvailabilityZones(ctx, &ec2.DescribeAvailabilityZonesInput{Filters: []types.Filter{instance.Filter("zone-name", zone)}})
+	if err != nil || len(out.AvailabilityZones) == 0 {
 		return nil, err
 	}
-	ids := map[string]*string{}
-	for _, zone := range out.AvailabilityZones {
-		ids[aws.ToString(zone.ZoneName)] = zone.ZoneId
-	}
-	return ids, nil
+	return out.AvailabilityZones[0].ZoneId, nil
 }
 
 func (t *topology) fetchLayers(ctx context.Context, ids []string) (map[string]*[]string, error) {

@@ -1,6 +1,7 @@
 package balancer
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,21 +15,47 @@ const annotationPrefix = "service.beta.kubernetes.io/aws-load-balancer-"
 // would leave a Service more open than its owner believes.
 var restricting = []string{"scheme", "security-groups", "prefix-list", "source-range", "cidr", "inbound", "mutual-auth", "waf"}
 
+// inert are the annotations that are known to do nothing where davit does not read them.
+var inert = []string{
+	// cloud-provider-aws's, on the other kind of load balancer or of health check.
+	"proxy-protocol", "connection-draining-enabled", "connection-draining-timeout", "connection-idle-timeout",
+	"access-log-emit-interval", "eip-allocations", "private-ipv4-addresses", "target-group-attributes", "healthcheck-path",
+	// The AWS Load Balancer Controller's.
+	"nlb-target-type", "name", "attributes", "alpn-policy", "healthcheck-success-codes", "manage-backend-security-group-rules",
+}
+
 // annotations reads a Service's annotations by suffix. It notes which were read, so that none is
-// ever ignored in silence, and gathers the errors.
+// ever ignored in silence, and gathers what is wrong with them.
 type annotations struct {
 	all    map[string]string
 	read   map[string]bool
 	faults []error
+	// warnings are about what has no effect, or not the one that it seems to have.
+	warnings []string
+	// unknown are the settings that davit does not implement, and that another program may have applied.
+	unknown []string
+}
+
+// exact is the text as cloud-provider-aws compares it.
+func (a *annotations) exact(suffix string) string {
+	a.read[annotationPrefix+suffix] = true
+	return a.all[annotationPrefix+suffix]
 }
 
 func (a *annotations) text(suffix string) string {
-	a.read[annotationPrefix+suffix] = true
-	return strings.TrimSpace(a.all[annotationPrefix+suffix])
+	return strings.TrimSpace(a.exact(suffix))
+}
+
+func (a *annotations) describe(suffix, why string) string {
+	return fmt.Sprintf("%s%s: %q %s", annotationPrefix, suffix, a.all[annotationPrefix+suffix], why)
 }
 
 func (a *annotations) refuse(suffix, why string) {
-	a.faults = append(a.faults, fmt.Errorf("%s%s: %q %s", annotationPrefix, suffix, a.all[annotationPrefix+suffix], why))
+	a.faults = append(a.faults, errors.New(a.describe(suffix, why)))
+}
+
+func (a *annotations) warn(suffix, why string) {
+	a.warnings = append(a.warnings, a.describe(suffix, why))
 }
 
 func (a *annotations) list(suffix string) (items []string) {
@@ -40,18 +67,20 @@ func (a *annotations) list(suffix string) (items []string) {
 	return items
 }
 
-// pairs reads key=value,key; a bare key has an empty value.
-func (a *annotations) pairs(suffix string) map[string]string {
-	pairs := map[string]string{}
+// pairs reads key=value,key; a bare key has an empty value. cut is cloud-provider-aws's reading,
+// which keeps the spaces around the = and ends a value at a second one.
+func (a *annotations) pairs(suffix string) (whole, cut map[string]string) {
+	whole, cut = map[string]string{}, map[string]string{}
 	for _, item := range a.list(suffix) {
 		key, value, _ := strings.Cut(item, "=")
-		if key = strings.TrimSpace(key); key == "" {
-			a.refuse(suffix, "has a value with no key")
+		if key == "" {
+			a.warn(suffix, "has a value with no key")
 			continue
 		}
-		pairs[key] = strings.TrimSpace(value)
+		whole[strings.TrimSpace(key)] = strings.TrimSpace(value)
+		cut[key], _, _ = strings.Cut(value, "=")
 	}
-	return pairs
+	return whole, cut
 }
 
 func (a *annotations) flag(suffix string) bool {
@@ -84,18 +113,17 @@ func (a *annotations) choice(suffix string, choices ...string) string {
 	return text
 }
 
-// unread returns the annotations of the family that have no effect, and refuses those that would restrict access.
-func (a *annotations) unread() (ignored []string) {
+// judgeUnread deals with the annotations of the family that nothing has read.
+func (a *annotations) judgeUnread() {
 	for _, key := range slices.Sorted(maps.Keys(a.all)) {
-		suffix, inFamily := strings.CutPrefix(key, annotationPrefix)
-		if !inFamily || a.read[key] {
-			continue
-		}
-		if slices.ContainsFunc(restricting, func(word string) bool { return strings.Contains(suffix, word) }) {
+		switch suffix, inFamily := strings.CutPrefix(key, annotationPrefix); {
+		case !inFamily || a.read[key]:
+		case slices.ContainsFunc(restricting, func(word string) bool { return strings.Contains(suffix, word) }):
 			a.refuse(suffix, "would restrict access, and is not supported")
-		} else {
-			ignored = append(ignored, key)
+		case slices.Contains(inert, suffix):
+			a.warn(suffix, "has no effect on this load balancer")
+		default:
+			a.unknown = append(a.unknown, key)
 		}
 	}
-	return ignored
 }

@@ -5,26 +5,23 @@
 package balancer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
-	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/record"
 	cloudprovider "k8s.io/cloud-provider"
 
 	"github.com/davit/davit/provider/aws/internal/account"
 	"github.com/davit/davit/provider/aws/internal/instance"
+	"github.com/davit/davit/provider/internal/kit"
 )
 
 const serviceTag = "kubernetes.io/service-name"
@@ -32,6 +29,8 @@ const serviceTag = "kubernetes.io/service-name"
 // Settings are the cloud config's part in load balancers.
 type Settings struct {
 	Cluster instance.Cluster
+	// LegacyTag gives new resources the cluster's tag in its old form too. kOps's role requires it.
+	LegacyTag bool
 	// Subnet, if set, is used when discovery finds none in the VPC.
 	VPC, Subnet string
 	// LeaveNodeGroups keeps nodes' security groups from being edited.
@@ -55,13 +54,15 @@ type Manager struct {
 	elbv2    *elbv2.Client
 	finder   *instance.Finder
 	events   record.EventRecorder
-	notices  *account.Notices
+	notices  *kit.Notices
 	// nodeRules is held from reading nodes' security groups to writing them, as Services share them.
 	nodeRules sync.Mutex
+	// histories holds a history for each Service's UID.
+	histories sync.Map
 }
 
 // New makes a Manager.
-func New(acct *account.Account, settings Settings, finder *instance.Finder, events record.EventRecorder, notices *account.Notices) *Manager {
+func New(acct *account.Account, settings Settings, finder *instance.Finder, events record.EventRecorder, notices *kit.Notices) *Manager {
 	return &Manager{
 		settings: settings, region: acct.Region(), finder: finder, events: events, notices: notices,
 		ec2:   ec2.NewFromConfig(acct.Config(account.EC2)),
@@ -81,6 +82,8 @@ type job struct {
 	// made holds the names and ARNs of what this call has created. It is not read back: AWS may
 	// not list it yet, and in a dry run never will.
 	made map[string]bool
+	// edited holds the keys of the annotations that were edited while this process ran.
+	edited map[string]bool
 }
 
 func (m *Manager) job(clusterName string, service *corev1.Service) *job {
@@ -98,57 +101,119 @@ func (m *Manager) GetLoadBalancerName(_ context.Context, _ string, service *core
 	return cloudprovider.DefaultLoadBalancerName(service)
 }
 
-// EnsureLoadBalancer makes the load balancer match the Service.
+// either is a Service's load balancer, of which at most one kind exists.
+type either struct {
+	classic *classic
+	network *network
+}
+
+func (e either) exists() bool { return e != either{} }
+
+func (e either) hostname() *string {
+	if e.classic != nil {
+		return e.classic.DNSName
+	}
+	return e.network.DNSName
+}
+
+func (e either) internal() bool {
+	return e.classic != nil && aws.ToString(e.classic.Scheme) == "internal" || e.network != nil && e.network.Scheme == "internal"
+}
+
+// find looks first for the kind that the Service asks for.
+func (j *job) find(ctx context.Context) (lb either, err error) {
+	for _, isNetwork := range []bool{j.spec.network, !j.spec.network} {
+		if isNetwork {
+			lb.network, err = j.findNetwork(ctx)
+		} else {
+			lb.classic, err = j.findClassic(ctx)
+		}
+		if err != nil || lb.exists() {
+			break
+		}
+	}
+	return lb, err
+}
+
+// survey is where a sync starts from.
+type survey struct {
+	lb      either
+	targets targets
+	// refusal, if set, says why the load balancer cannot be made to match the Service.
+	refusal error
+}
+
+func (j *job) survey(ctx context.Context, nodes []*corev1.Node) (s survey, err error) {
+	j.edited = j.noteEdits(j.service)
+	j.spec, s.refusal = readSpec(j.service, j.settings)
+	if s.targets, err = j.targets(ctx, nodes); err != nil {
+		return s, err
+	}
+	s.lb, err = j.find(ctx)
+	s.refusal = cmp.Or(s.refusal, j.checkUnchangeable(s.lb))
+	return s, err
+}
+
+// EnsureLoadBalancer makes the load balancer match the Service. Where it must not or cannot, the
+// targets still follow the nodes: the service controller counts these nodes as synced either way.
 func (m *Manager) EnsureLoadBalancer(ctx context.Context, clusterName string, service *corev1.Service, nodes []*corev1.Node) (*corev1.LoadBalancerStatus, error) {
 	if elsewhere(service) {
 		return nil, cloudprovider.ImplementedElsewhere
 	}
 	j := m.job(clusterName, service)
-	var err error
-	if j.spec, err = readSpec(service, m.settings); err != nil {
-		return nil, err
-	}
-	for _, key := range j.spec.ignored {
-		j.warn("UnsupportedAnnotation", "%s is not supported on this kind of load balancer, and has no effect", key)
-	}
-	targets, err := j.targets(ctx, nodes)
+	s, err := j.survey(ctx, nodes)
 	if err != nil {
 		return nil, err
 	}
-	ensure := j.ensureClassic
-	if j.spec.network {
-		ensure = j.ensureNetwork
+	j.warnOfAnnotations(s.lb)
+	var hostname *string
+	switch {
+	case s.refusal != nil:
+		err = errors.Join(s.refusal, j.follow(ctx, s.lb, s.targets))
+	case j.held(s.lb):
+		hostname, err = s.lb.hostname(), j.follow(ctx, s.lb, s.targets)
+	default:
+		hostname, err = j.ensure(ctx, s.lb, s.targets)
+		if err != nil && !account.Throttled(err) {
+			_ = j.follow(ctx, s.lb, s.targets) // The retry will meet what goes wrong here.
+		}
 	}
-	hostname, err := ensure(ctx, targets)
-	if err != nil {
+	if err = cmp.Or(err, s.targets.err); err != nil {
 		return nil, err
 	}
 	return status(hostname), nil
 }
 
-// UpdateLoadBalancer follows a change of nodes. It does so even if the Service has been edited
-// into one that is refused, or the load balancer would be left with dead targets.
+func (j *job) ensure(ctx context.Context, lb either, t targets) (hostname *string, err error) {
+	if err := j.checkSources(ctx, lb); err != nil {
+		return nil, err
+	}
+	if lb.internal() && !j.spec.internal {
+		j.warn("UnchangeableSetting", "The load balancer stays internal; recreate the Service to make it face the internet")
+	}
+	if j.spec.network {
+		return j.ensureNetwork(ctx, lb.network, t)
+	}
+	return j.ensureClassic(ctx, lb.classic, t)
+}
+
+// UpdateLoadBalancer follows a change of nodes, even for a Service that is refused.
 func (m *Manager) UpdateLoadBalancer(ctx context.Context, clusterName string, service *corev1.Service, nodes []*corev1.Node) error {
 	if elsewhere(service) {
 		return cloudprovider.ImplementedElsewhere
 	}
 	j := m.job(clusterName, service)
-	var refusal error
-	j.spec, refusal = readSpec(service, m.settings)
-	targets, err := j.targets(ctx, nodes)
-	if err != nil {
-		return err
-	}
-	classic, network, err := j.findEither(ctx)
+	s, err := j.survey(ctx, nodes)
 	switch {
 	case err != nil:
-		return err
-	case classic != nil:
-		return j.syncClassicTargets(ctx, classic, targets)
-	case network != nil:
-		return j.updateNetwork(ctx, network, targets, refusal == nil && j.spec.network)
+	case !s.lb.exists():
+		err = fmt.Errorf("load balancer %s does not exist", j.name)
+	case s.lb.network != nil && s.refusal == nil && !j.held(s.lb):
+		err = j.updateNetwork(ctx, s.lb.network, s.targets)
+	default:
+		err = j.follow(ctx, s.lb, s.targets)
 	}
-	return fmt.Errorf("load balancer %s does not exist", j.name)
+	return cmp.Or(err, s.targets.err)
 }
 
 func status(hostname *string) *corev1.LoadBalancerStatus {
@@ -159,43 +224,16 @@ func (j *job) warn(reason, format string, args ...any) {
 	j.events.Eventf(j.service, corev1.EventTypeWarning, reason, format, args...)
 }
 
-// checkScheme compares the scheme with the one that the load balancer was born with.
-func (j *job) checkScheme(scheme string) error {
-	if isInternal := scheme == "internal"; j.spec.internal && !isInternal {
+// checkUnchangeable compares the Service with what the load balancer was born with.
+func (j *job) checkUnchangeable(lb either) error {
+	switch {
+	case !lb.exists():
+	case j.spec.network != (lb.network != nil):
+		return errors.New("a load balancer cannot change between classic and network; recreate the Service")
+	case j.spec.internal && !lb.internal():
 		return errors.New("the load balancer faces the internet and cannot become internal; recreate the Service")
-	} else if isInternal && !j.spec.internal {
-		j.warn("UnchangeableSetting", "The load balancer stays internal; recreate the Service to make it face the internet")
 	}
 	return nil
-}
-
-var errKindChanged = errors.New("a load balancer cannot change between classic and network; recreate the Service")
-
-// targets are the cluster's instances behind the nodes, by id.
-type targets map[string]*ec2types.Instance
-
-func (j *job) targets(ctx context.Context, nodes []*corev1.Node) (targets, error) {
-	nodes = slices.DeleteFunc(slices.Clone(nodes), func(n *corev1.Node) bool {
-		_, err := j.finder.IDOf(n)
-		return err != nil && !errors.Is(err, instance.ErrUnidentified) || !j.spec.selects(labels.Set(n.Labels))
-	})
-	found := targets{}
-	for _, node := range nodes {
-		in, err := j.finder.Find(ctx, node, 10*time.Second, func() []*corev1.Node { return nodes })
-		if err != nil && !errors.Is(err, instance.ErrUnidentified) {
-			return nil, fmt.Errorf("node %s: %w", node.Name, err)
-		}
-		if in != nil && j.settings.Cluster.Marks(in.Tags) && instance.State(in) != ec2types.InstanceStateNameTerminated {
-			found[aws.ToString(in.InstanceId)] = in
-		}
-	}
-	return found, nil
-}
-
-// changes compares the targets with those registered. AWS only registers a running instance.
-func (t targets) changes(registered []string) (add, remove []string) {
-	add, remove = difference(slices.Sorted(maps.Keys(t)), registered)
-	return slices.DeleteFunc(add, func(id string) bool { return instance.State(t[id]) != ec2types.InstanceStateNameRunning }), remove
 }
 
 // difference returns what only want has, and what only have has.

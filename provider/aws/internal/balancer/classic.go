@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
@@ -26,19 +27,14 @@ func (j *job) findClassic(ctx context.Context) (*classic, error) {
 	return &out.LoadBalancerDescriptions[0], nil
 }
 
-func (j *job) ensureClassic(ctx context.Context, t targets) (hostname *string, err error) {
-	lb, other, err := j.findEither(ctx)
-	switch {
-	case err != nil:
-		return nil, err
-	case other != nil:
-		return nil, errKindChanged
-	case lb != nil:
-		if err := j.checkScheme(aws.ToString(lb.Scheme)); err != nil {
-			return nil, err
-		}
+func (j *job) ensureClassic(ctx context.Context, lb *classic, t targets) (hostname *string, err error) {
+	var attached []string
+	if lb != nil {
+		attached = lb.Subnets
+		j.spec.keepListeners(listenersOf(lb))
+		j.spec.keepProbe(func(p probe) bool { return j.hasClassicTarget(lb, p) })
 	}
-	subnets, err := j.subnets(ctx)
+	subnets, err := j.subnets(ctx, attached)
 	if err != nil {
 		return nil, err
 	}
@@ -57,11 +53,11 @@ func (j *job) ensureClassic(ctx context.Context, t targets) (hostname *string, e
 		func() error { return j.syncClassicListeners(ctx, lb) },
 		func() error { return j.syncProxyProtocol(ctx, lb) },
 		func() error { return j.syncSSLPolicy(ctx, lb) },
-		func() error { return j.syncClassicAttributes(ctx) },
 		func() error { return j.syncClassicProbe(ctx, lb) },
-		func() error { return j.syncClassicTags(ctx) },
-		func() error { return j.admitClassic(ctx, t, groups[0], len(j.spec.groups) == 0) },
+		func() error { return j.admitClassic(ctx, t, groups[0], groups, len(j.spec.groups) == 0) },
 		func() error { return j.registerClassic(ctx, lb, t) },
+		func() error { return j.syncClassicAttributes(ctx) },
+		func() error { return j.syncClassicTags(ctx) },
 	)
 }
 
@@ -114,6 +110,9 @@ func (j *job) syncClassicGroups(ctx context.Context, lb *classic, groups []strin
 		return err
 	}
 	_, err := j.elb.ApplySecurityGroupsToLoadBalancer(ctx, &elb.ApplySecurityGroupsToLoadBalancerInput{LoadBalancerName: &j.name, SecurityGroups: groups})
+	if err == nil {
+		lb.SecurityGroups = groups
+	}
 	return err
 }
 
@@ -141,70 +140,43 @@ func (j *job) syncClassicSubnets(ctx context.Context, lb *classic, subnets []ec2
 	return attach(true)
 }
 
-func (j *job) classicAttributes(ctx context.Context) (*types.LoadBalancerAttributes, error) {
-	if j.made[j.name] {
-		return &types.LoadBalancerAttributes{}, nil
-	}
-	out, err := j.elb.DescribeLoadBalancerAttributes(ctx, &elb.DescribeLoadBalancerAttributesInput{LoadBalancerName: &j.name})
-	if err != nil {
-		return nil, err
-	}
-	return cmp.Or(out.LoadBalancerAttributes, &types.LoadBalancerAttributes{}), nil
+func (j *job) classicTarget(p probe) string {
+	return fmt.Sprintf("%s:%d%s", p.protocol, cmp.Or(p.port, j.spec.listeners[0].nodePort), p.path)
 }
 
-// syncClassicAttributes leaves alone those that no supported annotation sets, such as access logs.
-func (j *job) syncClassicAttributes(ctx context.Context) error {
-	have, err := j.classicAttributes(ctx)
-	if err != nil {
-		return err
-	}
-	s := j.spec
-	crossZone := cmp.Or(have.CrossZoneLoadBalancing, &types.CrossZoneLoadBalancing{}).Enabled
-	idle := aws.ToInt32(cmp.Or(have.ConnectionSettings, &types.ConnectionSettings{}).IdleTimeout)
-	draining := cmp.Or(have.ConnectionDraining, &types.ConnectionDraining{})
-	drainTimeout := aws.ToInt32(draining.Timeout)
-	if crossZone == s.crossZone && idle == s.idleTimeout && draining.Enabled == s.draining && cmp.Or(s.drainTimeout, drainTimeout) == drainTimeout {
-		return nil
-	}
-	_, err = j.elb.ModifyLoadBalancerAttributes(ctx, &elb.ModifyLoadBalancerAttributesInput{
-		LoadBalancerName: &j.name,
-		LoadBalancerAttributes: &types.LoadBalancerAttributes{
-			CrossZoneLoadBalancing: &types.CrossZoneLoadBalancing{Enabled: s.crossZone},
-			ConnectionSettings:     &types.ConnectionSettings{IdleTimeout: &s.idleTimeout},
-			ConnectionDraining:     &types.ConnectionDraining{Enabled: s.draining, Timeout: aws.Int32(cmp.Or(s.drainTimeout, drainTimeout, 300))},
-		},
-	})
-	return err
+// hasClassicTarget allows for a protocol in the case that an annotation gave it.
+func (j *job) hasClassicTarget(lb *classic, p probe) bool {
+	protocol, rest, _ := strings.Cut(aws.ToString(cmp.Or(lb.HealthCheck, &types.HealthCheck{}).Target), ":")
+	return strings.ToUpper(protocol)+":"+rest == j.classicTarget(p)
 }
 
 func (j *job) syncClassicProbe(ctx context.Context, lb *classic) error {
 	p := j.spec.probe
-	target := fmt.Sprintf("%s:%d%s", p.protocol, cmp.Or(p.port, j.spec.listeners[0].nodePort), p.path)
-	if have := lb.HealthCheck; have != nil && aws.ToString(have.Target) == target &&
+	if have := lb.HealthCheck; j.hasClassicTarget(lb, p) &&
 		aws.ToInt32(have.Interval) == p.interval && aws.ToInt32(have.Timeout) == p.timeout &&
 		aws.ToInt32(have.HealthyThreshold) == p.up && aws.ToInt32(have.UnhealthyThreshold) == p.down {
 		return nil
 	}
 	_, err := j.elb.ConfigureHealthCheck(ctx, &elb.ConfigureHealthCheckInput{LoadBalancerName: &j.name, HealthCheck: &types.HealthCheck{
-		Target: &target, Interval: &p.interval, Timeout: &p.timeout, HealthyThreshold: &p.up, UnhealthyThreshold: &p.down,
+		Target: aws.String(j.classicTarget(p)), Interval: &p.interval, Timeout: &p.timeout, HealthyThreshold: &p.up, UnhealthyThreshold: &p.down,
 	}})
 	return err
 }
 
-// syncClassicTargets follows the nodes, with the security groups that the load balancer has now.
-func (j *job) syncClassicTargets(ctx context.Context, lb *classic, t targets) error {
+// admitAttachedGroup opens the way to the targets for the security groups that the load balancer has now.
+func (j *job) admitAttachedGroup(ctx context.Context, lb *classic, t targets) error {
 	own, err := j.securityGroups(ctx, instance.Filter("group-name", j.classicGroupName()))
 	if err != nil {
 		return err
 	}
-	given, err := j.resolveGroups(ctx, j.spec.groups)
-	switch {
-	case len(own) > 0 && slices.Contains(lb.SecurityGroups, *own[0].GroupId):
-		err = j.admitClassic(ctx, t, *own[0].GroupId, true)
-	case len(given) > 0 && slices.Contains(lb.SecurityGroups, given[0]):
-		err = j.admitClassic(ctx, t, given[0], false)
+	if len(own) > 0 && slices.Contains(lb.SecurityGroups, *own[0].GroupId) {
+		return j.admitClassic(ctx, t, *own[0].GroupId, lb.SecurityGroups, true)
 	}
-	return cmp.Or(j.registerClassic(ctx, lb, t), err)
+	given, err := j.resolveGroups(ctx, j.spec.groups)
+	if len(given) > 0 && slices.Contains(lb.SecurityGroups, given[0]) {
+		return j.admitClassic(ctx, t, given[0], lb.SecurityGroups, false)
+	}
+	return err
 }
 
 func (j *job) registerClassic(ctx context.Context, lb *classic, t targets) error {
@@ -218,16 +190,11 @@ func (j *job) registerClassic(ctx context.Context, lb *classic, t targets) error
 		}
 		return instances
 	}
-	add, remove := t.changes(registered)
-	for ids := range slices.Chunk(add, targetsPerCall) {
-		if _, err := j.elb.RegisterInstancesWithLoadBalancer(ctx, &elb.RegisterInstancesWithLoadBalancerInput{LoadBalancerName: &j.name, Instances: named(ids)}); err != nil {
-			return err
-		}
-	}
-	for ids := range slices.Chunk(remove, targetsPerCall) {
-		if _, err := j.elb.DeregisterInstancesFromLoadBalancer(ctx, &elb.DeregisterInstancesFromLoadBalancerInput{LoadBalancerName: &j.name, Instances: named(ids)}); err != nil {
-			return err
-		}
-	}
-	return nil
+	return t.register(registered, func(ids []string) error {
+		_, err := j.elb.RegisterInstancesWithLoadBalancer(ctx, &elb.RegisterInstancesWithLoadBalancerInput{LoadBalancerName: &j.name, Instances: named(ids)})
+		return err
+	}, func(ids []string) error {
+		_, err := j.elb.DeregisterInstancesFromLoadBalancer(ctx, &elb.DeregisterInstancesFromLoadBalancerInput{LoadBalancerName: &j.name, Instances: named(ids)})
+		return err
+	})
 }

@@ -28,18 +28,26 @@ func classicListeners(listeners []listener) (all []types.Listener) {
 	return all
 }
 
-func listenerOf(l *types.Listener) listener {
-	return listener{
-		port: l.LoadBalancerPort, nodePort: aws.ToInt32(l.InstancePort), certificate: aws.ToString(l.SSLCertificateId),
-		front: strings.ToUpper(aws.ToString(l.Protocol)), back: strings.ToUpper(aws.ToString(l.InstanceProtocol)),
+func listenersOf(lb *classic) (all []listener) {
+	for _, d := range lb.ListenerDescriptions {
+		l := d.Listener
+		all = append(all, listener{
+			port: l.LoadBalancerPort, nodePort: aws.ToInt32(l.InstancePort), certificate: aws.ToString(l.SSLCertificateId),
+			front: strings.ToUpper(aws.ToString(l.Protocol)), back: strings.ToUpper(aws.ToString(l.InstanceProtocol)),
+		})
 	}
+	return all
 }
 
 // syncClassicListeners replaces the listeners that differ, and drops them from lb.
 func (j *job) syncClassicListeners(ctx context.Context, lb *classic) error {
-	var have []listener
-	for _, d := range lb.ListenerDescriptions {
-		have = append(have, listenerOf(d.Listener))
+	have := listenersOf(lb)
+	for i, old := range have {
+		for _, l := range j.spec.listeners {
+			if strings.EqualFold(old.certificate, l.certificate) {
+				have[i].certificate = l.certificate // IAM's names have no case.
+			}
+		}
 	}
 	missing, extra := difference(j.spec.listeners, have)
 	var ports []int32

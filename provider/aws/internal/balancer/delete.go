@@ -25,14 +25,12 @@ func (m *Manager) GetLoadBalancer(ctx context.Context, clusterName string, servi
 	}
 	j := m.job(clusterName, service)
 	j.spec, _ = readSpec(service, m.settings)
-	c, n, err := j.findEither(ctx)
-	switch {
-	case err != nil:
+	lb, err := j.find(ctx)
+	if err != nil {
 		return nil, false, err
-	case c != nil:
-		return status(c.DNSName), true, nil
-	case n != nil:
-		return status(n.DNSName), true, nil
+	}
+	if lb.exists() {
+		return status(lb.hostname()), true, nil
 	}
 	strays, err := j.strayTargetGroups(ctx)
 	if err != nil {
@@ -56,6 +54,7 @@ func (m *Manager) EnsureLoadBalancerDeleted(ctx context.Context, clusterName str
 	}
 	j := m.job(clusterName, service)
 	j.spec, _ = readSpec(service, m.settings)
+	m.histories.Delete(service.UID)
 	return inOrder(
 		func() error { return j.deleteClassic(ctx) },
 		func() error { return j.deleteNetwork(ctx) },
@@ -86,7 +85,7 @@ func (j *job) deleteClassic(ctx context.Context) error {
 // load balancer has the group too.
 func (j *job) releaseSharedGroups(ctx context.Context, ids []string) error {
 	ours := func(r rule) bool { return r.description == sharedGroupMark && slices.Contains(ids, r.source) }
-	return j.editNodeGroups(ctx, nil, func(group ec2types.SecurityGroup, _ bool) error {
+	return j.editNodeGroups(ctx, targets{}, func(group ec2types.SecurityGroup, _ bool) error {
 		if !slices.ContainsFunc(rulesOf(group), ours) {
 			return nil
 		}
@@ -113,8 +112,9 @@ func (j *job) deleteNetwork(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	groups = j.ownTargetGroups(groups)
 	return inOrder(
-		func() error { return j.syncNetworkTags(ctx, j.ownerTags(), arnsOf(groups)...) },
+		func() error { return j.addNetworkTags(ctx, arnsOf(groups), j.ownerTags().lackedBy) },
 		func() error { return j.claimAttachedGroups(ctx, lb) },
 		func() error { return j.deleteListeners(ctx, lb) },
 		func() error { return j.deleteTargetGroups(ctx, arnsOf(groups)) },
@@ -127,13 +127,11 @@ func (j *job) deleteNetwork(ctx context.Context) error {
 
 // deleteListeners frees the target groups at once, unless the load balancer is protected from deletion.
 func (j *job) deleteListeners(ctx context.Context, lb *network) error {
-	out, err := j.elbv2.DescribeLoadBalancerAttributes(ctx, &elbv2.DescribeLoadBalancerAttributesInput{LoadBalancerArn: lb.LoadBalancerArn})
+	have, err := j.networkAttributes(ctx, lb)
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(out.Attributes, func(a elbv2types.LoadBalancerAttribute) bool {
-		return aws.ToString(a.Key) == "deletion_protection.enabled" && aws.ToString(a.Value) == "true"
-	}) {
+	if have["deletion_protection.enabled"] == "true" {
 		return fmt.Errorf("load balancer %s has deletion protection", j.name)
 	}
 	listeners, err := j.networkListeners(ctx, lb)
@@ -172,7 +170,7 @@ func (j *job) strayTargetGroups(ctx context.Context) (arns []string, err error) 
 	if err != nil {
 		return nil, err
 	}
-	groups = slices.DeleteFunc(groups, func(g elbv2types.TargetGroup) bool {
+	groups = slices.DeleteFunc(j.ownTargetGroups(groups), func(g elbv2types.TargetGroup) bool {
 		return aws.ToString(g.VpcId) != j.settings.VPC || len(g.LoadBalancerArns) > 0
 	})
 	tagged, err := j.networkTags(ctx, arnsOf(groups))
@@ -199,7 +197,7 @@ func (j *job) deleteSecurityGroups(ctx context.Context) error {
 			own = append(own, *group.GroupId)
 		}
 	}
-	err = j.editNodeGroups(ctx, nil, func(group ec2types.SecurityGroup, _ bool) error {
+	err = j.editNodeGroups(ctx, targets{}, func(group ec2types.SecurityGroup, _ bool) error {
 		stale := j.staleNetworkRules(group, nil)
 		return j.syncRules(ctx, group, nil, func(r rule) bool {
 			return stale(r) || r.protocol == anyProtocol && r.description == "" && slices.Contains(own, r.source)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
@@ -19,8 +18,6 @@ import (
 
 type network = types.LoadBalancer
 
-const crossZoneAttribute = "load_balancing.cross_zone.enabled"
-
 // findNetwork returns nil if there is none.
 func (j *job) findNetwork(ctx context.Context) (*network, error) {
 	out, err := j.elbv2.DescribeLoadBalancers(ctx, &elbv2.DescribeLoadBalancersInput{Names: []string{j.name}})
@@ -30,32 +27,11 @@ func (j *job) findNetwork(ctx context.Context) (*network, error) {
 	return &out.LoadBalancers[0], nil
 }
 
-// findEither returns at most one load balancer. It looks first for the kind that the Service asks for.
-func (j *job) findEither(ctx context.Context) (c *classic, n *network, err error) {
-	for _, isNetwork := range []bool{j.spec.network, !j.spec.network} {
-		if isNetwork {
-			n, err = j.findNetwork(ctx)
-		} else {
-			c, err = j.findClassic(ctx)
-		}
-		if err != nil || c != nil || n != nil {
-			break
-		}
-	}
-	return c, n, err
-}
-
-func (j *job) ensureNetwork(ctx context.Context, t targets) (hostname *string, err error) {
-	other, lb, err := j.findEither(ctx)
-	switch {
-	case err != nil:
-	case other != nil:
-		err = errKindChanged
-	case lb == nil:
+func (j *job) ensureNetwork(ctx context.Context, lb *network, t targets) (hostname *string, err error) {
+	if lb == nil {
 		lb, err = j.createNetwork(ctx)
-	default:
+	} else {
 		err = inOrder(
-			func() error { return j.checkScheme(string(lb.Scheme)) },
 			func() error { return j.checkPlacement(ctx, lb) },
 			func() error { return j.syncNetworkGroups(ctx, lb) },
 		)
@@ -63,20 +39,32 @@ func (j *job) ensureNetwork(ctx context.Context, t targets) (hostname *string, e
 	if err != nil {
 		return nil, err
 	}
+	groups, err := j.targetGroups(ctx, lb)
+	if err != nil {
+		return nil, err
+	}
+	listeners, err := j.networkListeners(ctx, lb)
+	if err != nil {
+		return nil, err
+	}
+	j.spec.keepListeners(networkListenersOf(listeners, groups))
+	j.keepNetworkProbe(groups)
 	return lb.DNSName, inOrder(
-		func() error { return j.syncCrossZone(ctx, lb) },
 		func() error { return j.syncNetworkRules(ctx, lb, t) },
-		func() error { return j.syncNetworkListeners(ctx, lb, t) },
+		func() error { return j.syncNetworkListeners(ctx, lb, listeners, groups, t) },
+		func() error { return j.syncNetworkAttributes(ctx, lb) },
 	)
 }
 
 func (j *job) createNetwork(ctx context.Context) (*network, error) {
-	subnets, err := j.subnets(ctx)
+	subnets, err := j.subnets(ctx, nil)
 	if err != nil {
 		return nil, err
 	}
-	if n := len(j.spec.addresses); n > 0 && n != len(subnets) {
-		return nil, fmt.Errorf("%seip-allocations has %d addresses for %d subnets", annotationPrefix, n, len(subnets))
+	for suffix, addresses := range map[string][]string{"eip-allocations": j.spec.addresses, "private-ipv4-addresses": j.spec.privateAddresses} {
+		if n := len(addresses); n > 0 && n != len(subnets) {
+			return nil, fmt.Errorf("%s%s has %d addresses for %d subnets", annotationPrefix, suffix, n, len(subnets))
+		}
 	}
 	input := &elbv2.CreateLoadBalancerInput{
 		Name: &j.name, Type: types.LoadBalancerTypeEnumNetwork, Scheme: types.LoadBalancerSchemeEnumInternetFacing, Tags: j.newTags().forNetwork(),
@@ -88,6 +76,9 @@ func (j *job) createNetwork(ctx context.Context) (*network, error) {
 		mapping := types.SubnetMapping{SubnetId: subnet.SubnetId}
 		if len(j.spec.addresses) > 0 {
 			mapping.AllocationId = &j.spec.addresses[i]
+		}
+		if len(j.spec.privateAddresses) > 0 {
+			mapping.PrivateIPv4Address = &j.spec.privateAddresses[i]
 		}
 		input.SubnetMappings = append(input.SubnetMappings, mapping)
 	}
@@ -111,10 +102,11 @@ func (j *job) createNetwork(ctx context.Context) (*network, error) {
 
 // checkPlacement warns about subnets and addresses that differ, as changing them would change the address.
 func (j *job) checkPlacement(ctx context.Context, lb *network) error {
-	var subnets, addresses []string
+	var subnets, addresses, private []string
 	for _, zone := range lb.AvailabilityZones {
 		subnets = append(subnets, aws.ToString(zone.SubnetId))
 		for _, address := range zone.LoadBalancerAddresses {
+			private = append(private, aws.ToString(address.PrivateIPv4Address))
 			if address.AllocationId != nil {
 				addresses = append(addresses, *address.AllocationId)
 			}
@@ -123,20 +115,24 @@ func (j *job) checkPlacement(ctx context.Context, lb *network) error {
 	if !sameSet(addresses, j.spec.addresses) {
 		j.warn("UnchangeableSetting", "The load balancer keeps the Elastic IPs %v; recreate the Service to change them", addresses)
 	}
+	if len(j.spec.privateAddresses) > 0 && !sameSet(private, j.spec.privateAddresses) {
+		j.warn("UnchangeableSetting", "The load balancer keeps its private addresses; recreate the Service to change them")
+	}
 	if len(j.spec.subnets) == 0 {
 		return nil
 	}
-	named, err := j.subnets(ctx)
+	named, err := j.subnets(ctx, nil)
 	if err == nil && !sameSet(subnetIDs(named), subnets) {
 		j.warn("UnchangeableSetting", "The load balancer stays in %v; recreate the Service to change its subnets", subnets)
 	}
 	return err
 }
 
+// syncNetworkGroups replaces the security groups that it finds only in Managed mode, or when their annotation is edited.
 func (j *job) syncNetworkGroups(ctx context.Context, lb *network) error {
 	if len(lb.SecurityGroups) == 0 {
-		if len(j.spec.groups) > 0 || j.settings.LeaveNodeGroups && !slices.Contains(j.spec.sources, everywhere) {
-			return errors.New("access cannot be restricted: a network load balancer made without a security group cannot gain one; recreate the Service")
+		if len(j.spec.groups) > 0 {
+			j.warn("UnchangeableSetting", "%ssecurity-groups restricts nothing: a network load balancer made without a security group cannot gain one; recreate the Service", annotationPrefix)
 		}
 		return nil
 	}
@@ -152,6 +148,9 @@ func (j *job) syncNetworkGroups(ctx context.Context, lb *network) error {
 		if i := slices.IndexFunc(attached, j.ownsAttachedGroup); i >= 0 {
 			return j.syncOwnGroup(ctx, attached[i])
 		}
+		if !j.settings.NetworkGroups {
+			return nil
+		}
 		// The annotation is gone, and the last security group cannot be taken off.
 		own, err := j.ensureOwnGroup(ctx, j.networkGroupName())
 		if err != nil {
@@ -159,7 +158,7 @@ func (j *job) syncNetworkGroups(ctx context.Context, lb *network) error {
 		}
 		want = []string{own}
 	}
-	if !sameSet(want, lb.SecurityGroups) {
+	if !sameSet(want, lb.SecurityGroups) && (j.settings.NetworkGroups || j.mayApply("security-groups")) {
 		_, err = j.elbv2.SetSecurityGroups(ctx, &elbv2.SetSecurityGroupsInput{LoadBalancerArn: lb.LoadBalancerArn, SecurityGroups: want})
 	}
 	return err
@@ -170,27 +169,6 @@ func (j *job) ownsAttachedGroup(group ec2types.SecurityGroup) bool {
 	name, prefix := aws.ToString(group.GroupName), j.namePrefix()
 	return j.ownsGroup(group) ||
 		len(name) == len(prefix)+10 && name[:len(prefix)] == prefix && tagsFromEC2(group.Tags)[j.settings.Cluster.TagKey()] == "owned"
-}
-
-func (j *job) syncCrossZone(ctx context.Context, lb *network) error {
-	var err error
-	out := &elbv2.DescribeLoadBalancerAttributesOutput{}
-	if !j.made[*lb.LoadBalancerArn] {
-		out, err = j.elbv2.DescribeLoadBalancerAttributes(ctx, &elbv2.DescribeLoadBalancerAttributesInput{LoadBalancerArn: lb.LoadBalancerArn})
-	}
-	if err != nil {
-		return err
-	}
-	on := slices.ContainsFunc(out.Attributes, func(a types.LoadBalancerAttribute) bool {
-		return aws.ToString(a.Key) == crossZoneAttribute && aws.ToString(a.Value) == "true"
-	})
-	if on != j.spec.crossZone {
-		_, err = j.elbv2.ModifyLoadBalancerAttributes(ctx, &elbv2.ModifyLoadBalancerAttributesInput{
-			LoadBalancerArn: lb.LoadBalancerArn,
-			Attributes:      []types.LoadBalancerAttribute{{Key: aws.String(crossZoneAttribute), Value: aws.String(strconv.FormatBool(j.spec.crossZone))}},
-		})
-	}
-	return err
 }
 
 func (j *job) syncNetworkRules(ctx context.Context, lb *network, t targets) error {
@@ -207,20 +185,12 @@ func (j *job) syncNetworkRules(ctx context.Context, lb *network, t targets) erro
 	return j.admitNetwork(ctx, t, cidrs)
 }
 
-// updateNetwork follows the nodes. Their rules come from the Service, so they wait while it is refused.
-func (j *job) updateNetwork(ctx context.Context, lb *network, t targets, specIsSound bool) error {
-	var rulesErr error
-	if specIsSound {
-		rulesErr = j.syncNetworkRules(ctx, lb, t)
-	}
+// updateNetwork follows the nodes, with rules that come from the Service.
+func (j *job) updateNetwork(ctx context.Context, lb *network, t targets) error {
 	groups, err := j.targetGroups(ctx, lb)
 	if err != nil {
 		return err
 	}
-	for _, group := range groups {
-		if err := j.registerNetwork(ctx, group, t); err != nil {
-			return err
-		}
-	}
-	return rulesErr
+	j.keepNetworkProbe(groups)
+	return errors.Join(j.syncNetworkRules(ctx, lb, t), j.registerInAll(ctx, groups, t))
 }

@@ -3,6 +3,7 @@ package balancer
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,7 +23,8 @@ const (
 	sharedGroupMark  = "kubernetes.io/rule/elb/shared"
 )
 
-// editNodeGroups calls edit for each security group of the VPC, saying whether targets use it.
+// editNodeGroups calls edit for each security group of the VPC, saying whether targets use it. One
+// group's failure does not keep another from being closed.
 func (j *job) editNodeGroups(ctx context.Context, t targets, edit func(group types.SecurityGroup, inUse bool) error) error {
 	if j.settings.LeaveNodeGroups {
 		return nil
@@ -37,12 +39,19 @@ func (j *job) editNodeGroups(ctx context.Context, t targets, edit func(group typ
 	if err != nil {
 		return err
 	}
+	var faults []error
 	for _, group := range groups {
-		if err := edit(group, inUse[*group.GroupId]); err != nil {
-			return err
+		if *group.GroupId != j.settings.ClassicGroup {
+			faults = append(faults, edit(group, inUse[*group.GroupId]))
 		}
 	}
-	return nil
+	return errors.Join(faults...)
+}
+
+// vacated reports whether a group that no target is known to use should lose the load balancer's
+// rules. One without the cluster's tag keeps them until the load balancer goes.
+func (j *job) vacated(group types.SecurityGroup, t targets) bool {
+	return len(t.unread) == 0 && j.settings.Cluster.Marks(group.Tags)
 }
 
 // groupsOf picks each target's one cluster-tagged security group, or else its only one.
@@ -51,7 +60,7 @@ func (j *job) groupsOf(t targets, groups []types.SecurityGroup) (map[string]bool
 	for _, group := range groups {
 		tagged[*group.GroupId] = j.settings.Cluster.Marks(group.Tags)
 	}
-	for id, in := range t {
+	for id, in := range t.byID {
 		candidates := slices.DeleteFunc(slices.Clone(in.SecurityGroups), func(g types.GroupIdentifier) bool { return !tagged[aws.ToString(g.GroupId)] })
 		if len(candidates) == 0 {
 			candidates = in.SecurityGroups
@@ -64,19 +73,23 @@ func (j *job) groupsOf(t targets, groups []types.SecurityGroup) (map[string]bool
 	return chosen, nil
 }
 
-// admitClassic lets a classic load balancer's security group reach the targets.
-func (j *job) admitClassic(ctx context.Context, t targets, source string, own bool) error {
+// admitClassic lets a classic load balancer reach the targets as source, one of its attached groups.
+// Any rule from source will do: whoever wrote a narrow one does not want every port opened.
+func (j *job) admitClassic(ctx context.Context, t targets, source string, attached []string, own bool) error {
 	r := rule{access: access{protocol: anyProtocol, source: source}}
 	if !own {
 		r.description = sharedGroupMark
 	}
+	admits := func(old rule) bool {
+		return old.source == source || old.protocol == anyProtocol && slices.Contains(attached, old.source)
+	}
 	return j.editNodeGroups(ctx, t, func(group types.SecurityGroup, inUse bool) error {
 		var want []rule
-		if inUse {
+		if inUse && !slices.ContainsFunc(rulesOf(group), admits) {
 			want = []rule{r}
 		}
 		// Other load balancers may rely on a shared group's rule.
-		return j.syncRules(ctx, group, want, func(old rule) bool { return own && old == r && j.settings.Cluster.Marks(group.Tags) })
+		return j.syncRules(ctx, group, want, func(old rule) bool { return own && old == r && !inUse && j.vacated(group, t) })
 	})
 }
 
@@ -101,14 +114,68 @@ func (j *job) admitNetwork(ctx context.Context, t targets, subnetCIDRs []string)
 			rules = append(rules, rule{portAccess("tcp", port, cidr), j.healthMarkFor(port)})
 		}
 	}
+	// While the clients' rules admit the health checks too, cloud-provider-aws leaves old ones alone.
+	needsHealthRules := slices.ContainsFunc(rules, isHealthRule)
 	return j.editNodeGroups(ctx, t, func(group types.SecurityGroup, inUse bool) error {
-		if !inUse {
+		if !inUse && j.vacated(group, t) {
 			return j.syncRules(ctx, group, nil, j.staleNetworkRules(group, nil))
 		}
-		stale := j.staleNetworkRules(group, rules)
-		return j.syncRules(ctx, group, rules, func(r rule) bool {
-			return stale(r) && (!strings.HasPrefix(r.description, healthMark) || !probed[r.from])
+		want := rules
+		if !inUse {
+			have := rulesOf(group)
+			if !slices.ContainsFunc(have, j.isOwnNodeRule) {
+				return nil
+			}
+			want = slices.DeleteFunc(slices.Clone(rules), func(r rule) bool { return !slices.Contains(have, r) })
+		}
+		stale := j.staleNetworkRules(group, want)
+		return j.syncRules(ctx, group, want, func(r rule) bool {
+			return stale(r) && (!isHealthRule(r) || needsHealthRules && !probed[r.from])
 		})
+	})
+}
+
+func isHealthRule(r rule) bool {
+	return strings.HasPrefix(r.description, healthMark)
+}
+
+func (j *job) isOwnNodeRule(r rule) bool {
+	return r.description == clientMark+j.name || r.description == healthMark+j.name
+}
+
+func (j *job) isSharedHealthRule(r rule) bool {
+	return r.description == sharedHealthMark || isHealthRule(r) && r.from == j.settings.SharedProbePort
+}
+
+// copyNetworkRules gives the targets' security groups that have none of the load balancer's rules
+// those that another group has. It stands in for admitNetwork where the Service cannot say what they are.
+func (j *job) copyNetworkRules(ctx context.Context, t targets) error {
+	if j.settings.LeaveNodeGroups {
+		return nil
+	}
+	groups, err := j.securityGroups(ctx)
+	if err != nil {
+		return err
+	}
+	hasOwn := func(group types.SecurityGroup) bool { return slices.ContainsFunc(rulesOf(group), j.isOwnNodeRule) }
+	i := slices.IndexFunc(groups, hasOwn)
+	if i < 0 {
+		return nil
+	}
+	var rules []rule
+	for _, r := range rulesOf(groups[i]) {
+		if j.isOwnNodeRule(r) || j.isSharedHealthRule(r) {
+			rules = append(rules, r)
+		}
+		if r.description == clientMark+j.name && !isIPv6(r.source) {
+			rules = append(rules, rule{mtuAccess(r.source), mtuMark})
+		}
+	}
+	return j.editNodeGroups(ctx, t, func(group types.SecurityGroup, inUse bool) error {
+		if !inUse || hasOwn(group) {
+			return nil
+		}
+		return j.syncRules(ctx, group, rules, func(rule) bool { return false })
 	})
 }
 
@@ -135,9 +202,9 @@ func (j *job) staleNetworkRules(group types.SecurityGroup, want []rule) func(rul
 		switch {
 		case r.description == mtuMark:
 			return involved && !clients[r.source]
-		case r.description == sharedHealthMark, strings.HasPrefix(r.description, healthMark) && r.from == j.settings.SharedProbePort:
+		case j.isSharedHealthRule(r):
 			return involved && len(clients) == 0
 		}
-		return r.description == clientMark+j.name || r.description == healthMark+j.name
+		return j.isOwnNodeRule(r)
 	}
 }

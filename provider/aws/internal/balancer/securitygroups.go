@@ -90,7 +90,8 @@ func permissions(rules []rule) (all []types.IpPermission) {
 	return all
 }
 
-// syncRules adds the wanted rules that a group lacks, and then revokes the stale ones that are not wanted.
+// syncRules revokes the stale rules that are not wanted, and then adds the wanted ones that a group
+// lacks. In the other order, a group at its quota could not be narrowed.
 func (j *job) syncRules(ctx context.Context, group types.SecurityGroup, want []rule, stale func(rule) bool) error {
 	have := rulesOf(group)
 	holds := func(rules []rule, r rule) bool {
@@ -102,13 +103,13 @@ func (j *job) syncRules(ctx context.Context, group types.SecurityGroup, want []r
 			add = append(add, r)
 		}
 	}
-	if len(add) > 0 {
-		if _, err := j.ec2.AuthorizeSecurityGroupIngress(ctx, &ec2.AuthorizeSecurityGroupIngressInput{GroupId: group.GroupId, IpPermissions: permissions(add)}); err != nil {
+	if remove := slices.DeleteFunc(have, func(r rule) bool { return !stale(r) || holds(want, r) }); len(remove) > 0 {
+		if _, err := j.ec2.RevokeSecurityGroupIngress(ctx, &ec2.RevokeSecurityGroupIngressInput{GroupId: group.GroupId, IpPermissions: permissions(remove)}); err != nil {
 			return fmt.Errorf("security group %s: %w", *group.GroupId, err)
 		}
 	}
-	if remove := slices.DeleteFunc(have, func(r rule) bool { return !stale(r) || holds(want, r) }); len(remove) > 0 {
-		if _, err := j.ec2.RevokeSecurityGroupIngress(ctx, &ec2.RevokeSecurityGroupIngressInput{GroupId: group.GroupId, IpPermissions: permissions(remove)}); err != nil {
+	if len(add) > 0 {
+		if _, err := j.ec2.AuthorizeSecurityGroupIngress(ctx, &ec2.AuthorizeSecurityGroupIngressInput{GroupId: group.GroupId, IpPermissions: permissions(add)}); err != nil {
 			return fmt.Errorf("security group %s: %w", *group.GroupId, err)
 		}
 	}
@@ -164,7 +165,7 @@ func (j *job) ensureOwnGroup(ctx context.Context, name string) (string, error) {
 }
 
 func (j *job) syncOwnGroup(ctx context.Context, group types.SecurityGroup) error {
-	if lacking := j.spec.tags.lackedBy(tagsFromEC2(group.Tags)); len(lacking) > 0 {
+	if lacking := j.lateTags(tagsFromEC2(group.Tags)); len(lacking) > 0 {
 		if _, err := j.ec2.CreateTags(ctx, &ec2.CreateTagsInput{Resources: []string{*group.GroupId}, Tags: lacking.forEC2()}); err != nil {
 			return err
 		}

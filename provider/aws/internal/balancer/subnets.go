@@ -25,7 +25,8 @@ func (j *job) allSubnets(ctx context.Context) ([]types.Subnet, error) {
 }
 
 // subnets returns those that the Service names, in its order, or else the best of each zone.
-func (j *job) subnets(ctx context.Context) ([]types.Subnet, error) {
+// attached are those of the load balancer, if there is one.
+func (j *job) subnets(ctx context.Context, attached []string) ([]types.Subnet, error) {
 	all, err := j.allSubnets(ctx)
 	if err != nil {
 		return nil, err
@@ -36,7 +37,7 @@ func (j *job) subnets(ctx context.Context) ([]types.Subnet, error) {
 	usable := slices.DeleteFunc(slices.Clone(all), func(s types.Subnet) bool {
 		// Local and Wavelength Zones have longer names, and Outposts have an ARN.
 		regular := len(aws.ToString(s.AvailabilityZone)) == len(j.region)+1 && s.OutpostArn == nil && !aws.ToBool(s.Ipv6Native)
-		return !regular || len(instance.Clusters(s.Tags)) > 0 && !j.settings.Cluster.Marks(s.Tags)
+		return !regular || !j.mayUse(s, attached)
 	})
 	if len(usable) == 0 {
 		usable = slices.DeleteFunc(all, func(s types.Subnet) bool { return aws.ToString(s.SubnetId) != j.settings.Subnet })
@@ -52,6 +53,18 @@ func (j *job) subnets(ctx context.Context) ([]types.Subnet, error) {
 		return nil, fmt.Errorf("no subnet of %s suits the load balancer: it needs this cluster's tag or no cluster's, and a route to an internet gateway unless it is internal", j.settings.VPC)
 	}
 	return bestOfEachZone(usable, role, j.settings.Cluster), nil
+}
+
+// mayUse allows any subnet without another cluster's tag. The tag's old form can name only one
+// cluster, so it bars no other; but a load balancer that has done without such a subnet stays out of it.
+func (j *job) mayUse(subnet types.Subnet, attached []string) bool {
+	switch {
+	case j.settings.Cluster.Marks(subnet.Tags), len(instance.Clusters(subnet.Tags)) == 0:
+		return true
+	case instance.Claimed(subnet.Tags):
+		return false
+	}
+	return len(attached) == 0 || slices.Contains(attached, aws.ToString(subnet.SubnetId))
 }
 
 func namedSubnets(all []types.Subnet, names []string) (chosen []types.Subnet, err error) {

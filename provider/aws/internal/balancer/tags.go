@@ -13,6 +13,7 @@ import (
 	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
 	"github.com/davit/davit/provider/aws/internal/account"
+	"github.com/davit/davit/provider/aws/internal/instance"
 )
 
 // tags are a resource's tags. Others' are never removed.
@@ -28,6 +29,9 @@ func (j *job) newTags() tags {
 	all := tags{}
 	maps.Copy(all, j.spec.tags)
 	maps.Copy(all, j.ownerTags())
+	if j.settings.LegacyTag {
+		all[instance.LegacyTag] = string(j.settings.Cluster)
+	}
 	return all
 }
 
@@ -92,7 +96,7 @@ func (j *job) syncClassicTags(ctx context.Context) error {
 	} else if err := j.withoutDescribeTags(err); err != nil {
 		return err
 	}
-	if lacking := j.spec.tags.lackedBy(have); len(lacking) > 0 {
+	if lacking := j.spec.lackingTags(have); len(lacking) > 0 {
 		_, err := j.elb.AddTags(ctx, &elb.AddTagsInput{LoadBalancerNames: []string{j.name}, Tags: lacking.forClassic()})
 		return err
 	}
@@ -117,21 +121,30 @@ func (j *job) networkTags(ctx context.Context, arns []string) (map[string]tags, 
 	return byARN, nil
 }
 
-func (j *job) syncNetworkTags(ctx context.Context, want tags, arns ...string) error {
-	if len(want) == 0 {
-		return nil
-	}
+// addNetworkTags gives each resource the tags that lacking returns for it, which gets nil if its
+// tags cannot be read.
+func (j *job) addNetworkTags(ctx context.Context, arns []string, lacking func(have tags) tags) error {
 	arns = slices.DeleteFunc(arns, func(arn string) bool { return j.made[arn] })
 	have, err := j.networkTags(ctx, arns)
 	if err != nil {
 		return err
 	}
 	for _, arn := range arns {
-		if lacking := want.lackedBy(have[arn]); len(lacking) > 0 {
-			if _, err := j.elbv2.AddTags(ctx, &elbv2.AddTagsInput{ResourceArns: []string{arn}, Tags: lacking.forNetwork()}); err != nil {
+		if add := lacking(have[arn]); len(add) > 0 {
+			if _, err := j.elbv2.AddTags(ctx, &elbv2.AddTagsInput{ResourceArns: []string{arn}, Tags: add.forNetwork()}); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// lateTags returns the additional tags to give a resource that cloud-provider-aws only tags when it makes it.
+func (j *job) lateTags(have tags) tags {
+	const suffix = "additional-resource-tags"
+	lacking := j.spec.lackingTags(have)
+	if len(lacking) == 0 || have == nil && !j.edited[annotationPrefix+suffix] || !j.mayApply(suffix) {
+		return nil
+	}
+	return lacking
 }

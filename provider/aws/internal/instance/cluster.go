@@ -12,7 +12,8 @@ import (
 
 const (
 	clusterTagPrefix = "kubernetes.io/cluster/"
-	legacyClusterTag = "KubernetesCluster"
+	// LegacyTag is the key of the tag's old form, whose value is the cluster's id.
+	LegacyTag = "KubernetesCluster"
 )
 
 // Cluster is the id in the tag that marks a cluster's resources.
@@ -25,7 +26,7 @@ func (c Cluster) TagKey() string {
 
 // TagKeys are the keys of every tag that can mark the cluster.
 func (c Cluster) TagKeys() []string {
-	return []string{c.TagKey(), legacyClusterTag}
+	return []string{c.TagKey(), LegacyTag}
 }
 
 // Marks reports whether the tags make a resource part of the cluster.
@@ -39,12 +40,17 @@ func Clusters(tags []types.Tag) []Cluster {
 	for _, tag := range tags {
 		if id, ok := strings.CutPrefix(aws.ToString(tag.Key), clusterTagPrefix); ok {
 			found = append(found, Cluster(id))
-		} else if aws.ToString(tag.Key) == legacyClusterTag {
+		} else if aws.ToString(tag.Key) == LegacyTag {
 			found = append(found, Cluster(aws.ToString(tag.Value)))
 		}
 	}
 	slices.Sort(found)
 	return slices.Compact(found)
+}
+
+// Claimed reports whether tags name some cluster in the current form.
+func Claimed(tags []types.Tag) bool {
+	return slices.ContainsFunc(tags, func(tag types.Tag) bool { return strings.HasPrefix(aws.ToString(tag.Key), clusterTagPrefix) })
 }
 
 // OnlyCluster returns the one cluster that tags name.

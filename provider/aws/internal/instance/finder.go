@@ -1,10 +1,12 @@
 package instance
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,8 +32,9 @@ type Finder struct {
 	cluster Cluster
 	region  string
 	vpc     string
-	byID    *Batch[string, types.Instance]
-	byIP    *Batch[address, types.Instance]
+	// filtered asks for ids with a filter, which leaves out an unknown id where naming it fails the call.
+	filtered, named *Batch[string, types.Instance]
+	byIP            *Batch[address, types.Instance]
 }
 
 // address is the IP in a Node's name. Addresses are reused, so an answer holds for one Node object.
@@ -43,7 +46,8 @@ type address struct {
 // NewFinder makes a Finder for a cluster.
 func NewFinder(client *ec2.Client, cluster Cluster, region, vpc string) *Finder {
 	f := &Finder{client: client, cluster: cluster, region: region, vpc: vpc}
-	f.byID, f.byIP = NewBatch(filterLimit, f.fetchByID), NewBatch(filterLimit-1, f.fetchByIP)
+	f.filtered, f.named = NewBatch(filterLimit, f.fetchFiltered), NewBatch(filterLimit, f.fetchNamed)
+	f.byIP = NewBatch(filterLimit-1, f.fetchByIP)
 	return f
 }
 
@@ -52,7 +56,7 @@ func NewFinder(client *ec2.Client, cluster Cluster, region, vpc string) *Finder 
 func (f *Finder) Find(ctx context.Context, node *corev1.Node, maxAge time.Duration, next func() []*corev1.Node) (*types.Instance, error) {
 	id, err := f.IDOf(node)
 	if err == nil {
-		return f.byID.Get(ctx, id, maxAge, func() []string { return keysOf(next(), f.IDOf) })
+		return f.findByID(ctx, node, id, maxAge, next)
 	}
 	if !errors.Is(err, ErrUnidentified) {
 		return nil, err
@@ -66,6 +70,35 @@ func (f *Finder) Find(ctx context.Context, node *corev1.Node, maxAge time.Durati
 		return nil, ErrUnidentified
 	}
 	return found, err
+}
+
+// findByID falls back on naming the instances of one zone. While a zone is disrupted, EC2 fails
+// every call that names no instance, or one that is there.
+func (f *Finder) findByID(ctx context.Context, node *corev1.Node, id string, maxAge time.Duration, next func() []*corev1.Node) (*types.Instance, error) {
+	in, err := f.filtered.Get(ctx, id, maxAge, func() []string { return keysOf(next(), f.IDOf) })
+	if err == nil || account.Throttled(err) || account.Denied(err) {
+		return in, err
+	}
+	return f.named.Get(ctx, id, maxAge, func() []string {
+		zone := ZoneOf(node)
+		return keysOf(slices.DeleteFunc(slices.Clone(next()), func(n *corev1.Node) bool { return zone == "" || ZoneOf(n) != zone }), f.IDOf)
+	})
+}
+
+// ZoneOf is the zone that a Node says it is in, if any.
+func ZoneOf(node *corev1.Node) string {
+	id, _ := ParseID(node.Spec.ProviderID)
+	return cmp.Or(id.Zone, node.Labels[corev1.LabelTopologyZone])
+}
+
+// Confirm asks again about a Node for which Find has no instance. A filter misses the instances
+// that an AWS service manages, if the account hides them.
+func (f *Finder) Confirm(ctx context.Context, node *corev1.Node) (*types.Instance, error) {
+	id, err := f.IDOf(node)
+	if err != nil {
+		return nil, err
+	}
+	return Named(ctx, f.client, id)
 }
 
 // IDOf reads a Node's instance id from its provider id or, lacking one, from a resource name.
@@ -106,14 +139,22 @@ func keysOf[K any](nodes []*corev1.Node, key func(*corev1.Node) (K, error)) []K 
 	return keys
 }
 
-func (f *Finder) fetchByID(ctx context.Context, ids []string) (map[string]*types.Instance, error) {
-	// As a filter, an unknown id is left out; as InstanceIds, it would fail the whole call.
-	instances, err := Describe(ctx, f.client, Filter("instance-id", ids...))
+func (f *Finder) fetchFiltered(ctx context.Context, ids []string) (map[string]*types.Instance, error) {
+	instances, err := describe(ctx, f.client, matching("instance-id", ids))
+	return byID(instances), err
+}
+
+func (f *Finder) fetchNamed(ctx context.Context, ids []string) (map[string]*types.Instance, error) {
+	instances, err := describeNamed(ctx, f.client, ids)
+	return byID(instances), err
+}
+
+func byID(instances []types.Instance) map[string]*types.Instance {
 	found := map[string]*types.Instance{}
 	for _, in := range instances {
 		found[aws.ToString(in.InstanceId)] = &in
 	}
-	return found, err
+	return found
 }
 
 func (f *Finder) fetchByIP(ctx context.Context, keys []address) (map[address]*types.Instance, error) {
@@ -121,7 +162,7 @@ func (f *Finder) fetchByIP(ctx context.Context, keys []address) (map[address]*ty
 	for _, key := range keys {
 		ips = append(ips, key.ip.String())
 	}
-	instances, err := Describe(ctx, f.client, Filter("private-ip-address", ips...))
+	instances, err := describe(ctx, f.client, matching("private-ip-address", ips))
 	byIP := map[string]*types.Instance{}
 	for _, in := range instances {
 		ip := aws.ToString(in.PrivateIpAddress)
@@ -137,9 +178,42 @@ func (f *Finder) fetchByIP(ctx context.Context, keys []address) (map[address]*ty
 	return found, err
 }
 
-// Describe lists the instances that match a filter.
-func Describe(ctx context.Context, client *ec2.Client, filter types.Filter) ([]types.Instance, error) {
-	pager := ec2.NewDescribeInstancesPaginator(client, &ec2.DescribeInstancesInput{Filters: []types.Filter{filter}, MaxResults: aws.Int32(1000)})
+// Named returns one instance, or nil if EC2 does not know its id.
+func Named(ctx context.Context, client *ec2.Client, id string) (*types.Instance, error) {
+	instances, err := describeNamed(ctx, client, []string{id})
+	return byID(instances)[id], err
+}
+
+// Unknown reports whether EC2 failed a call because it does not know one of the instances named.
+func Unknown(err error) bool {
+	return account.HasCode(err, "InvalidInstanceID.NotFound", "InvalidInstanceID.Malformed")
+}
+
+// describeNamed halves the ids until the unknown ones stand alone.
+func describeNamed(ctx context.Context, client *ec2.Client, ids []string) ([]types.Instance, error) {
+	instances, err := describe(ctx, client, &ec2.DescribeInstancesInput{InstanceIds: ids})
+	if !Unknown(err) {
+		return instances, err
+	}
+	if len(ids) == 1 {
+		return nil, nil
+	}
+	for half := range slices.Chunk(ids, (len(ids)+1)/2) {
+		found, err := describeNamed(ctx, client, half)
+		if err != nil {
+			return nil, err
+		}
+		instances = append(instances, found...)
+	}
+	return instances, nil
+}
+
+func matching(filter string, values []string) *ec2.DescribeInstancesInput {
+	return &ec2.DescribeInstancesInput{Filters: []types.Filter{Filter(filter, values...)}, MaxResults: aws.Int32(1000)}
+}
+
+func describe(ctx context.Context, client *ec2.Client, input *ec2.DescribeInstancesInput) ([]types.Instance, error) {
+	pager := ec2.NewDescribeInstancesPaginator(client, input)
 	return account.All(ctx, pager, func(page *ec2.DescribeInstancesOutput) (instances []types.Instance) {
 		for _, r := range page.Reservations {
 			instances = append(instances, r.Instances...)

@@ -26,7 +26,6 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/davit/davit/provider/aws/internal/account"
 	"github.com/davit/davit/provider/aws/internal/instance"
 )
 
@@ -222,7 +221,7 @@ func (c *controller) apply(ctx context.Context, jobs []job) {
 		return
 	}
 	err := c.call(ctx, jobs)
-	unknown := account.HasCode(err, "InvalidInstanceID.NotFound", "InvalidInstanceID.Malformed")
+	unknown := instance.Unknown(err)
 	if half := len(jobs) / 2; unknown && half > 0 {
 		c.apply(ctx, jobs[:half])
 		c.apply(ctx, jobs[half:])
