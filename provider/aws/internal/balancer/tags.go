@@ -78,7 +78,7 @@ func (j *job) withoutDescribeTags(err error) error {
 	if !account.Denied(err) {
 		return err
 	}
-	j.notices.Warn("Without elasticloadbalancing:DescribeTags, additional tags are written at every sync, and an interrupted deletion may leave a target group")
+	j.notices.Warn("Without elasticloadbalancing:DescribeTags, additional tags may be written at every sync, and an interrupted deletion may leave a target group")
 	return nil
 }
 
