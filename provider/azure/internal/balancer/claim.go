@@ -23,7 +23,7 @@ type securityChange struct {
 	others []opening
 	// addresses are those of the frontends that stay, and nodes those of the pools' members.
 	addresses, nodes []string
-	// everyNode has the addresses of all Nodes, if floating IP is off: cloud-provider-azure may have denied them.
+	// everyNode has the addresses of all Nodes, if packets are addressed to them: cloud-provider-azure may have denied them.
 	everyNode []string
 	// sharesNodes says that another Service's packets are addressed to the nodes.
 	sharesNodes bool
@@ -85,7 +85,7 @@ func (c securityChange) claimsFrontend(rule securityRule, address string) bool {
 // claimed returns the destinations that are the Service's to remove from a rule. found is all the rules.
 func (c securityChange) claimed(rule securityRule, found securityRules) []string {
 	nodes := c.claimedNodes(rule)
-	if rule.deny && (c.nodesOnly || !c.sharesNodes) {
+	if rule.deny && (c.nodesOnly || !c.sharesNodes) { // A refused Service keeps a denial of the nodes up to date.
 		nodes = only(rule.destinations, append(c.nodesIn(found), c.everyNode...))
 	}
 	if c.nodesOnly {
@@ -180,13 +180,13 @@ func (c securityChange) allowRules(openings []opening, ipv6 bool, nodes []string
 // shuts reports whether one of the Service's addresses belongs in the rule that denies all the rest.
 func (c securityChange) shuts(address string, found securityRules) bool {
 	switch c.svc.access.rest {
+	case restAllowed:
+		return false
 	case restDenied:
 		return true
-	case restDeniedIfNew:
-		published := slices.ContainsFunc(c.svc.object.Status.LoadBalancer.Ingress, func(i corev1.LoadBalancerIngress) bool { return i.IP == address })
-		return found.denies(address) || at(c.wanted, address) && !published && !found.mention(address) && !at(c.others, address)
 	}
-	return false
+	published := slices.ContainsFunc(c.svc.object.Status.LoadBalancer.Ingress, func(i corev1.LoadBalancerIngress) bool { return i.IP == address })
+	return found.denies(address) || at(c.wanted, address) && !published && !found.mention(address) && !at(c.others, address)
 }
 
 // warnings say where the rules let in more or less than the Service's owner would think.

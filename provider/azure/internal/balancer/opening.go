@@ -46,19 +46,14 @@ func (svc *service) openings(address string, ipv6 bool) (openings []opening) {
 func (b *Balancer) securityOf(ctx context.Context, svc *service, m *model) (securityChange, error) {
 	c := securityChange{svc: svc}
 	own := m.rulesOf(svc)
-	if svc.toNodes && len(own) > 0 {
-		nodes, err := b.kube.List()
-		if err != nil {
+	if m.sendsToNodes(svc) {
+		if err := b.surveyNodes(ctx, &c, m); err != nil {
 			return c, err
-		}
-		for _, node := range nodes {
-			c.everyNode = append(c.everyNode, nodeAddress(node, false), nodeAddress(node, true))
 		}
 	}
 	addresses := map[string]string{}
 	for _, rule := range m.LoadBalancingRules {
 		r, mine := settingsOf(rule.Properties), svc.owns(rule.Name)
-		c.sharesNodes = c.sharesNodes || !mine && !r.floating && serviceName.MatchString(*rule.Name)
 		if !slices.ContainsFunc(own, func(o ruleSettings) bool {
 			return o.frontend == r.frontend || !o.floating && o.backendPort == r.backendPort
 		}) {
@@ -80,6 +75,27 @@ func (b *Balancer) securityOf(ctx context.Context, svc *service, m *model) (secu
 		}
 	}
 	return c, nil
+}
+
+// sendsToNodes reports whether a Service's security rules may name nodes.
+func (m *model) sendsToNodes(svc *service) bool {
+	return slices.ContainsFunc(m.rulesOf(svc), func(r ruleSettings) bool { return !r.floating || svc.toNodes })
+}
+
+// surveyNodes finds what tells whose a denial of the nodes is. One rule serves both load balancers.
+func (b *Balancer) surveyNodes(ctx context.Context, c *securityChange, m *model) error {
+	nodes, err := b.kube.List()
+	if err != nil {
+		return err
+	}
+	for _, node := range nodes {
+		c.everyNode = append(c.everyNode, nodeAddress(node, false), nodeAddress(node, true))
+	}
+	opposite, err := b.read(ctx, m.id == b.resourceID(false))
+	c.sharesNodes = slices.ContainsFunc(slices.Concat(m.LoadBalancingRules, opposite.LoadBalancingRules), func(rule *lbRule) bool {
+		return !c.svc.owns(rule.Name) && serviceName.MatchString(*rule.Name) && !settingsOf(rule.Properties).floating
+	})
+	return err
 }
 
 // add takes in one of the Service's own rules.
@@ -141,8 +157,7 @@ func (b *Balancer) open(ctx context.Context, svc *service, m *model, nodes []str
 func (b *Balancer) followPools(ctx context.Context, m *model, nodes []string) error {
 	var errs []error
 	for _, base := range slices.Sorted(maps.Keys(b.services)) {
-		svc := b.services[base]
-		if slices.ContainsFunc(m.rulesOf(svc), func(r ruleSettings) bool { return !r.floating || svc.toNodes }) {
+		if svc := b.services[base]; m.sendsToNodes(svc) {
 			_, err := b.open(ctx, svc, m, nodes)
 			errs = append(errs, err)
 		}

@@ -86,3 +86,17 @@ func TestAdditionalAddressesComeAndGo(t *testing.T) {
 	f.must(f.remove(s))
 	f.equal("security at the end", f.security(), []string{kept})
 }
+
+func TestARefusedServicesDenialOfTheNodesOutlastsOtherServices(t *testing.T) {
+	t.Parallel()
+	f, l := adoptions["deny all with no floating IP"].start(t, kind{internal: true, byIP: true})
+	before := f.security()
+	other := newService("other", 81, noFloating)
+	f.ensure(other)
+	f.must(f.remove(other))
+	f.equal("security", f.security(), before)
+
+	delete(l.service.Annotations, annotationPrefix+denyAll)
+	f.ensure(l.service)
+	f.equal("security once the annotation has gone", f.security(), before[:1])
+}
