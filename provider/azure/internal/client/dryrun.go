@@ -22,6 +22,8 @@ type dryRun struct {
 	mu sync.Mutex
 	// made holds, by lower-case id, what would have been created: its maker goes on to read it.
 	made map[string]object
+	// removed holds the lower-case ids of what would have gone.
+	removed sync.Map
 }
 
 // HoldWrites returns a client that sends no write, and describes each to tell instead.
@@ -41,6 +43,9 @@ func (d *dryRun) Do(request *policy.Request) (*http.Response, error) {
 		return d.write(request)
 	}
 	d.forget(raw.URL.Path)
+	if raw.Method == http.MethodDelete {
+		d.removed.Store(strings.ToLower(raw.URL.Path), true)
+	}
 	d.tell(raw.Context(), strings.ToLower(raw.Method)+" "+resourceName(raw.URL.Path))
 	return succeed(raw, object{})
 }
@@ -56,7 +61,7 @@ func (d *dryRun) read(request *policy.Request) (*http.Response, error) {
 	}
 	made := d.recall(raw.URL.Path)
 	if response.StatusCode != http.StatusNotFound || made == nil {
-		return response, nil
+		return d.detach(raw, response)
 	}
 	runtime.Drain(response)
 	return succeed(raw, made)
@@ -77,6 +82,7 @@ func (d *dryRun) write(request *policy.Request) (*http.Response, error) {
 	sparse := raw.Method == http.MethodPatch || strings.Contains(strings.ToLower(id), "/microsoft.compute/")
 	d.tell(raw.Context(), describeWrite(id, current, wanted, sparse))
 
+	d.noteFrontends(id, current, wanted)
 	complete(id, wanted)
 	if current == nil || d.recall(id) != nil {
 		d.mu.Lock()
@@ -89,6 +95,7 @@ func (d *dryRun) write(request *policy.Request) (*http.Response, error) {
 // complete does to a written resource what Azure would: it and its parts get their ids.
 func complete(id string, resource object) {
 	resource["id"], resource["name"] = id, path.Base(id)
+	assignAddresses(id, resource)
 	delete(propertiesOf(resource), "provisioningState") // The SDK would wait for an operation, or report its failure.
 	for field, value := range propertiesOf(resource) {
 		parts, _ := value.([]any)
