@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	cloudprovider "k8s.io/cloud-provider"
@@ -41,6 +42,9 @@ func cloudController() provider.Command {
 			Name: tagger, Alias: "tagging", OptIn: true,
 			Start: func(ctx context.Context, kube kubernetes.Interface, factory informers.SharedInformerFactory) error {
 				return made.StartTagging(ctx, tags, kube, factory)
+			},
+			Preview: func(kube kubernetes.Interface, _ informers.SharedInformerFactory) func(context.Context, *corev1.Node) error {
+				return func(ctx context.Context, node *corev1.Node) error { return made.TagNode(ctx, tags, kube, node) }
 			},
 		}},
 	})

@@ -15,9 +15,12 @@ import (
 func main() {
 	definition := azure.Provider
 	definition.Commands = append(definition.Commands, cloudcontroller.Command(cloudcontroller.Cloud{
-		Name: definition.Name,
+		Name:      definition.Name,
+		PodRanges: true,
 		New: func(ctx context.Context, config cloudcontroller.Config) (cloudprovider.Interface, error) {
-			return manager.New(ctx, manager.Options(config))
+			return manager.New(ctx, manager.Options{
+				CloudConfig: config.CloudConfig, ClusterName: config.ClusterName, Enabled: config.Enabled, Log: config.Log, DryRun: config.DryRun,
+			})
 		},
 	}))
 	davit.Main(definition)

@@ -67,11 +67,20 @@ func (p *program) execute(ctx context.Context, stdin io.Reader, stdout, stderr i
 	if _, logged := errors.AsType[loggedError](err); !logged {
 		fmt.Fprintln(stderr, "davit:", err)
 	}
+	if outcome, ok := errors.AsType[outcomeError](err); ok {
+		return outcome.CommandExitCode()
+	}
 	_, bad := errors.AsType[inputError](err)
 	if _, badFile := errors.AsType[*manifest.Error](err); bad || badFile {
 		return 2
 	}
 	return 1
+}
+
+// outcomeError is a result of a cloud's command that scripts tell from a failure by its exit code.
+type outcomeError interface {
+	error
+	CommandExitCode() int
 }
 
 // inputError is the user's to fix.

@@ -8,13 +8,18 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"os"
+	"slices"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/pflag"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 	cloudprovider "k8s.io/cloud-provider"
 	"k8s.io/cloud-provider/app"
+	"k8s.io/cloud-provider/app/config"
 	"k8s.io/cloud-provider/names"
 	"k8s.io/cloud-provider/options"
 	cliflag "k8s.io/component-base/cli/flag"
@@ -24,6 +29,7 @@ import (
 	_ "k8s.io/component-base/metrics/prometheus/clientgo" // client, queue and election metrics
 	"k8s.io/klog/v2"
 
+	"github.com/davit/davit/internal/cloudcontroller/ipam"
 	"github.com/davit/davit/provider"
 )
 
@@ -39,11 +45,14 @@ type Cloud struct {
 	// New builds the cloud. It runs before anything else logs, and ctx lasts as long as the
 	// manager. A cloud gets API clients through Initialize, and the shared caches by implementing
 	// [cloudprovider.InformerUser]; both are called on the leader, before the controllers start.
+	// A dry run builds one for each pass, and looks for the optional interfaces of package dryrun.
 	New func(ctx context.Context, config Config) (cloudprovider.Interface, error)
 	// Flags, if set, adds the cloud's own flags.
 	Flags func(flags *pflag.FlagSet)
 	// Controllers run beside the library's four.
 	Controllers []Controller
+	// PodRanges adds the node-ipam controller and its flags. The cloud must be an [ipam.Sizer].
+	PodRanges bool
 }
 
 // Config holds the flags that concern a cloud.
@@ -58,6 +67,9 @@ type Config struct {
 	// DryRun is nil unless this is a dry run. The cloud then sends no write, and describes each to
 	// DryRun instead, with the context of the call that would have made it.
 	DryRun func(ctx context.Context, change string)
+	// Kube says how to reach the cluster, for a cloud that must before Initialize. In a dry run, it
+	// too sends only reads.
+	Kube func() (*rest.Config, error)
 }
 
 // Command returns the cloud-controller subcommand for a cloud.
@@ -89,6 +101,9 @@ type manager struct {
 	controllers controllerSet
 	sections    cliflag.NamedFlagSets
 	flags       *pflag.FlagSet
+	dryRun      dryRunFlags
+	podRanges   podRanges
+	log         *slog.Logger
 }
 
 func newManager(cloud Cloud) (*manager, error) {
@@ -97,10 +112,18 @@ func newManager(cloud Cloud) (*manager, error) {
 		return nil, err
 	}
 	opts.KubeCloudShared.CloudProvider.Name = cloud.Name
-	m := &manager{cloud: cloud, options: opts, logging: logs.NewOptions(), controllers: newControllerSet(cloud.Controllers)}
+	m := &manager{cloud: cloud, options: opts, logging: logs.NewOptions()}
+	if cloud.PodRanges {
+		m.cloud.Controllers = append(slices.Clone(cloud.Controllers), m.podRangeController())
+	}
+	m.controllers = newControllerSet(m.cloud.Controllers)
 
 	m.sections = opts.Flags(m.controllers.names(), m.controllers.optIn, m.controllers.aliases, nil, nil)
 	logsapi.AddFlags(m.logging, m.sections.FlagSet("logging"))
+	m.dryRun.add(m.sections.FlagSet("dry run"))
+	if cloud.PodRanges {
+		m.podRanges.flags.Add(m.sections.FlagSet(podRangeController))
+	}
 	if cloud.Flags != nil {
 		cloud.Flags(m.sections.FlagSet(cloud.Name))
 	}
@@ -134,10 +157,19 @@ func (m *manager) parse(args []string) error {
 	if m.lacksClusterCIDR() && m.flags.Changed("configure-cloud-routes") {
 		return errors.New("--configure-cloud-routes needs --cluster-cidr")
 	}
+	if m.dryRun.once && !m.dryRun.on {
+		return errors.New("--once needs --dry-run")
+	}
+	if err := m.readPodRanges(); err != nil {
+		return err
+	}
 	return m.options.Validate(m.controllers.names(), m.controllers.optIn, m.controllers.aliases, nil, nil)
 }
 
 func (m *manager) enabled(controller string) bool {
+	if controller == podRangeController && !m.options.KubeCloudShared.AllocateNodeCIDRs {
+		return false
+	}
 	return m.controllers.enabled(controller, m.options.Generic.Controllers)
 }
 
@@ -151,38 +183,70 @@ func (m *manager) run(ctx context.Context) error {
 		return err
 	}
 	defer logs.FlushLogs()
-	log := slog.New(logr.ToSlogHandler(klog.Background()))
+	m.log = slog.New(logr.ToSlogHandler(klog.Background()))
+	if m.dryRun.on {
+		return m.rehearse(ctx)
+	}
+	cloud, err := m.newCloud(ctx, m.kubeconfig, nil)
+	if err != nil {
+		return err
+	}
+	m.dropUnused()
+	return m.serve(ctx, cloud)
+}
 
+func (m *manager) kubeconfig() (*rest.Config, error) {
+	return clientcmd.BuildConfigFromFlags(m.options.Master, m.options.Generic.ClientConnection.Kubeconfig)
+}
+
+func (m *manager) newCloud(ctx context.Context, kube func() (*rest.Config, error), dryRun func(context.Context, string)) (cloudprovider.Interface, error) {
 	shared := m.options.KubeCloudShared
 	cloud, err := m.cloud.New(ctx, Config{
 		CloudConfig: shared.CloudProvider.CloudConfigFile,
 		ClusterName: shared.ClusterName,
 		Enabled:     m.enabled,
-		Log:         log,
+		Log:         m.log,
+		DryRun:      dryRun,
+		Kube:        kube,
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if !cloud.HasClusterID() && !shared.AllowUntaggedCloud {
-		return errors.New("the cloud has no cluster id, so its resources cannot be told from another cluster's")
+		return nil, errors.New("the cloud has no cluster id, so its resources cannot be told from another cluster's")
 	}
+	if m.cloud.PodRanges {
+		m.podRanges.cloud = cloud.(ipam.Sizer)
+	}
+	return cloud, nil
+}
+
+// dropUnused warns of the flags that can have no effect, and turns off what cannot run.
+func (m *manager) dropUnused() {
+	shared := m.options.KubeCloudShared
 	if m.lacksClusterCIDR() {
-		log.Warn("No routes will be made, as --cluster-cidr is not set; --configure-cloud-routes=false silences this")
+		m.log.Warn("No routes will be made, as --cluster-cidr is not set; --configure-cloud-routes=false silences this")
 		shared.ConfigureCloudRoutes = false
 	}
-	if shared.AllocateNodeCIDRs {
-		log.Warn("--allocate-node-cidrs has no effect here; kube-controller-manager hands out pod CIDRs")
+	if m.allocatesPodRanges() {
+		m.podRanges.settings.LogUnused(m.log)
+	} else if shared.AllocateNodeCIDRs && !m.cloud.PodRanges {
+		m.log.Warn("--allocate-node-cidrs has no effect here; kube-controller-manager hands out pod CIDRs")
 	}
-	return m.serve(ctx, cloud)
+}
+
+func (m *manager) config() (*config.Config, error) {
+	return m.options.Config(m.controllers.names(), m.controllers.optIn, m.controllers.aliases, nil, nil)
 }
 
 func (m *manager) serve(ctx context.Context, cloud cloudprovider.Interface) error {
-	config, err := m.options.Config(m.controllers.names(), m.controllers.optIn, m.controllers.aliases, nil, nil)
+	config, err := m.config()
 	if err != nil {
 		return err
 	}
 	completed := config.Complete()
 	app.ControllersDisabledByDefault.Insert(m.controllers.optIn...)
 	starters := app.ConstructControllerInitializers(m.controllers.constructors, completed, cloud)
+	maps.DeleteFunc(starters, func(name string, _ app.InitFunc) bool { return name == podRangeController && !m.allocatesPodRanges() })
 	return app.Run(completed, cloud, starters, nil, ctx.Done())
 }

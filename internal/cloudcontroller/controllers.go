@@ -1,6 +1,7 @@
 package cloudcontroller
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -14,6 +15,8 @@ import (
 	"k8s.io/cloud-provider/names"
 	genericmanager "k8s.io/controller-manager/app"
 	"k8s.io/controller-manager/controller"
+
+	"github.com/davit/davit/internal/cloudcontroller/dryrun"
 )
 
 // Controller is a control loop that one cloud adds.
@@ -28,6 +31,11 @@ type Controller struct {
 	// Start registers its event handlers, starts its goroutines and returns. It is called on the
 	// leader, before the informers start. An error ends the program.
 	Start func(ctx context.Context, kube kubernetes.Interface, informers informers.SharedInformerFactory) error
+	// Preview takes the place of Start in a dry run.
+	Preview dryrun.Preview
+
+	// account, if set, names the ServiceAccount in place of Name.
+	account string
 }
 
 // controllerSet is the library's controllers and a cloud's, in the forms that the library takes.
@@ -73,7 +81,7 @@ func (s controllerSet) enabled(name string, selection []string) bool {
 
 func (c Controller) construct(_ app.ControllerInitContext, config *config.CompletedConfig, _ cloudprovider.Interface) app.InitFunc {
 	return func(ctx context.Context, _ genericmanager.ControllerContext) (controller.Interface, bool, error) {
-		kube, err := config.ClientBuilder.Client(c.Name)
+		kube, err := config.ClientBuilder.Client(cmp.Or(c.account, c.Name))
 		if err != nil {
 			return nil, false, err
 		}
