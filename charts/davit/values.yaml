@@ -50,8 +50,9 @@ podDisruptionBudget:
 resources:
   requests: {cpu: 100m, memory: 256Mi}
 priorityClassName: system-cluster-critical
-# Default uses the node's resolver, so davit can add nodes while the cluster's DNS is down.
-dnsPolicy: ClusterFirst
+# Left empty, it is Default: the node's resolver, so that davit can add nodes while the cluster's DNS
+# is down. It is ClusterFirst where the other values may name a Service; see docs/install.md.
+dnsPolicy: ""
 podLabels: {}
 podAnnotations: {}
 env: []
@@ -82,6 +83,7 @@ autoscaler:
 # The cloud controller manager, for aws and azure. It shares the image, clusterName and cloudConfig.
 cloudController:
   enabled: false
+  # With dry-run, it is one pod with no port, lease or write, and can run beside another controller.
   extraArgs: {}
   serviceAccount:
     create: true

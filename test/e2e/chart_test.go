@@ -85,11 +85,12 @@ func TestChartRefusesBadValues(t *testing.T) {
 		`{cloudProvider: aws, nodes: [general]}`:              "nodes",
 		`{cloudProvider: aws, extraArgs: {"--v": 4}}`:         "--v",
 		`{cloudProvider: aws, extraArgs: {namespace: other}}`: "extraArgs.namespace",
-		`{cloudProvider: aws, cloudConfig: {content: a, existingSecret: b}}`: "not both",
-		`{cloudProvider: aws, expanderPriorities: {"1": [a]}}`:               "has no effect unless",
-		`{cloudProvider: aws, serviceAccount: {create: false}}`:              "serviceAccount.name is required",
-		`{cloudProvider: aws, autoscaler: {enabled: false}}`:                 "nothing to install",
-		`{cloudProvider: gce, cloudController: {enabled: true}}`:             "needs cloudProvider aws or azure",
+		`{cloudProvider: aws, cloudConfig: {content: a, existingSecret: b}}`:              "not both",
+		`{cloudProvider: aws, expanderPriorities: {"1": [a]}}`:                            "has no effect unless",
+		`{cloudProvider: aws, serviceAccount: {create: false}}`:                           "serviceAccount.name is required",
+		`{cloudProvider: aws, autoscaler: {enabled: false}}`:                              "nothing to install",
+		`{cloudProvider: gce, cloudController: {enabled: true}}`:                          "needs cloudProvider aws or azure",
+		`{cloudProvider: aws, cloudController: {enabled: true, extraArgs: {once: true}}}`: "would restart it",
 	} {
 		if _, err := helm(t, values, "template", "davit"); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want an error with %q", values, err, want)
@@ -129,8 +130,9 @@ func TestChartGrantsOnlyTheWritesThatAreNeeded(t *testing.T) {
 		`{cloudProvider: simulated}`:                                          usual + ",create nodes,delete nodes,update nodes/status,delete pods,update pods/status",
 		`{cloudProvider: clusterapi}`: usual + ",update machines,patch machinedeployments/scale,update machinedeployments/scale," +
 			"patch machinesets/scale,update machinesets/scale,patch machinepools/scale,update machinepools/scale",
-		`{cloudProvider: clusterapi, extraArgs: {dry-run: true}}`:  "",
-		`{cloudProvider: simulated, extraArgs: {dry-run: "True"}}`: "",
+		`{cloudProvider: clusterapi, extraArgs: {dry-run: true}}`:                                                          "",
+		`{cloudProvider: simulated, extraArgs: {dry-run: "True"}}`:                                                         "",
+		`{cloudProvider: aws, autoscaler: {enabled: false}, cloudController: {enabled: true, extraArgs: {dry-run: true}}}`: "",
 	} {
 		out := render(t, values)
 		var got []string
@@ -146,5 +148,40 @@ func TestChartGrantsOnlyTheWritesThatAreNeeded(t *testing.T) {
 		if slices.Sort(got); !slices.Equal(slices.Compact(got), slices.Sorted(strings.SplitSeq(want, ","))) && len(got)+len(want) > 0 {
 			t.Errorf("%s grants %q", values, got)
 		}
+	}
+}
+
+func TestChartUsesClusterDNSOnlyWhereAServiceMayBeNamed(t *testing.T) {
+	t.Parallel()
+	const node, cluster = corev1.DNSDefault, corev1.DNSClusterFirst
+	for values, want := range map[string]corev1.DNSPolicy{
+		`{cloudProvider: aws, env: [{name: AWS_REGION, value: eu-west-1}]}`:                node,
+		`{cloudProvider: azure, cloudConfig: {existingSecret: azure}}`:                     node,
+		`{cloudProvider: clusterapi}`:                                                      node,
+		`{cloudProvider: externalgrpc, cloudConfig: {content: "address: 10.96.0.9:8086"}}`: node,
+		`{cloudProvider: gce, extraArgs: {grpc-expander-url: "[fd00::9]:7000"}}`:           node,
+		`{cloudProvider: externalgrpc, dnsPolicy: Default}`:                                node,
+		`{cloudProvider: externalgrpc, cloudConfig: {content: "address: provider:8086"}}`:  cluster,
+		`{cloudProvider: externalgrpc, cloudConfig: {existingSecret: grpc}}`:               cluster,
+		`{cloudProvider: aws, extraArgs: {grpc-expander-url: "expander.tools:7000"}}`:      cluster,
+		`{cloudProvider: clusterapi, cloudConfig: {existingSecret: management}}`:           cluster,
+		`{cloudProvider: aws, extraArgs: {kubeconfig: /etc/hosted}}`:                       cluster,
+		`{cloudProvider: aws, env: [{name: https_proxy, value: "http://squid:3128"}]}`:     cluster,
+		`{cloudProvider: aws, cloudConfig: {content: "URL=http://ec2.tools.svc:80"}}`:      cluster,
+		`{cloudProvider: rack}`:                         cluster,
+		`{cloudProvider: aws, dnsPolicy: ClusterFirst}`: cluster,
+	} {
+		if got := objects[appsv1.Deployment](t, render(t, values), "Deployment")[0].Spec.Template.Spec.DNSPolicy; got != want {
+			t.Errorf("%s: the policy is %q, want %q", values, got, want)
+		}
+	}
+}
+
+func TestChartRunsACloudControllersDryRunBesideAnother(t *testing.T) {
+	t.Parallel()
+	out := render(t, `{cloudProvider: azure, autoscaler: {enabled: false}, cloudController: {enabled: true, extraArgs: {dry-run: true}}}`)
+	spec := objects[appsv1.Deployment](t, out, "Deployment")[0].Spec
+	if c := spec.Template.Spec.Containers[0]; *spec.Replicas != 1 || len(c.Ports) > 0 || c.LivenessProbe != nil || c.ReadinessProbe != nil {
+		t.Errorf("it has %d replicas of %+v", *spec.Replicas, c)
 	}
 }

@@ -64,3 +64,7 @@
 - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
 - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
 {{- end }}
+
+{{- define "davit.rules.cloudControllerDryRun" }}
+- {apiGroups: [""], resources: [nodes, services], verbs: [list]}
+{{- end }}

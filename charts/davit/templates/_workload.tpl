@@ -1,4 +1,4 @@
-{{/* A part's account, Deployment and budget. It also takes command, flags, probe and hostNetwork. */}}
+{{/* A part's account, Deployment and budget. It also takes command, flags, hostNetwork and, if it serves a port, probe. */}}
 {{- define "davit.workload" -}}
 {{- $values := .values }}
 {{- $shared := .root.Values }}
@@ -64,15 +64,17 @@ spec:
           {{ $field }}: {{ toJson . }}
           {{- end }}
           {{- end }}
+          {{- with .probe }}
           ports:
-            - {name: {{ .probe.port }}, containerPort: {{ int $values.port }}}
+            - {name: {{ .port }}, containerPort: {{ int $values.port }}}
           readinessProbe:
-            httpGet: {{ toJson .probe }}
+            httpGet: {{ toJson . }}
             timeoutSeconds: 5
           livenessProbe:
-            httpGet: {{ toJson .probe }}
+            httpGet: {{ toJson . }}
             timeoutSeconds: 5
             failureThreshold: 6
+          {{- end }}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -2,7 +2,9 @@
 {{- $flags := dict "namespace" .Release.Namespace "address" (printf ":%d" (int .Values.port)) }}
 {{- with .Values.nodes }}{{ $_ := set $flags "nodes" . }}{{ end }}
 {{- with .Values.autoDiscovery }}{{ $_ := set $flags "node-group-auto-discovery" . }}{{ end }}
-{{- $part := dict "root" . "name" (include "davit.name" .) "component" "autoscaler" "values" .Values "flags" $flags
+{{- $values := deepCopy .Values }}
+{{- $_ := set $values "dnsPolicy" (include "davit.dnsPolicy" .) }}
+{{- $part := dict "root" . "name" (include "davit.name" .) "component" "autoscaler" "values" $values "flags" $flags
   "command" (list "/davit" "run") "probe" (dict "path" "/health-check" "port" "http") "hostNetwork" false }}
 {{- include "davit.workload" $part }}
 ---
