@@ -128,16 +128,17 @@ var leftByUpstream = map[string]legacy{
 	"a subnet with another cluster's old tag": {both: withOldTag},
 	"selected nodes": {annotations: "target-node-labels=edge,pool=web"},
 
-	"TLS":                         {annotations: withTLS, classic: secure("SSL", "TCP", 0, 1), network: secure("TLS", "TCP", 0, 1)},
-	"TLS to TCP":                  {annotations: withTLS + "backend-protocol=tcp;ssl-ports=*", classic: secure("SSL", "TCP", 0, 1), network: secure("TLS", "TCP", 0, 1)},
-	"TLS to TLS":                  {annotations: withTLS + "backend-protocol=ssl;ssl-ports=443", classic: secure("SSL", "SSL", 1), network: secure("TLS", "TLS", 1)},
-	"HTTPS to HTTPS":              {annotations: withTLS + "backend-protocol=https;ssl-ports=https", classic: secure("HTTPS", "HTTPS", 1), network: secure("TLS", "TCP", 1)},
-	"HTTPS to HTTP":               {annotations: withTLS + "backend-protocol=http;ssl-ports=https", classic: all(plainHTTP, secure("HTTPS", "HTTP", 1)), network: secure("TLS", "TCP", 1)},
-	"HTTP":                        {annotations: "backend-protocol=http;ssl-cert=", classic: plainHTTP},
-	"HTTP in capitals":            {annotations: "backend-protocol=HTTP", event: "is not exactly"},
-	"SSL in capitals":             {annotations: withTLS + "backend-protocol=SSL", only: "network", network: secure("TLS", "TCP", 0, 1)},
-	"an unknown backend":          {annotations: "backend-protocol=grpc"},
-	"a space among the TLS ports": {annotations: withTLS + "ssl-ports=80, 443", classic: secure("SSL", "TCP", 0), network: secure("TLS", "TCP", 0), event: "with a space"},
+	"TLS":                           {annotations: withTLS, classic: secure("SSL", "TCP", 0, 1), network: secure("TLS", "TCP", 0, 1)},
+	"TLS to TCP":                    {annotations: withTLS + "backend-protocol=tcp;ssl-ports=*", classic: secure("SSL", "TCP", 0, 1), network: secure("TLS", "TCP", 0, 1)},
+	"TLS to TLS":                    {annotations: withTLS + "backend-protocol=ssl;ssl-ports=443", classic: secure("SSL", "SSL", 1), network: secure("TLS", "TLS", 1)},
+	"HTTPS to HTTPS":                {annotations: withTLS + "backend-protocol=https;ssl-ports=https", classic: secure("HTTPS", "HTTPS", 1), network: secure("TLS", "TCP", 1)},
+	"HTTPS to HTTP":                 {annotations: withTLS + "backend-protocol=http;ssl-ports=https", classic: all(plainHTTP, secure("HTTPS", "HTTP", 1)), network: secure("TLS", "TCP", 1)},
+	"HTTP":                          {annotations: "backend-protocol=http;ssl-cert=", classic: plainHTTP},
+	"HTTP in capitals":              {annotations: "backend-protocol=HTTP", event: "is not exactly"},
+	"SSL in capitals":               {annotations: withTLS + "backend-protocol=SSL", only: "network", network: secure("TLS", "TCP", 0, 1)},
+	"an unknown backend":            {annotations: "backend-protocol=grpc"},
+	"a space among the TLS ports":   {annotations: withTLS + "ssl-ports=80, 443", classic: secure("SSL", "TCP", 0), network: secure("TLS", "TCP", 0), event: "with a space"},
+	"a certificate in another case": {annotations: "ssl-cert=" + strings.ToUpper(certificate), only: "classic", classic: secure("SSL", "TCP", 0, 1)},
 	"a TLS policy": {
 		annotations: withTLS + "ssl-ports=443;ssl-negotiation-policy=Strict",
 		classic:     func(e *estate) { e.listeners[1] = port{"SSL", "TCP", certificate, "k8s-SSLNegotiationPolicy-Strict"} },
@@ -183,7 +184,11 @@ var leftByUpstream = map[string]legacy{
 		e.giveGroups("sg-y", "sg-x")
 		e.group("sg-y").Tags = ec2Tags(clusterTag, "shared")
 	}},
-	"the cloud config's group":        {config: "ElbSecurityGroup=sg-x", classic: func(e *estate) { e.giveGroups("sg-x") }},
+	"the cloud config's group": {config: "ElbSecurityGroup=sg-x", classic: func(e *estate) { e.giveGroups("sg-x") }},
+	"the cloud config's group is the nodes'": {config: "ElbSecurityGroup=sg-nodes", only: "classic", classic: func(e *estate) {
+		e.giveGroups("sg-nodes")
+		e.group("sg-nodes").IpPermissions = nil
+	}},
 	"a group that cannot be attached": {annotations: "security-groups=sg-x", only: "network", event: "cannot gain one"},
 	"a group attached by hand":        {only: "network", network: func(e *estate) { e.giveGroups("sg-office") }},
 	"a group attached by hand, and another named": {annotations: "security-groups=sg-x", only: "network", event: "edit the annotation",

@@ -186,6 +186,24 @@ func TestWhatWasNeverAppliedTakesAnEdit(t *testing.T) {
 	x.step("with the third edited, and no group named", "ModifyTargetGroup HealthCheckTimeoutSeconds=5")
 }
 
+func TestARefusedServicesNewNodesGetTheRulesInForce(t *testing.T) {
+	t.Parallel()
+	x := syncing(t, "type=nlb")
+	x.s.Spec.LoadBalancerSourceRanges = []string{"198.51.100.0/24"}
+	must(0, x.try())
+	x.nodeGroup = x.addSecurityGroup("later", clusterTag, "owned")
+	_, later := x.launch()
+	x.nodes = append(x.nodes, later)
+	x.s.Spec.LoadBalancerSourceRanges, x.s.Spec.Ports[0].NodePort, x.s.Spec.LoadBalancerIP = nil, 30081, "192.0.2.1"
+	wantError(t, x.try(), "loadBalancerIP")
+	want := []string{"network aweb internet-facing, 2 subnets, groups []", "listener TCP:80", "targets TCP:30080, 2 of them, check TCP:traffic-port"}
+	for _, group := range []string{"rule nodes: ", "rule later: "} {
+		want = append(want, group+"tcp/30080 from 198.51.100.0/24 client=aweb", group+"icmp/3 from 198.51.100.0/24 mtu",
+			group+"tcp/30080 from 10.0.0.0/24 health=aweb", group+"tcp/30080 from 10.0.1.0/24 health=aweb")
+	}
+	x.wantInventory("while refused", want...)
+}
+
 func TestAnotherClustersOldTagBarsNoSubnet(t *testing.T) {
 	t.Parallel()
 	x := syncing(t)
