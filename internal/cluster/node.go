@@ -127,6 +127,12 @@ func (n *Node) Condition(kind corev1.NodeConditionType) (bool, time.Time) {
 	return false, time.Time{}
 }
 
+// TurnedReadyAfter reports whether the node is Ready, and became so after t.
+func (n *Node) TurnedReadyAfter(t time.Time) bool {
+	ready, since := n.Condition(corev1.NodeReady)
+	return ready && since.After(t)
+}
+
 // Created returns when the node registered.
 func (n *Node) Created() time.Time { return n.Object.CreationTimestamp.Time }
 

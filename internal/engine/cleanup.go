@@ -23,7 +23,7 @@ func (e *Engine) cleanUp(g *fleet.Group, c *fleet.Cleanup) {
 }
 
 // clearCapacity returns an error if the same is worth trying again soon. One refusal must not keep the
-// other machines, so a batch that is refused is tried machine by machine.
+// other machines, so a batch that fails for a lasting cause is tried machine by machine.
 func clearCapacity(t *task, w *write, g *fleet.Group, c fleet.Cleanup) error {
 	err := w.awaitTurn(t)
 	switch {
@@ -36,14 +36,12 @@ func clearCapacity(t *task, w *write, g *fleet.Group, c fleet.Cleanup) error {
 	if len(c.Machines) > 0 && isAny(err, provider.ErrConflict) && w.group.conflicts > maxConflicts {
 		err = fmt.Errorf("%w again and again: %s", provider.ErrRefused, err.Error())
 	}
-	refused := len(c.Machines) > 0 && isAny(err, provider.ErrRefused, errVetoed)
+	refused := len(c.Machines) > 0 && err != nil && !transient(err) && !isAny(err, provider.ErrConflict, errInDoubt, errStopping)
 	if refused && len(c.Machines) > 1 {
-		for one := range slices.Chunk(c.Machines, 1) {
-			if err := clearCapacity(t, w, g, fleet.Cleanup{Group: c.Group, Machines: one, Reason: c.Reason}); err != nil {
-				return err
-			}
+		if !isAny(err, provider.ErrRefused, errVetoed) {
+			_ = t.sleep(retryPause) // nothing was promised, so a later read may show some going
 		}
-		return nil
+		return clearEach(t, w, g, c)
 	}
 	t.report(Action{Kind: CleanedUp, Group: g, Cleanup: &c, Err: err})
 	if refused {
@@ -51,6 +49,18 @@ func clearCapacity(t *task, w *write, g *fleet.Group, c fleet.Cleanup) error {
 		return nil
 	}
 	return err
+}
+
+func clearEach(t *task, w *write, g *fleet.Group, c fleet.Cleanup) error {
+	for one := range slices.Chunk(c.Machines, 1) {
+		if !runs(w.group.Group, one[0]) {
+			continue
+		}
+		if err := clearCapacity(t, w, g, fleet.Cleanup{Group: c.Group, Machines: one, Reason: c.Reason}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // removeUnregistered first asks the API server that none of the machines has a node, since the

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/provider"
 )
@@ -37,10 +38,16 @@ type group struct {
 	queue     []*write
 	sending   bool
 	conflicts int
-	// removed are the instances that davit has removed, and when. A provider may go on listing one as running.
-	removed map[string]time.Time
+	// removed are the instances that davit has removed. A provider may go on listing one as running.
+	removed map[string]removedMachine
 	// batch is the removals that the next deletion will cover.
 	batch []*removal
+}
+
+type removedMachine struct {
+	at time.Time
+	// node is nil if it had none.
+	node *provider.Node
 }
 
 // removedFor is how long an instance counts as deleting after its removal, whatever the provider lists.
@@ -49,7 +56,7 @@ const removedFor = 15 * time.Minute
 // group makes an entry for one that is unknown or has vanished; no write is sent before it has been read.
 func (c *cloud) group(id string) *group {
 	if c.groups[id] == nil {
-		c.groups[id] = &group{Group: provider.Group{ID: id, Err: errors.New("it is no longer listed")}, removed: map[string]time.Time{}}
+		c.groups[id] = &group{Group: provider.Group{ID: id, Err: errors.New("it is no longer listed")}, removed: map[string]removedMachine{}}
 	}
 	return c.groups[id]
 }
@@ -83,6 +90,7 @@ func refresh(t *task) error {
 	news := (err == nil) != (c.err == nil)
 	c.err, c.took = err, t.now.Sub(began)
 	if err == nil {
+		c.forgetRestarted(t.cache.Node)
 		listed := make(map[string]bool, len(list.Groups))
 		for _, g := range list.Groups {
 			if !listed[g.ID] {
@@ -112,8 +120,8 @@ func (g *group) accept(read provider.Group, asOf uint64, now time.Time) bool {
 	// During a write, a read shows only whether the group can be read.
 	if read.Err == nil && !g.sending {
 		g.Group = read
-		maps.DeleteFunc(g.removed, func(id string, at time.Time) bool {
-			return now.Sub(at) > removedFor || !slices.ContainsFunc(read.Instances, func(i provider.Instance) bool { return i.ID == id })
+		maps.DeleteFunc(g.removed, func(id string, m removedMachine) bool {
+			return now.Sub(m.at) > removedFor || !slices.ContainsFunc(read.Instances, func(i provider.Instance) bool { return i.ID == id })
 		})
 		g.markRemoved()
 	}
@@ -122,6 +130,19 @@ func (g *group) accept(read provider.Group, asOf uint64, now time.Time) bool {
 	}
 	return old.Target != g.Target || old.Min != g.Min || old.Max != g.Max || (old.Err == nil) != (g.Err == nil) ||
 		(old.Failure == nil) != (g.Failure == nil) || !slices.EqualFunc(old.Instances, g.Instances, sameInstance)
+}
+
+// forgetRestarted believes the provider again about removed machines whose nodes have since turned Ready.
+func (c *cloud) forgetRestarted(find func(name string) *cluster.Node) {
+	for _, g := range c.groups {
+		maps.DeleteFunc(g.removed, func(_ string, m removedMachine) bool {
+			if m.node == nil {
+				return false
+			}
+			node := find(m.node.Name)
+			return node != nil && node.TurnedReadyAfter(m.at)
+		})
+	}
 }
 
 func (g *group) markRemoved() {

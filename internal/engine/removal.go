@@ -124,30 +124,45 @@ func deleteBatch(t *task, g *fleet.Group) {
 	err := w.awaitTurn(t)
 	batch := w.group.batch
 	w.group.batch = nil
-
-	// The last look comes after every wait, with nothing between it and the call.
-	var machines []provider.Machine
-	for _, check := range []func(*drain, *task) error{(*drain).confirmOwned, (*drain).confirmEmpty} {
-		_ = each(t, batch, allAtOnce, func(t *task, r *removal) error {
-			if cmp.Or(err, r.deletion.err) == nil {
-				r.deletion.err = each(t, r.drains, allAtOnce, func(t *task, d *drain) error { return check(d, t) })
-			}
-			return nil
-		})
-	}
-	for _, r := range batch {
-		for _, d := range r.drains {
-			if r.deletion.err == nil {
-				machines = append(machines, d.Machine)
-			}
-		}
-	}
-	if err == nil && len(machines) > 0 {
-		err = w.remove(t, machines)
+	if err == nil {
+		deleteTogether(t, w, batch)
 	}
 	w.end(t)
 	for _, r := range batch {
 		r.deletion = call{answered: true, err: cmp.Or(r.deletion.err, err)}
+	}
+}
+
+// deleteTogether leaves each removal's error in it. One refusal must not keep the other machines.
+func deleteTogether(t *task, w *write, batch []*removal) {
+	failed := func(r *removal) bool { return r.deletion.err != nil }
+	// The last look comes after every wait, with nothing between it and the call.
+	for _, check := range []func(*drain, *task) error{(*drain).confirmOwned, (*drain).confirmEmpty} {
+		_ = each(t, batch, allAtOnce, func(t *task, r *removal) error {
+			r.deletion.err = each(t, r.drains, allAtOnce, func(t *task, d *drain) error { return check(d, t) })
+			return nil
+		})
+		batch = slices.DeleteFunc(slices.Clone(batch), failed)
+	}
+	var machines []provider.Machine
+	for _, r := range batch {
+		for _, d := range r.drains {
+			machines = append(machines, d.Machine)
+		}
+	}
+	if len(machines) == 0 {
+		return
+	}
+	err := w.remove(t, machines)
+	for _, r := range batch {
+		if len(batch) == 1 || !errors.Is(err, provider.ErrRefused) {
+			r.deletion.err = err
+			continue
+		}
+		r.deletion.err = w.awaitTurn(t)
+		if !failed(r) {
+			deleteTogether(t, w, []*removal{r})
+		}
 	}
 }
 

@@ -90,7 +90,7 @@ func (w *write) remove(t *task, machines []provider.Machine) error {
 	}
 	err := w.send(t, &Remove{Group: g.ID, Machines: machines}, landed, func() {
 		for _, m := range machines {
-			g.removed[m.ID] = t.now
+			g.removed[m.ID] = removedMachine{t.now, m.Node}
 			if m.Node != nil {
 				t.cloud.claims[m.Node.Name] = claim{providerID: m.Node.ProviderID, until: t.now.Add(removedFor)}
 			}

@@ -68,8 +68,6 @@ func (c *census) matchNodes() {
 		c.Health.add(n)
 		if n.Group != nil {
 			n.Group.add(n)
-		} else {
-			c.noteStray(n)
 		}
 	}
 }

@@ -75,8 +75,7 @@ func (n *Node) DeletionAccepted() bool {
 		return false
 	}
 	accepted := unixTime(n.Object.Annotations[cluster.DeletedAnnotation])
-	ready, since := n.Condition(corev1.NodeReady)
-	return !accepted.Before(tainted) && (!ready || !since.After(accepted))
+	return !accepted.Before(tainted) && !n.TurnedReadyAfter(accepted)
 }
 
 func (n *Node) readySince() time.Time {

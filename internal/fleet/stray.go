@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/reason"
@@ -17,15 +18,6 @@ import (
 
 // listLag is how far a provider's list may be behind its machines.
 const listLag = 2 * time.Minute
-
-// noteStray keeps the time since which a node has been in no group. At the first look that is for ever.
-func (c *census) noteStray(n *Node) {
-	since, known := c.last.strays[n.Name]
-	if !known && c.last.strays != nil {
-		since = c.Now
-	}
-	c.Memory.strays[n.Name] = since
-}
 
 // checkMismatch looks for working nodes that could be the group's unregistered instances under another id.
 func (c *census) checkMismatch(g *Group, warn bool) {
@@ -55,12 +47,29 @@ func (c *census) couldBelong(n *Node, g *Group) bool {
 	switch {
 	case g.sharesName(n):
 		return true
-	case g.memory.accounted.Sub(c.Memory.strays[n.Name]) > listLag:
-		return false // it was there while each of the group's machines had another node
-	case !controlPlane && idForm(cmp.Or(n.Instance, n.Object.Spec.ProviderID)) != idForm(g.unregistered[0].ID):
-		return true // its id says nothing of which machine it is on
+	case isVirtual(n):
+		return false
+	// A new machine that takes over an old node keeps its provider id, but changes its Ready condition.
+	case g.memory.accounted.After(n.readySince().Add(listLag)):
+		return false // it was as it is now while each of the group's machines had another node
+	case !controlPlane && !g.canCompareID(n):
+		return true
 	}
-	return resembles(n, g.Template)
+	return g.resembles(n)
+}
+
+// isVirtual reports whether a node is a service's, and on no machine.
+func isVirtual(n *Node) bool {
+	return n.Object.Labels["eks.amazonaws.com/compute-type"] == "fargate" || n.Object.Labels["type"] == "virtual-kubelet"
+}
+
+// canCompareID reports whether a node's id shows that it is on none of the unregistered instances.
+// One that does not run yet may have a stand-in for an id.
+func (g *Group) canCompareID(n *Node) bool {
+	id := cmp.Or(n.Instance, n.Object.Spec.ProviderID)
+	return id != "" && !slices.ContainsFunc(g.unregistered, func(instance provider.Instance) bool {
+		return instance.State == provider.Running && idForm(instance.ID) != idForm(id)
+	})
 }
 
 // idForm is an id without its names, such as "aws////" for "aws:///zone/instance".
@@ -79,16 +88,24 @@ func (g *Group) sharesName(n *Node) bool {
 	})
 }
 
-// resembles holds only another value against a node, since a template can have labels that no node gets.
-func resembles(n *Node, t *Template) bool {
-	if t == nil {
+func (g *Group) resembles(n *Node) bool {
+	if g.Template == nil {
 		return true
 	}
-	for key, want := range t.Node.Object.Labels {
+	template := g.Template.Node
+	for key, want := range template.Object.Labels {
 		value, ok := n.Object.Labels[key]
-		if ok && value != want && key != corev1.LabelHostname && !strings.HasSuffix(key, "zone") {
+		varies := key == corev1.LabelHostname || strings.HasSuffix(key, "zone")
+		if !varies && value != want && (ok || g.alwaysLabels(key)) {
 			return false
 		}
 	}
-	return 5*min(n.Capacity.CPU, t.Node.Capacity.CPU) >= 4*max(n.Capacity.CPU, t.Node.Capacity.CPU)
+	return 5*min(n.Capacity.CPU, template.Capacity.CPU) >= 4*max(n.Capacity.CPU, template.Capacity.CPU)
+}
+
+// alwaysLabels goes by the members, since a template can have labels that no node gets. Those of
+// Kubernetes come from the cloud controller, which may not know a node under another id.
+func (g *Group) alwaysLabels(key string) bool {
+	lacks := func(n *Node) bool { return !metav1.HasLabel(n.Object.ObjectMeta, key) }
+	return len(g.Members) > 0 && !slices.ContainsFunc(g.Members, lacks) && !strings.Contains(key, "kubernetes.io/")
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/plan"
@@ -14,7 +15,10 @@ import (
 
 func TestAMachineIsSparedIfAStrayNodeCouldBeIts(t *testing.T) {
 	type edit = func(*provider.Group, *corev1.Node)
-	controlPlane := func(_ *provider.Group, n *corev1.Node) { n.Labels["node-role.kubernetes.io/control-plane"] = "" }
+	label := func(key, value string) edit {
+		return func(_ *provider.Group, n *corev1.Node) { n.Labels[key] = value }
+	}
+	unmade := func(g *provider.Group, _ *corev1.Node) { g.Instances[0].State = provider.Creating }
 	for _, c := range []struct {
 		name, pool, instance string
 		edit                 edit
@@ -27,9 +31,12 @@ func TestAMachineIsSparedIfAStrayNodeCouldBeIts(t *testing.T) {
 		{"or its id has another scheme", "other", "cloud://i-2", nil, true},
 		{"or other parts", "other", "test://a/i-2", nil, true},
 		{"or it has none", "other", "test://i-2", func(_ *provider.Group, n *corev1.Node) { n.Spec.ProviderID = "" }, true},
-		{"the control plane's could not", "other", "cloud://i-2", controlPlane, false},
+		{"the control plane's could not", "other", "cloud://i-2", label("node-role.kubernetes.io/control-plane", ""), false},
+		{"nor Fargate's", "g", "cloud://i-2", label("eks.amazonaws.com/compute-type", "fargate"), false},
+		{"nor a virtual kubelet's", "g", "cloud://i-2", label("type", "virtual-kubelet"), false},
+		{"the stand-in id of an unmade machine has no form", "other", "pending-machine", unmade, false},
 		{"one without the template's labels could", "g", "test://i-2", func(g *provider.Group, _ *corev1.Node) { g.Template.Labels["team"] = "web" }, true},
-		{"one in another zone could", "g", "test://i-2", func(_ *provider.Group, n *corev1.Node) { n.Labels[zoneKey] = "b" }, true},
+		{"one in another zone could", "g", "test://i-2", label(zoneKey, "b"), true},
 		{"one of twice the size could not", "g", "test://i-2", func(_ *provider.Group, n *corev1.Node) { n.Status.Allocatable = resources("cpu", "8") }, false},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -50,9 +57,22 @@ func TestAMachineIsSparedIfAStrayNodeCouldBeIts(t *testing.T) {
 	}
 }
 
+func TestALabelThatEveryMemberHasIsAskedOfAStrayNode(t *testing.T) {
+	for key, want := range map[string][]string{"team": {"discard test://i-1"}, "node.kubernetes.io/instance-type": nil} {
+		s := newScene(t)
+		g := s.group("g", "4", 1, key, "x")
+		s.pod("web", "3", on(s.node(g)))
+		delete(s.node(&provider.Group{ID: "static", Template: g.Template}).Labels, key)
+		g.Target, g.Instances = 2, append(g.Instances, provider.Instance{ID: "test://i-1"})
+		s.decide(0).decide(time.Hour).want(want...)
+	}
+}
+
 func TestANodeThatWasThereBeforeAMachineIsNotOnIt(t *testing.T) {
-	stray := func(s *scene) {
-		s.boot(&provider.Group{ID: "static", Template: s.groups[0].Template}).Spec.ProviderID = "metal:7"
+	stray := func(s *scene) *corev1.Node {
+		n := s.boot(&provider.Group{ID: "static", Template: s.groups[0].Template})
+		n.Spec.ProviderID = "metal:7"
+		return n
 	}
 	launch := func(s *scene) *scene {
 		g := s.groups[0]
@@ -60,12 +80,15 @@ func TestANodeThatWasThereBeforeAMachineIsNotOnIt(t *testing.T) {
 		return s.decide(time.Second).decide(time.Hour)
 	}
 	tell(t, []story{
-		{"at the first look", func(s *scene) {
+		{"unless the machine's kubelet may have taken it over", func(s *scene) {
 			s.group("g", "4", 1)
-			stray(s)
-			launch(s.decide(0)).want("discard test://i-1")
+			n := stray(s)
+			notReady(n)
+			s.decide(0).decide(time.Hour)
+			n.Status.Conditions[0] = corev1.NodeCondition{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(s.input.Now.Add(time.Second))}
+			launch(s).want().wantWarning("matches no node")
 		}},
-		{"or for minutes", func(s *scene) {
+		{"if it was there for minutes", func(s *scene) {
 			s.group("g", "4", 1)
 			stray(s.decide(0))
 			launch(s.decide(time.Second).decide(3 * time.Minute)).want("discard test://i-1")
