@@ -181,6 +181,9 @@ func TestSelection(t *testing.T) {
 		"only a prefix's last alternative needs more after it": {
 			provider.Config{AutoDiscovery: []string{"mig:namePrefix=web-1|pool-,max=2"}}, map[string]string{"pool-a": "0-2", "web-1": "0-2"},
 		},
+		"every alternative must match the whole name": {
+			provider.Config{AutoDiscovery: []string{"mig:namePrefix=pool|eb-|web-,max=2"}}, map[string]string{"web-1": "0-2"},
+		},
 		"flags add up, and a prefix is a regular expression": {
 			provider.Config{AutoDiscovery: []string{pools[0], "mig:namePrefix=x|w.b,max=2"}}, map[string]string{"pool-a": "1-5", "web-1": "0-2"},
 		},

@@ -114,7 +114,8 @@ func parsePattern(flag string) (pattern, error) {
 		case "namePrefix":
 			p.name = nil
 			if value != "" {
-				p.name, err = regexp.Compile("^" + value + ".+")
+				// Cluster Autoscaler sends this as a filter, which must match the whole name.
+				p.name, err = regexp.Compile("^(?:" + value + ".+)$")
 			}
 		case "min":
 			p.low, err = strconv.Atoi(value)

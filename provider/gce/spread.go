@@ -40,21 +40,15 @@ func (s state) spread() spread {
 
 func (s spread) fullest() int { return slices.Max(slices.AppendSeq([]int{0}, maps.Values(s))) }
 
-// evenWithout reports whether deleting the victims would give the group no cause to move others.
+// evenWithout reports whether deleting the victims would give the group no new cause to move others.
 // That is unknown while part of its target has no machine or no zone.
 func (s state) evenWithout(victims ...vm) bool {
 	sizes := s.spread()
 	for _, v := range victims {
 		sizes[v.zone]--
 	}
-	total, fullest := 0, sizes.fullest()
-	for _, size := range sizes {
-		if size < fullest-1 {
-			return false
-		}
-		total += size
-	}
-	return total == s.target-len(victims)
+	placed, fullest := s.count(func(v vm) bool { return staying(v) && v.zone != "" }), sizes.fullest()
+	return placed == s.target && !slices.ContainsFunc(victims, func(v vm) bool { return sizes[v.zone] < fullest-1 })
 }
 
 // pick chooses count of the candidates, in their order unless that would unbalance the zones.
@@ -96,10 +90,12 @@ func (p *gce) VetoRemoval(ctx context.Context, group string, node provider.Node)
 	if read.Err != nil || i < 0 || !s.redistributes() || len(s.zones()) == 1 {
 		return "", read.Err
 	}
-	if !s.evenWithout(s.vms[i]) {
+	// A machine with no Node goes at once, perhaps with others, so Remove judges the spread.
+	drains := node.Name != ""
+	if drains && !s.evenWithout(s.vms[i]) {
 		return redistribution, nil
 	}
-	if holder := p.ledger(m).takeTurn(s, s.vms[i]); holder != node.ProviderID {
+	if holder := p.ledger(m).ahead(s, s.vms[i], drains); holder != "" {
 		return fmt.Sprintf("%s is to go first from that zone, or %s", holder, redistribution), nil
 	}
 	return "", nil
@@ -109,12 +105,17 @@ func (s state) indexOfStaying(id string) int {
 	return slices.IndexFunc(s.vms, func(v vm) bool { return v.ID == id && staying(v) })
 }
 
-// takeTurn returns the machine whose turn it is in v's zone, which is v if it was nobody's.
-func (l *ledger) takeTurn(s state, v vm) string {
+// ahead returns the other machine whose turn it is in v's zone. If there is none, v may take the turn,
+// but not just after its last, or a node that cannot be drained would keep it for ever.
+func (l *ledger) ahead(s state, v vm, take bool) string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if held := l.turns[v.zone]; time.Since(held.since) >= turnLifetime || s.indexOfStaying(held.machine) < 0 {
+	switch held := l.turns[v.zone]; {
+	case held.machine == v.ID && time.Since(held.since) < 2*turnLifetime:
+	case time.Since(held.since) < turnLifetime && s.indexOfStaying(held.machine) >= 0:
+		return held.machine
+	case take:
 		l.turns[v.zone] = turn{v.ID, time.Now()}
 	}
-	return l.turns[v.zone].machine
+	return ""
 }

@@ -2,6 +2,7 @@ package gce
 
 import (
 	"maps"
+	"path"
 	"slices"
 	"testing"
 	"time"
@@ -19,7 +20,7 @@ func proactive(t *testing.T, size int) (*cloud, *fakeGroup, subject) {
 
 func (s subject) vetoed(g *fakeGroup, id string) bool {
 	s.t.Helper()
-	why, err := s.VetoRemoval(s.t.Context(), g.id(), provider.Node{ProviderID: id})
+	why, err := s.VetoRemoval(s.t.Context(), g.id(), provider.Node{Name: path.Base(id), ProviderID: id})
 	must(s.t, err)
 	return why != ""
 }
@@ -66,7 +67,43 @@ func TestADrainThatNeverEndsGivesUpItsZone(t *testing.T) {
 	for _, l := range p.ledgers {
 		l.turns["us-central1-a"] = turn{first, time.Now().Add(-turnLifetime)}
 	}
-	same(t, "veto once the turn has lapsed", p.vetoed(g, second), false)
+	same(t, "vetoes once the turn has lapsed", []bool{p.vetoed(g, first), p.vetoed(g, second)}, []bool{false, false})
+}
+
+func TestAnUnevenGroupShrinksFromItsFullestZone(t *testing.T) {
+	c, g, p := proactive(t, 8)
+	c.change(func() { must(t, g.delete(g.in(zoneB)[1:], false)) })
+	full, sparse := named("pool-a-0"), "gce://acme/us-central1-b/pool-a-1"
+	same(t, "vetoes", []bool{p.vetoed(g, full[0].ID), p.vetoed(g, sparse)}, []bool{false, true})
+	must(t, p.Remove(t.Context(), g.id(), full))
+}
+
+func TestFailedMachinesGoTogetherUnlessADrainHoldsTheirZone(t *testing.T) {
+	c, g, p := proactive(t, 2)
+	c.change(func() { g.launchError = "QUOTA_EXCEEDED" })
+	must(t, p.Grow(t.Context(), g.id(), 2, 8))
+	c.boot()
+	var failed []provider.Machine
+	for _, instance := range p.read(g).Instances[2:] {
+		failed = append(failed, provider.Machine{ID: instance.ID})
+	}
+	vetoes := func() (n int) {
+		for _, m := range failed {
+			why, err := p.VetoRemoval(t.Context(), g.id(), provider.Node{ProviderID: m.ID})
+			must(t, err)
+			n += min(1, len(why))
+		}
+		return n
+	}
+	same(t, "vetoes", vetoes(), 0)
+	drained := named("pool-a-0")
+	same(t, "veto of a drain", p.vetoed(g, drained[0].ID), false)
+	same(t, "vetoes during it", vetoes(), 3)
+	must(t, p.Remove(t.Context(), g.id(), drained))
+	same(t, "vetoes after it", vetoes(), 0)
+	must(t, p.Remove(t.Context(), g.id(), failed))
+	same(t, "machines", len(c.boot()), 1)
+	same(t, "machines deleted undrained", g.moved, nil)
 }
 
 func TestAGroupThatRedistributesIsWithdrawnFromEvenly(t *testing.T) {
