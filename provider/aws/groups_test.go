@@ -108,6 +108,7 @@ func TestConformance(t *testing.T) {
 	providertest.Run(t, providertest.Subject{
 		Provider: s.provider(), Group: "subject", Bystander: "bystander",
 		Overrides: map[string]provider.Options{"subject": {ScaleDownUnneededTime: new(3 * time.Minute)}, "bystander": {}},
+		Detach:    s.detachFrom("subject"),
 		Node: func(in provider.Instance) provider.Node {
 			return provider.Node{Name: in.ID, ProviderID: "aws:///eu-west-1a/" + in.ID}
 		},

@@ -45,6 +45,7 @@ func TestConformance(t *testing.T) {
 			providertest.Run(t, providertest.Subject{
 				Provider: p.clusterAPI, Group: id, Bystander: other,
 				Overrides: map[string]provider.Options{id: {MaxNodeStartupTime: new(3 * time.Minute)}, other: {}},
+				Detach:    s.detachFrom(test.kind, "main"),
 				Boot: func(ctx context.Context) error {
 					_, err := s.boot(ctx)
 					return err

@@ -99,6 +99,7 @@ func TestConformance(t *testing.T) {
 				Provider: p.gce, Group: g.id(), Bystander: other.id(),
 				Overrides: map[string]provider.Options{g.id(): {ScaleDownUnneededTime: new(3 * time.Minute)}, other.id(): {}},
 				Boot:      func(context.Context) error { c.boot(); return nil },
+				Detach:    c.abandonFrom(g),
 			})
 		})
 	}
