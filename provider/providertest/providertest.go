@@ -82,6 +82,9 @@ func Run(t *testing.T, s Subject) {
 func Check(ctx context.Context, s Subject) iter.Seq[Result] {
 	s.Patience = cmp.Or(s.Patience, 2*time.Minute)
 	s.Defaults = cmp.Or(s.Defaults, unusualSettings())
+	if s.Boot == nil {
+		s.Boot = func(context.Context) error { return nil }
+	}
 	if s.Node == nil {
 		s.Node = func(i provider.Instance) provider.Node { return provider.Node{Name: i.ID, ProviderID: i.ID} }
 	}

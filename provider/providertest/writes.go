@@ -156,10 +156,8 @@ func grow(ctx context.Context, s *session) error {
 
 func arrive(ctx context.Context, s *session) error {
 	return eventually(ctx, func() error {
-		if s.Boot != nil {
-			if err := s.Boot(ctx); err != nil {
-				return err
-			}
+		if err := s.Boot(ctx); err != nil {
+			return err
 		}
 		g, err := s.read(ctx, s.Group)
 		if running := len(inState(g, provider.Running)); err == nil && running != g.Target {
@@ -256,6 +254,10 @@ func (s *session) nudge(ctx context.Context) error {
 // restore removes only machines that were not there at the start.
 func restore(ctx context.Context, s *session) error {
 	return eventually(ctx, func() error {
+		// A provider may decline a removal until the cloud has finished its earlier work.
+		if err := s.Boot(ctx); err != nil {
+			return err
+		}
 		g, err := s.read(ctx, s.Group)
 		if err != nil {
 			return err
