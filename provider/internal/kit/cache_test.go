@@ -118,8 +118,8 @@ func TestACallerThatGivesUpCostsOthersNothing(t *testing.T) {
 func TestAKeyThatNobodyAsksForIsForgotten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var m Memo[string, int64]
-		m.Put(t.Context(), "idle", 24*time.Hour, 1, nil)
-		m.Put(t.Context(), "busy", 24*time.Hour, 2, nil)
+		expect(t, 1, nil)(m.Get(t.Context(), "idle", 24*time.Hour, func() (int64, error) { return 1, nil }))
+		expect(t, 2, nil)(m.Get(t.Context(), "busy", 24*time.Hour, func() (int64, error) { return 2, nil }))
 		for range 3 {
 			time.Sleep(forgetAfter * 2 / 3)
 			expect(t, 2, nil)(m.Peek("busy"))

@@ -84,18 +84,6 @@ func (m *Memo[K, V]) renew(ctx context.Context, key K, read func() (V, time.Dura
 		return nil
 	}
 	value, life, err := read()
-	m.Put(ctx, key, life, value, err)
-	return err
-}
-
-// Due reports whether Get would read. With Put and Peek, it serves a call that reads many keys.
-func (m *Memo[K, V]) Due(key K) bool {
-	now := m.now()
-	return !now.Before(m.table.load(key, now).due)
-}
-
-// Put records the outcome of a read that was made with ctx.
-func (m *Memo[K, V]) Put(ctx context.Context, key K, life time.Duration, value V, err error) {
 	now := m.now()
 	m.table.update(key, now, func(k *kept[V]) {
 		if err == nil {
@@ -104,6 +92,13 @@ func (m *Memo[K, V]) Put(ctx context.Context, key K, life time.Duration, value V
 			k.fail(err, now, longestMemoPause)
 		}
 	})
+	return err
+}
+
+// Due reports whether Get would read.
+func (m *Memo[K, V]) Due(key K) bool {
+	now := m.now()
+	return !now.Before(m.table.load(key, now).due)
 }
 
 // Peek returns the key's answer, however old, and never reads or waits. The error is [ErrPending]
