@@ -13,14 +13,14 @@ import (
 )
 
 func main() {
+	var source manager.Source
 	definition := azure.Provider
 	definition.Commands = append(definition.Commands, cloudcontroller.Command(cloudcontroller.Cloud{
 		Name:      definition.Name,
 		PodRanges: true,
+		Flags:     source.AddFlags,
 		New: func(ctx context.Context, config cloudcontroller.Config) (cloudprovider.Interface, error) {
-			return manager.New(ctx, manager.Options{
-				CloudConfig: config.CloudConfig, ClusterName: config.ClusterName, Enabled: config.Enabled, Log: config.Log, DryRun: config.DryRun,
-			})
+			return source.New(ctx, manager.Options(config))
 		},
 	}))
 	davit.Main(definition)

@@ -50,6 +50,7 @@ func (w world) cloudController(settings azuretest.Settings, flags ...string) *ku
 		kubetest.Rule("", "services", "get list watch update patch"),
 		kubetest.Rule("", "nodes/status services/status", "update patch"),
 		kubetest.Rule("", "events", "create update patch"),
+		kubetest.Rule("", "secrets", "get"),
 	)
 	return kubetest.Run(w.T, w.program, append([]string{
 		"cloud-controller", "--cloud-provider=azure", "--cloud-config=" + w.azure.Config(w.T, settings), "--kubeconfig=" + role,

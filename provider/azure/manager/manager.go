@@ -9,6 +9,7 @@ import (
 	"os"
 
 	"k8s.io/client-go/informers"
+	"k8s.io/client-go/rest"
 	cloudprovider "k8s.io/cloud-provider"
 	"k8s.io/cloud-provider/names"
 
@@ -31,6 +32,8 @@ type Options struct {
 	Log     *slog.Logger
 	// DryRun, if set, is told of each write to Azure, and none is sent.
 	DryRun func(ctx context.Context, change string)
+	// Kube says how to reach the cluster, for a configuration that is in a Secret.
+	Kube func() (*rest.Config, error)
 }
 
 type cloud struct {
@@ -47,7 +50,11 @@ var _ cloudprovider.InformerUser = (*cloud)(nil)
 
 // New checks the configuration and builds the cloud. ctx lasts as long as the manager.
 func New(ctx context.Context, options Options) (cloudprovider.Interface, error) {
-	cfg, err := config.Load(options.CloudConfig, os.Getenv)
+	return new(Source).New(ctx, options)
+}
+
+func build(ctx context.Context, options Options, configuration []byte) (*cloud, error) {
+	cfg, err := config.Parse(configuration, os.Getenv)
 	if err != nil {
 		return nil, err
 	}

@@ -20,6 +20,8 @@ type Config struct {
 	VMType        string `json:"vmType"`
 	// ConfigType is only checked: as in cloud-provider-azure's manager, the flags choose the source.
 	ConfigType string `json:"cloudConfigType"`
+	// Disabled stops a cloud controller that reloads its configuration.
+	Disabled bool `json:"disableCloudProvider"`
 
 	NetworkSubscriptionID string `json:"networkResourceSubscriptionID"`
 	NetworkTenantID       string `json:"networkResourceTenantID"`
