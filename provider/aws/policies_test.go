@@ -78,4 +78,8 @@ func TestGrowthFromZeroUnderNarrowPolicies(t *testing.T) {
 
 	s.allow(staticListPolicy...)
 	wantTemplate(t, s.provider(func(c *provider.Config) { c.StaticInstanceList = true }), "bare", m5Large)
+
+	s.allow(append(slices.Clone(minimalPolicy), "GetInstanceTypesFromInstanceRequirements")...)
+	s.on("GetInstanceTypesFromInstanceRequirements", answering("<instanceTypeSet><item><instanceType>f1.2xlarge</instanceType></item></instanceTypeSet>"))
+	wantTemplate(t, s.provider(), "requirements", cases["requirements"].want)
 }

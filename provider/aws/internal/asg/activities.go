@@ -2,6 +2,7 @@ package asg
 
 import (
 	"context"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/aws/smithy-go/middleware"
 
 	"github.com/davit/davit/provider"
+	"github.com/davit/davit/provider/aws/internal/account"
 )
 
 const (
@@ -97,7 +99,7 @@ func (p *Provider) attempt(ctx context.Context, g group) (attempt, error) {
 			a.underWay = a.underWay || g.awaits(activity, now)
 		}
 	}
-	from := p.ledger.shortfallBegan(g.name, lastFailure)
+	from := p.ledger.countsFrom(g.name, lastFailure, lastProgress)
 	failed = slices.DeleteFunc(failed, func(f types.Activity) bool { return !f.StartTime.After(from) })
 	if len(failed) == 0 {
 		return a, nil
@@ -109,6 +111,17 @@ func (p *Provider) attempt(ctx context.Context, g group) (attempt, error) {
 		a.failure = explain(aws.ToString(failed[len(failed)-1].StatusMessage))
 	}
 	return a, nil
+}
+
+// checkSettled returns a conflict while an attempt is under way. A role that may not ask does without.
+func (p *Provider) checkSettled(ctx context.Context, g group) error {
+	switch a, err := p.attempt(ctx, g); {
+	case err != nil && !account.Denied(err):
+		return classify(err)
+	case a.underWay:
+		return fmt.Errorf("%w: AWS is still launching machines for %s", provider.ErrConflict, g.name)
+	}
+	return nil
 }
 
 var instanceInText = regexp.MustCompile(`\bi-[0-9a-f]+\b`)

@@ -76,6 +76,10 @@ func (g group) limits() (least, most int) {
 	lightest, heaviest := g.weights()
 	// The last machine may overshoot. AWS would terminate a lighter one, unless the desired capacity can follow.
 	ceiling := min(g.ceiling, int(aws.ToInt32(g.MaxSize))-(heaviest-lightest))
+	if g.size() == 0 {
+		// A first machine has no lighter one to push out.
+		ceiling = max(ceiling, min(g.ceiling, lightest))
+	}
 	most = g.target() + max(ceiling-g.size(), 0)/lightest
 
 	live := g.live()

@@ -146,10 +146,11 @@ func (b blueprint) hintedTypes(g group) (names []string) {
 func (c *catalog) addMatches(ctx context.Context, l launch, b *blueprint) {
 	arch := cmp.Or(c.image(ctx, l.image).arch, likelyArch(l.requirements))
 	matches := c.matching(ctx, l.requirements, arch)
-	if len(matches) == 0 {
+	if shapes, _ := c.shapesOf(ctx, matches); len(shapes) > 0 {
+		b.types = append(b.types, matches...)
+	} else {
 		b.shapes = append(b.shapes, smallestAllowed(l.requirements, arch))
 	}
-	b.types = append(b.types, matches...)
 }
 
 type nodegroupID struct{ cluster, name string }

@@ -2,9 +2,12 @@ package asg
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/davit/davit/provider"
 )
 
 const (
@@ -22,7 +25,7 @@ func (g group) mayOvershoot() bool {
 	return heaviest > lightest
 }
 
-// guard follows a write that may leave a group with more capacity than is desired: a withdrawal
+// guard follows a write that may leave a group with more capacity than is desired: a lowering
 // that a launch overtakes, or an order that a heavy machine fills. AWS would terminate machines of
 // its own choice, undrained, so the desired capacity is raised to cover them. The caller has the
 // group's turn.
@@ -34,23 +37,35 @@ func (p *Provider) guard(name string) {
 	})
 	p.guards.Go(func() {
 		defer stop()
-		for end := time.Now().Add(readLag); time.Now().Before(end); {
-			err := p.write(ctx, name, func(g group) error {
-				if g.mayOvershoot() && g.unfilled() > 0 {
-					end = time.Now().Add(readLag)
-				}
-				return p.coverSurplus(ctx, g)
-			})
-			if err != nil && ctx.Err() == nil {
-				p.notices.Warn("Cannot check the group for machines beyond its desired capacity, which AWS may terminate undrained", "group", name, "error", err)
-			}
-			select {
-			case <-time.After(guardInterval):
-			case <-ctx.Done():
-				return
-			}
-		}
+		p.watch(ctx, name)
 	})
+}
+
+// watch goes on until reads have caught up with the write, and one shows that no launch is unfinished.
+func (p *Provider) watch(ctx context.Context, name string) {
+	for caughtUp := time.Now().Add(readLag); ctx.Err() == nil; {
+		var lastLook bool
+		err := p.write(ctx, name, func(g group) error {
+			if g.mayOvershoot() && g.unfilled() > 0 {
+				caughtUp = time.Now().Add(readLag)
+			}
+			lastLook = !g.readAt.Before(caughtUp)
+			if err := p.coverSurplus(ctx, g); err != nil || !lastLook {
+				return err
+			}
+			return p.checkSettled(ctx, g)
+		})
+		if err != nil && ctx.Err() == nil && !errors.Is(err, provider.ErrConflict) {
+			p.notices.Warn("Cannot check the group for machines beyond its desired capacity, which AWS may terminate undrained", "group", name, "error", err)
+		}
+		if err == nil && lastLook || errors.Is(err, provider.ErrRefused) && time.Now().After(caughtUp) {
+			return
+		}
+		select {
+		case <-time.After(guardInterval):
+		case <-ctx.Done():
+		}
+	}
 }
 
 // coverSurplus leaves a size that someone else has set.
@@ -59,8 +74,10 @@ func (p *Provider) coverSurplus(ctx context.Context, g group) error {
 	if covering <= g.desired || !p.ledger.ours(g) {
 		return nil
 	}
-	p.notices.Log.Info("Raising the desired capacity to cover the machines that have launched", "group", g.name, "from", g.desired, "to", covering)
-	_, err := p.setSize(ctx, g, covering)
+	_, err := p.resize(ctx, g, covering)
+	if err == nil {
+		p.notices.Log.Info("Raised the desired capacity to cover the machines that have launched", "group", g.name, "from", g.desired, "to", covering)
+	}
 	return err
 }
 

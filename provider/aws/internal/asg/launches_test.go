@@ -159,3 +159,89 @@ func TestSomeoneElsesScaleInAfterAWithdrawalStands(t *testing.T) {
 		}
 	})
 }
+
+func TestFurtherOrdersDoNotHideAStockOut(t *testing.T) {
+	simulate(t, func(t *testing.T, s *service, _ *fakeGroup) {
+		p := s.provider()
+		for target := 1; must(p.Group(t.Context(), "g")).Failure == nil; target++ {
+			if target > 30 {
+				t.Fatal("it is missed for as long as pods trickle in")
+			}
+			must(0, p.Grow(t.Context(), "g", target, target+1))
+			time.Sleep(2 * time.Second)
+		}
+	})
+}
+
+func TestAFailureThatAnotherZoneMadeGoodDoesNotCancelTheNextOrder(t *testing.T) {
+	simulate(t, func(t *testing.T, s *service, g *fakeGroup) {
+		s.change(func() { g.elsewhere = 9 })
+		p := s.provider()
+		must(0, p.Grow(t.Context(), "g", 1, 2))
+		time.Sleep(7 * time.Second)
+		must(0, p.Grow(t.Context(), "g", 2, 3))
+		if f := tend(t, p, time.Minute); f != nil {
+			t.Errorf("reported %v", f)
+		}
+		s.want(g, 3)
+	})
+}
+
+func TestALaunchThatOvertakesAWithdrawalIsKept(t *testing.T) {
+	for name, c := range map[string]struct {
+		launchTime, outage time.Duration
+		action, code       string
+	}{
+		"it is slow":            {launchTime: 45 * time.Second},
+		"reads are throttled":   {33 * time.Second, 32 * time.Second, describeGroups, "Throttling"},
+		"the first raise fails": {time.Second, 3 * time.Second, "SetDesiredCapacity", "InternalFailure"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(t *testing.T, s *service, g *fakeGroup) {
+				p := s.provider()
+				must(0, p.Grow(t.Context(), "g", 1, 2))
+				must(0, p.Withdraw(t.Context(), "g", 2, 1))
+				// AWS began the launch between davit's last look and its write.
+				s.change(func() { g.stock, g.launchTime = 1, c.launchTime; s.scaleOut(g, 1) })
+				s.fail(c.action, c.code)
+				time.Sleep(c.outage)
+				s.fail(c.action, "")
+				time.Sleep(2 * time.Minute)
+				s.want(g, 2)
+				before := s.count(describeGroups)
+				time.Sleep(time.Minute)
+				if s.count(describeGroups) > before {
+					t.Error("the group is still watched")
+				}
+			})
+		})
+	}
+}
+
+func TestAReadThatFallsBehindAgainDoesNotShrinkTheGroup(t *testing.T) {
+	simulate(t, func(t *testing.T, s *service, g *fakeGroup) {
+		var before string
+		s.change(func() { g.stock, before = 9, s.groupXML(g) })
+		p := s.provider()
+		must(0, p.Grow(t.Context(), "g", 1, 5))
+		time.Sleep(5 * time.Second)
+		must(p.Group(t.Context(), "g"))
+		s.change(func() { g.listedAs = before })
+		if err := p.Grow(t.Context(), "g", 1, 2); !errors.Is(err, provider.ErrConflict) {
+			t.Errorf("growing from the old size: %v", err)
+		}
+		time.Sleep(time.Minute)
+		s.want(g, 5)
+	})
+}
+
+func TestSomeoneElsesRaiseAfterAWithdrawalStands(t *testing.T) {
+	simulate(t, func(t *testing.T, s *service, g *fakeGroup) {
+		p := s.provider()
+		must(0, p.Grow(t.Context(), "g", 1, 5))
+		must(0, p.Withdraw(t.Context(), "g", 5, 1))
+		s.change(func() { g.stock, g.desired = 2, 5 })
+		time.Sleep(time.Minute)
+		s.want(g, 5)
+	})
+}

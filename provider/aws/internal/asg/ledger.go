@@ -28,17 +28,18 @@ type ledger struct {
 
 type entry struct {
 	last group
-	// desired is the size last read or written. outdated are those that writes have replaced, until
-	// a read shows another.
+	// desired is the size last read or written. outdated are those that writes have replaced, and when.
 	desired  int
-	outdated []int
-	// sent is the size that davit last asked for, whether or not that is known to have landed.
-	sent            int
+	outdated map[int]time.Time
+	// sent are the size that davit last set, and those that it has asked for since with no clear outcome.
+	sent            []int
 	written, unsure time.Time
 	terminated      map[string]time.Time
 
 	// A failed launch that began before failuresFrom belongs to an earlier shortfall.
 	failuresFrom, lastFailure time.Time
+	// ordered is when davit last added to the shortfall.
+	ordered time.Time
 	// newShortfall means that AWS has been given more to launch, at a time that davit does not know.
 	newShortfall bool
 
@@ -55,7 +56,7 @@ func (l *ledger) with(group string, do func(*entry)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.groups[group] == nil {
-		l.groups[group] = &entry{terminated: map[string]time.Time{}, turn: make(chan struct{}, 1), stopGuard: func() {}}
+		l.groups[group] = &entry{outdated: map[int]time.Time{}, terminated: map[string]time.Time{}, turn: make(chan struct{}, 1), stopGuard: func() {}}
 	}
 	do(l.groups[group])
 }
@@ -73,9 +74,7 @@ func (l *ledger) observe(g group) (latest group) {
 
 func (e *entry) record(g group, readOnly bool) {
 	maps.DeleteFunc(e.terminated, func(_ string, at time.Time) bool { return time.Since(at) > terminationMemory })
-	if g.desired == e.desired || !slices.Contains(e.outdated, g.desired) || g.readAt.Sub(e.written) >= readLag {
-		e.outdated = nil
-	}
+	maps.DeleteFunc(e.outdated, func(_ int, at time.Time) bool { return g.readAt.Sub(at) >= readLag })
 	g = e.corrected(g)
 	if e.last.readAt.IsZero() {
 		e.newShortfall = !readOnly
@@ -86,7 +85,7 @@ func (e *entry) record(g group, readOnly bool) {
 }
 
 func (e *entry) corrected(g group) group {
-	if slices.Contains(e.outdated, g.desired) {
+	if _, behind := e.outdated[g.desired]; behind {
 		g.desired = e.desired
 	}
 	g.terminated = map[string]bool{}
@@ -108,7 +107,8 @@ func (l *ledger) recall(name string) (g group, changing bool) {
 // resized records a write, and the instances that it terminated.
 func (l *ledger) resized(group string, from, to int, terminated ...string) {
 	l.with(group, func(e *entry) {
-		e.outdated, e.desired, e.sent, e.written = append(e.outdated, from), to, to, time.Now()
+		e.desired, e.sent, e.written = to, []int{to}, time.Now()
+		e.outdated[from] = e.written
 		for _, id := range terminated {
 			e.terminated[id] = e.written
 		}
@@ -117,33 +117,40 @@ func (l *ledger) resized(group string, from, to int, terminated ...string) {
 
 // doubt records a write that may or may not have landed.
 func (l *ledger) doubt(group string, to int) {
-	l.with(group, func(e *entry) { e.sent, e.unsure = to, time.Now() })
+	l.with(group, func(e *entry) {
+		e.sent, e.unsure = append(e.sent, to), time.Now()
+		delete(e.outdated, to)
+	})
 }
 
 // ours reports whether the group's desired capacity is the one that davit last asked for.
 func (l *ledger) ours(g group) (is bool) {
-	l.with(g.name, func(e *entry) { is = g.desired == e.sent })
+	l.with(g.name, func(e *entry) { is = slices.Contains(e.sent, g.desired) })
 	return is
 }
 
-// grown starts a new shortfall, at a time by AWS's clock.
-func (l *ledger) grown(group string, at time.Time) {
-	l.with(group, func(e *entry) {
+// grown records an order, at a time by AWS's clock. It starts a new shortfall unless g has one.
+func (l *ledger) grown(g group, at time.Time) {
+	l.with(g.name, func(e *entry) {
 		// A reply's Date is rounded, and is written after the size has changed.
-		e.failuresFrom, e.newShortfall = later(at.Add(-2*time.Second), e.lastFailure), false
+		e.ordered = later(at.Add(-2*time.Second), e.lastFailure)
+		if g.unfilled() == 0 || e.newShortfall {
+			e.failuresFrom, e.newShortfall = e.ordered, false
+		}
 	})
 }
 
-// shortfallBegan takes the start of the newest failed launch that AWS lists, and returns the time
-// after which failures belong to the present shortfall. If it is not known when that began, none
-// so far does: AWS tries again, and will fail again if it must.
-func (l *ledger) shortfallBegan(group string, newestFailure time.Time) (from time.Time) {
+// countsFrom takes the starts of the newest launches that have and have not failed, and returns the
+// time after which failures count. If it is not known when the shortfall began, none so far does:
+// AWS tries again, and will fail again if it must. One from before the last order counts only if
+// nothing has launched since, so that a stream of orders cannot hide a stock-out.
+func (l *ledger) countsFrom(group string, lastFailure, lastProgress time.Time) (from time.Time) {
 	l.with(group, func(e *entry) {
-		e.lastFailure = later(e.lastFailure, newestFailure)
+		e.lastFailure = later(e.lastFailure, lastFailure)
 		if e.newShortfall {
 			e.failuresFrom, e.newShortfall = e.lastFailure, false
 		}
-		from = e.failuresFrom
+		from = later(e.failuresFrom, slices.MinFunc([]time.Time{e.ordered, lastProgress}, time.Time.Compare))
 	})
 	return from
 }

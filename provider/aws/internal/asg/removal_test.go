@@ -3,6 +3,7 @@ package asg
 import (
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/davit/davit/provider"
 )
@@ -63,5 +64,18 @@ func TestARoleThatCannotDescribeInstancesGoesByTheListing(t *testing.T) {
 		}
 		must(0, p.Remove(t.Context(), "g", []provider.Machine{{ID: "i-0"}}))
 		s.want(g, 1)
+	})
+}
+
+// For a rebalance or a refresh, AWS launches a machine before it terminates the one that it replaces.
+func TestRemovingASurplusMachineCostsNoOther(t *testing.T) {
+	simulate(t, func(t *testing.T, s *service, g *fakeGroup) {
+		for range 3 {
+			s.addMachine(g, 1)
+		}
+		s.change(func() { g.desired = 3 })
+		must(0, s.provider().Remove(t.Context(), "g", []provider.Machine{{ID: "i-1"}, {ID: "i-2"}}))
+		time.Sleep(time.Minute)
+		s.want(g, 2)
 	})
 }

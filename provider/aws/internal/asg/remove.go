@@ -15,7 +15,7 @@ import (
 	"github.com/davit/davit/provider/aws/internal/instance"
 )
 
-// Remove terminates instances, each with a call that also lowers the desired capacity.
+// Remove terminates instances one by one, and lowers the desired capacity with each.
 func (p *Provider) Remove(ctx context.Context, name string, machines []provider.Machine) error {
 	return p.write(ctx, name, func(g group) error {
 		doomed, err := p.removable(ctx, g, machines)
@@ -28,39 +28,50 @@ func (p *Provider) Remove(ctx context.Context, name string, machines []provider.
 		case g.size()-units < g.floor:
 			return fmt.Errorf("%w: removing %d of %d would take %s below its minimum of %d", provider.ErrRefused, units, g.size(), name, g.floor)
 		}
-		// With weights, a group may hold more than is desired, and AWS checks its minimum against the latter.
-		if needed := min(g.floor+units, int(aws.ToInt32(g.MaxSize))); needed > g.desired {
-			if _, err := p.setSize(ctx, g, needed); err != nil {
-				return err
-			}
-			g.desired = needed
+		if g.weighted() {
+			defer p.guard(name)
 		}
 		return p.terminate(ctx, g, doomed)
 	})
 }
 
+// terminate never takes the desired capacity below the machines that stay, of which AWS would then
+// pick one. A group can hold more than is desired, by weight or while AWS replaces a machine.
 func (p *Provider) terminate(ctx context.Context, g group, doomed []types.Instance) error {
-	done := 0
+	held, weighted, done := g.held(), g.weighted(), 0
 	for _, in := range doomed {
-		id, left := aws.ToString(in.InstanceId), max(g.desired-weightOf(in.WeightedCapacity), 0)
+		id, weight := aws.ToString(in.InstanceId), weightOf(in.WeightedCapacity)
+		held -= weight
+		left := max(g.desired-weight, min(g.desired, held), g.floor)
+		decrement, expected := left == g.desired-weight, g.desired
+		if decrement {
+			expected = left
+		}
 		retries := retryThrottles
 		if done == 0 {
 			retries = noRetries // Nothing has gone yet, so the caller can choose when to come back.
 		}
 		_, err := p.client.TerminateInstanceInAutoScalingGroup(ctx, &autoscaling.TerminateInstanceInAutoScalingGroupInput{
-			InstanceId: &id, ShouldDecrementDesiredCapacity: aws.Bool(true),
+			InstanceId: &id, ShouldDecrementDesiredCapacity: &decrement,
 		}, retries)
 		switch {
-		case err == nil:
-			p.ledger.resized(g.name, g.desired, left, id)
-			g.desired = left
-			done++
 		case account.HasCode(err, "ValidationError") && strings.Contains(strings.ToLower(err.Error()), "no managed instance found"):
-		case done == 0:
-			return p.failed(g.name, left, err)
-		default:
-			return afterWrite(fmt.Sprintf("terminating %s after %d others", id, done), p.failed(g.name, left, err))
+			continue
+		case err != nil && done == 0:
+			return p.failed(g.name, expected, err)
+		case err != nil:
+			return afterWrite(fmt.Sprintf("terminating %s after %d others", id, done), p.failed(g.name, expected, err))
 		}
+		p.ledger.resized(g.name, g.desired, expected, id)
+		g.desired = expected
+		// AWS does not document whether it decrements by the weight or by one.
+		if weighted {
+			if _, err := p.setSize(ctx, g, left, retryThrottles); err != nil {
+				return afterWrite("lowering the desired capacity after terminating "+id, err)
+			}
+		}
+		g.desired = left
+		done++
 	}
 	return nil
 }

@@ -17,7 +17,6 @@ import (
 // Grow raises the desired capacity.
 func (p *Provider) Grow(ctx context.Context, name string, from, to int) error {
 	return p.write(ctx, name, func(g group) error {
-		desired := g.desiredFor(to)
 		switch _, most := g.limits(); {
 		case to > from && g.target() != from:
 			return fmt.Errorf("%w: the target of %s is %d, not %d", provider.ErrConflict, name, g.target(), from)
@@ -25,13 +24,10 @@ func (p *Provider) Grow(ctx context.Context, name string, from, to int) error {
 			return fmt.Errorf("%w: %s cannot grow from %d to %d, with a maximum of %d", provider.ErrRefused, name, from, to, most)
 		case g.suspended("Launch"):
 			return fmt.Errorf("%w: the Launch process of %s is suspended", provider.ErrRefused, name)
-		case int(aws.ToInt32(g.DesiredCapacity)) > desired:
-			// Probably a read that lags; but if it does not, this write would shrink the group.
-			return fmt.Errorf("%w: AWS still gives the desired capacity of %s as %d", provider.ErrConflict, name, *g.DesiredCapacity)
 		}
-		at, err := p.setSize(ctx, g, desired)
+		at, err := p.resize(ctx, g, g.desiredFor(to))
 		if err == nil {
-			p.ledger.grown(name, at)
+			p.ledger.grown(g, at)
 		}
 		if g.mayOvershoot() && !typed(err) {
 			p.guard(name)
@@ -52,13 +48,10 @@ func (p *Provider) Withdraw(ctx context.Context, name string, from, to int) erro
 		case to < least:
 			return fmt.Errorf("%w: the minimum of %s is %d", provider.ErrRefused, name, least)
 		}
-		switch a, err := p.attempt(ctx, g); {
-		case err != nil && !account.Denied(err):
-			return classify(err)
-		case a.underWay:
-			return fmt.Errorf("%w: AWS is still launching machines for %s", provider.ErrConflict, name)
+		if err := p.checkSettled(ctx, g); err != nil {
+			return err
 		}
-		_, err := p.setSize(ctx, g, g.desiredFor(to))
+		_, err := p.resize(ctx, g, g.desiredFor(to))
 		if !typed(err) {
 			p.guard(name)
 		}
@@ -86,11 +79,20 @@ func (p *Provider) write(ctx context.Context, name string, do func(group) error)
 	return do(g)
 }
 
+// resize sets the desired capacity, unless AWS gives a larger one than davit expects. That is
+// probably a read that lags; but if it is not, the write would take back someone else's raise.
+func (p *Provider) resize(ctx context.Context, g group, to int) (time.Time, error) {
+	if given := int(aws.ToInt32(g.DesiredCapacity)); given > max(g.desired, to) {
+		return time.Time{}, fmt.Errorf("%w: AWS still gives the desired capacity of %s as %d", provider.ErrConflict, g.name, given)
+	}
+	return p.setSize(ctx, g, to, noRetries)
+}
+
 // setSize writes the desired capacity, and returns the time by AWS's clock.
-func (p *Provider) setSize(ctx context.Context, g group, to int) (time.Time, error) {
+func (p *Provider) setSize(ctx context.Context, g group, to int, retries func(*autoscaling.Options)) (time.Time, error) {
 	out, err := p.client.SetDesiredCapacity(ctx, &autoscaling.SetDesiredCapacityInput{
 		AutoScalingGroupName: &g.name, DesiredCapacity: aws.Int32(int32(to)), HonorCooldown: aws.Bool(false),
-	}, noRetries)
+	}, retries)
 	if err != nil {
 		return time.Time{}, p.failed(g.name, to, err)
 	}
@@ -134,8 +136,9 @@ func classify(err error) error {
 	return err
 }
 
+// typed reports whether the error promises that nothing was written.
 func typed(err error) bool {
-	return errors.Is(err, provider.ErrThrottled) || errors.Is(err, provider.ErrRefused)
+	return errors.Is(err, provider.ErrConflict) || errors.Is(err, provider.ErrThrottled) || errors.Is(err, provider.ErrRefused)
 }
 
 // afterWrite drops an error's type if it would promise that nothing was written.

@@ -57,6 +57,9 @@ type fakeGroup struct {
 	stock, elsewhere int
 	// launchTime is how long a launch takes to produce an instance.
 	launchTime time.Duration
+	// lowersByOne makes a termination take one unit off the size, and not the machine's weight. AWS
+	// does not document which it does.
+	lowersByOne bool
 	// listedAs, if set, is a listing that lags.
 	listedAs string
 
@@ -244,6 +247,8 @@ func (s *service) Do(r *http.Request) (*http.Response, error) {
 	}
 	status, body := http.StatusBadRequest, "<Error><Code>"+code+"</Code><Message>"+result+"</Message></Error>"
 	switch {
+	case code == "InternalFailure":
+		status, body = http.StatusInternalServerError, "<ErrorResponse>"+body+"</ErrorResponse>"
 	case code == "":
 		status, body = http.StatusOK, fmt.Sprintf("<%[1]sResponse><%[1]sResult>%s</%[1]sResult></%[1]sResponse>", action, result)
 	case !form.Has("Action"):
@@ -286,22 +291,28 @@ func (s *service) answer(action string, form url.Values) (result, code string) {
 		g.desired, g.nextTry = desired, time.Time{}
 		return "", ""
 	case "TerminateInstanceInAutoScalingGroup":
-		return s.terminate(form.Get("InstanceId"))
+		return s.terminate(form.Get("InstanceId"), form.Get("ShouldDecrementDesiredCapacity") == "true")
 	}
 	return "", "AccessDeniedException"
 }
 
 // terminate acts on whichever group has the instance, since the call names none.
-func (s *service) terminate(id string) (result, code string) {
+func (s *service) terminate(id string, decrement bool) (result, code string) {
 	i := slices.IndexFunc(s.machines, func(m *machine) bool { return m.id == id && m.state != "" })
 	if i < 0 {
 		return "Instance Id not found - No managed instance found for instance ID", "ValidationError"
 	}
 	m, g := s.machines[i], s.group(s.machines[i].group)
-	if g.desired-m.weight < g.min {
+	units := m.weight
+	if !decrement {
+		units = 0
+	} else if g.lowersByOne {
+		units = 1
+	}
+	if g.desired-units < g.min {
 		return "Terminating instance without replacement will violate group's min size constraint", "ValidationError"
 	}
-	g.desired -= m.weight
+	g.desired -= units
 	m.become("Terminating")
 	g.record("Terminating EC2 instance: "+id, "InProgress", "")
 	return "", ""

@@ -45,7 +45,40 @@ func TestAnOverageThatWasFoundDoesNotBlockRemoval(t *testing.T) {
 		s.change(func() { g.weights, g.min, g.desired, s.machines[0].weight = []int{4}, 3, 5, 4 })
 		must(0, s.provider().Remove(t.Context(), "g", []provider.Machine{{ID: "i-0"}}))
 		time.Sleep(time.Minute)
-		s.want(g, 3)
+		s.want(g, 4)
+	})
+}
+
+func TestAWeightedMachineIsNotReplaced(t *testing.T) {
+	for _, byOne := range []bool{false, true} {
+		simulate(t, func(t *testing.T, s *service, g *fakeGroup) {
+			s.addMachine(g, 4)
+			s.addMachine(g, 4)
+			s.change(func() { g.weights, g.stock, g.lowersByOne = []int{1, 4}, 9, byOne })
+			must(0, s.provider().Remove(t.Context(), "g", []provider.Machine{{ID: "i-1"}, {ID: "i-2"}}))
+			time.Sleep(time.Minute)
+			s.want(g, 1)
+		})
+	}
+}
+
+func TestAGroupSmallerThanItsHeaviestTypeGrowsFromZeroAndBack(t *testing.T) {
+	simulate(t, func(t *testing.T, s *service, g *fakeGroup) {
+		s.change(func() {
+			g.weights, g.launches, g.stock = []int{2, 8}, 8, 1
+			g.max, g.desired, s.machines[0].state = 6, 0, ""
+		})
+		p := s.provider()
+		if err := p.Grow(t.Context(), "g", 0, 1); err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(time.Minute)
+		s.want(g, 6)
+		if err := p.Remove(t.Context(), "g", []provider.Machine{{ID: "i-1"}}); err != nil {
+			t.Error(err)
+		}
+		time.Sleep(time.Minute)
+		s.want(g, 0)
 	})
 }
 
@@ -56,7 +89,7 @@ func TestWeightedGroupsKeepTheContract(t *testing.T) {
 		simulate(t, func(t *testing.T, s *service, g *fakeGroup) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			s.change(func() {
-				g.weights, g.stock = []int{2, 3, 8}, 1000
+				g.weights, g.stock, g.lowersByOne = []int{2, 3, 8}, 1000, seed%2 == 1
 				g.min, g.max, g.desired, s.machines[0].weight = random.IntN(9), 40, 8, 8
 			})
 			p := s.provider()
