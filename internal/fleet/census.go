@@ -68,6 +68,8 @@ func (c *census) matchNodes() {
 		c.Health.add(n)
 		if n.Group != nil {
 			n.Group.add(n)
+		} else {
+			c.noteStray(n)
 		}
 	}
 }

@@ -91,6 +91,8 @@ type Memory struct {
 	groups map[string]groupMemory
 	// arrived is when each young node was first ready. A taint that comes later is no part of its boot.
 	arrived map[string]time.Time
+	// strays are the nodes of no group, and since when.
+	strays map[string]time.Time
 }
 
 // Fleet is fixed for the length of a plan, apart from its clock's Wake.
@@ -122,7 +124,7 @@ type census struct {
 // New takes stock.
 func New(in Input, settings *Settings, last Memory) *Fleet {
 	c := &census{&Fleet{Input: in}, settings, last}
-	c.Memory = Memory{maps.Collect(maps.All(last.Backoffs)), map[string]groupMemory{}, map[string]time.Time{}}
+	c.Memory = Memory{maps.Collect(maps.All(last.Backoffs)), map[string]groupMemory{}, map[string]time.Time{}, map[string]time.Time{}}
 	c.matchNodes()
 	c.noteFailures()
 	for _, g := range c.Groups {

@@ -19,6 +19,15 @@ import (
 // listLag is how far a provider's list may be behind its machines.
 const listLag = 2 * time.Minute
 
+// noteStray keeps the time since which a node has been in no group. At the first look that is for ever.
+func (c *census) noteStray(n *Node) {
+	since, known := c.last.strays[n.Name]
+	if !known && c.last.strays != nil {
+		since = c.Now
+	}
+	c.Memory.strays[n.Name] = since
+}
+
 // checkMismatch looks for working nodes that could be the group's unregistered instances under another id.
 func (c *census) checkMismatch(g *Group, warn bool) {
 	suspect := slices.IndexFunc(c.Nodes, func(n *Node) bool {
@@ -50,7 +59,7 @@ func (c *census) couldBelong(n *Node, g *Group) bool {
 	case isVirtual(n):
 		return false
 	// A new machine that takes over an old node keeps its provider id, but changes its Ready condition.
-	case g.memory.accounted.After(n.readySince().Add(listLag)):
+	case g.memory.accounted.After(n.readySince().Add(listLag)) && !g.memory.accounted.Before(c.Memory.strays[n.Name]):
 		return false // it was as it is now while each of the group's machines had another node
 	case !controlPlane && !g.canCompareID(n):
 		return true

@@ -101,6 +101,15 @@ func TestANodeThatWasThereBeforeAMachineIsNotOnIt(t *testing.T) {
 	})
 }
 
+func TestAMachineWhoseIDChangesKeepsItsNode(t *testing.T) {
+	s := newScene(t)
+	g := s.group("g", "4", 1)
+	s.pod("web", "3", on(s.node(g)))
+	s.decide(0).decide(time.Hour).want()
+	g.Instances = []provider.Instance{{ID: "test://4711"}}
+	s.decide(time.Second).decide(time.Hour).want().wantWarning("matches no node")
+}
+
 func TestAMachineBeyondTheTargetIsNotRemovedAsUnregistered(t *testing.T) {
 	s := newScene(t)
 	g := s.group("g", "4", 1)
