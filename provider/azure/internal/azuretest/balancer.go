@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -12,6 +13,9 @@ import (
 
 	"github.com/davit/davit/provider/azure/internal/client"
 )
+
+// validName is Azure's rule for the names of network resources and their parts.
+var validName = regexp.MustCompile(`^\w([\w.-]{0,78}\w)?$`)
 
 func (c *Cloud) findPool(id string) (*armnetwork.LoadBalancer, *armnetwork.BackendAddressPool) {
 	parent, _, _ := strings.Cut(id, "/backendaddresspools/")
@@ -116,11 +120,15 @@ func (c *Cloud) checkFrontends(old *armnetwork.LoadBalancer, frontends []*armnet
 	for _, f := range frontends {
 		p := f.Properties
 		switch {
-		case len(*f.Name) > 80:
+		case !validName.MatchString(*f.Name):
 			return "InvalidResourceName"
 		case p.PublicIPAddress != nil:
-			if c.network.ips[strings.ToLower(*p.PublicIPAddress.ID)] == nil {
+			ip := c.network.ips[strings.ToLower(*p.PublicIPAddress.ID)]
+			if ip == nil {
 				return "InvalidResourceReference"
+			}
+			if client.Value(client.Value(ip.SKU).Name) == armnetwork.PublicIPAddressSKUNameBasic {
+				return "PublicIPAndLBSkuDoNotMatch"
 			}
 		case p.PrivateIPAddress == nil:
 			p.PrivateIPAddress = c.address("10.9", "fd09", p.PrivateIPAddressVersion)
@@ -143,7 +151,7 @@ func checkRules(lb *armnetwork.LoadBalancerPropertiesFormat, ids map[string]bool
 	var references []*armnetwork.SubResource
 	for _, rule := range lb.LoadBalancingRules {
 		p := rule.Properties
-		if len(*rule.Name) > 80 {
+		if !validName.MatchString(*rule.Name) {
 			return "InvalidResourceName"
 		}
 		everything := *p.Protocol == armnetwork.TransportProtocolAll

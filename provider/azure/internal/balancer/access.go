@@ -30,6 +30,8 @@ const (
 	// restDeniedIfNew leaves an address that is in use as it is, and shuts a new one.
 	restDeniedIfNew
 	restDenied
+	// restIgnored is for a Service that has no security rules.
+	restIgnored
 )
 
 func (svc *service) readAccess(a *annotations, cfg *config.Config) {
@@ -45,7 +47,7 @@ func (svc *service) readAccess(a *annotations, cfg *config.Config) {
 		if restricted || deny {
 			a.warn("azure-disable-load-balancer-nsg-rule", "leaves it to your own security rules to restrict the sources")
 		}
-		svc.access = access{}
+		svc.access = access{rest: restIgnored}
 	case restricted && cfg.SecurityGroupName == "":
 		a.faults = append(a.faults, errors.New("sources cannot be restricted without security rules: set securityGroupName"))
 	case deny && !restricted:
@@ -65,20 +67,26 @@ func (svc *service) readAccess(a *annotations, cfg *config.Config) {
 }
 
 // readRanges refuses whatever cloud-provider-azure shuts the Service for, down to an empty entry.
-func readRanges(s *corev1.Service, a *annotations) (ranges []netip.Prefix) {
+func readRanges(s *corev1.Service, a *annotations) []netip.Prefix {
 	entries := func(suffix string) []string {
 		if text, set := a.lookUp(suffix); set {
 			return strings.Split(text, ",")
 		}
 		return nil
 	}
-	sources, allowed := s.Spec.LoadBalancerSourceRanges, entries("azure-allowed-ip-ranges")
-	if len(sources) == 0 {
-		sources = entries("load-balancer-source-ranges")
-	} else if len(allowed) > 0 {
+	field, allowed := s.Spec.LoadBalancerSourceRanges, entries("azure-allowed-ip-ranges")
+	if len(field) > 0 && len(allowed) > 0 {
 		a.faults = append(a.faults, errors.New("loadBalancerSourceRanges and the annotation azure-allowed-ip-ranges are both set: keep one"))
 	}
-	for _, text := range slices.Concat(sources, allowed) {
+	annotated := parseRanges(slices.Concat(entries("load-balancer-source-ranges"), allowed), a)
+	if len(field) > 0 {
+		return parseRanges(field, a)
+	}
+	return annotated
+}
+
+func parseRanges(entries []string, a *annotations) (ranges []netip.Prefix) {
+	for _, text := range entries {
 		switch prefix, err := netip.ParsePrefix(strings.TrimSpace(text)); {
 		case err != nil:
 			a.faults = append(a.faults, fmt.Errorf("the source range %q is not a CIDR, such as 192.0.2.7/32", text))

@@ -96,6 +96,7 @@ var adoptions = map[string]adoption{
 	}},
 	"tags, in another case or malformed": {
 		annotations: "azure-pip-tags=team=Web, tier = 1,stray,key=a=b", leaves: func(l *left) { l.ipTags["Team"], l.ipTags["tier"] = "web", "1" }},
+	"the everyday tag service": {annotations: "azure-pip-tags=service=checkout", only: public, leaves: func(l *left) { l.ipTags["service"] = "checkout" }},
 	"IP tags": {annotations: "azure-pip-ip-tags=RoutingPreference=Internet", leaves: func(l *left) {
 		l.ip["ipTags"] = []object{{"ipTagType": "RoutingPreference", "tag": "Internet"}}
 	}},
@@ -115,7 +116,8 @@ var adoptions = map[string]adoption{
 		l.rules = l.rules[:1]
 		l.allow(office, nil)
 	}},
-	"a port with no probe": {annotations: "port_443_no_probe_rule=true", leaves: func(l *left) { l.rules[1].probe = "" }},
+	"true with a line break is false": {annotations: noFloating + "\n", refused: always},
+	"a port with no probe":            {annotations: "port_443_no_probe_rule=true", leaves: func(l *left) { l.rules[1].probe = "" }},
 	"HA ports": {annotations: haPorts + ";azure-allowed-ip-ranges=192.0.2.0/24,fd01::/64", leaves: func(l *left) {
 		l.allow(office, []string{"fd01::/64"})
 		if l.internal {
@@ -150,6 +152,7 @@ var adoptions = map[string]adoption{
 			maps.Copy(l.probes["TCP-443"], object{"intervalInSeconds": 7, "probeThreshold": 4})
 		}},
 	"an unknown probe protocol is TCP": {annotations: "azure-load-balancer-health-probe-protocol=grpc"},
+	"an empty probe protocol is TCP":   {annotations: "azure-load-balancer-health-probe-protocol=http;port_80_health-probe_protocol=;port_443_health-probe_protocol="},
 	"the shared probe": {settings: azuretest.Settings{"clusterServiceLoadBalancerHealthProbeMode": "shared"}, leaves: func(l *left) {
 		if !l.local {
 			l.rules[0].probe, l.rules[1].probe = "shared", "shared"
@@ -178,7 +181,11 @@ var adoptions = map[string]adoption{
 	}},
 	"a range with host bits": {annotations: "azure-allowed-ip-ranges=203.0.113.7/8", refused: always, leaves: shut},
 	"a bare address":         {annotations: "load-balancer-source-ranges=203.0.113.7", refused: always, leaves: shut},
-	"an empty list":          {annotations: "azure-allowed-ip-ranges=", refused: always, leaves: shut},
+	"an empty annotation beside the field": {annotations: "load-balancer-source-ranges=", refused: always, leaves: func(l *left) {
+		l.service.Spec.LoadBalancerSourceRanges, l.deny = office, true
+		l.allow(office, nil)
+	}},
+	"an empty list": {annotations: "azure-allowed-ip-ranges=", refused: always, leaves: shut},
 	"no security rules": {
 		annotations: "azure-disable-load-balancer-nsg-rule=true;azure-allowed-ip-ranges=192.0.2.0/24", leaves: func(l *left) { l.allow(nil, nil) }},
 

@@ -22,6 +22,8 @@ type annotations struct {
 	faults []error
 	// warnings are for what is passed over, as cloud-provider-azure passes it over.
 	warnings []string
+	// unknown are the annotations that davit has never heard of.
+	unknown []string
 }
 
 func newAnnotations(s *corev1.Service) *annotations {
@@ -53,13 +55,15 @@ func (a *annotations) list(suffix string) []string {
 	return strings.FieldsFunc(a.text(suffix), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 }
 
-// flag takes nothing but true and false: a guess at "yes" could put an internal Service on the internet.
+// flag takes nothing but true and false: a guess at "yes" could put an internal Service on the
+// internet. Nor does it take true with spaces, which cloud-provider-azure reads as false.
 func (a *annotations) flag(suffix string) bool {
 	value := strings.ToLower(a.text(suffix))
-	if value != "" && value != "true" && value != "false" {
+	yes := strings.EqualFold(a.all[annotationPrefix+suffix], "true")
+	if !yes && value != "" && value != "false" {
 		a.fail(suffix, "must be true or false")
 	}
-	return value == "true"
+	return yes
 }
 
 func (a *annotations) number(otherwise, low, high int32, suffixes ...string) int32 {
@@ -108,8 +112,10 @@ var conditional = regexp.MustCompile("^(" + strings.Join([]string{
 	`port_\d+_(no_lb_rule|no_probe_rule|health-probe_(protocol|port|request-path|interval|num-of-probe))`,
 }, "|") + ")$")
 
-// checkUnread reports the Azure annotations that nothing asked for. An unknown one refuses the
-// Service: it may be what makes the load balancer work, or a misspelling of one that limits access.
+// restricts matches what may be a misspelling of an annotation that limits access.
+var restricts = regexp.MustCompile(`(?i)allow|deny|\bsource|range|intern|restrict|private`)
+
+// checkUnread reports the Azure annotations that nothing asked for.
 func (a *annotations) checkUnread() {
 	for _, key := range slices.Sorted(maps.Keys(a.all)) {
 		suffix, ok := strings.CutPrefix(key, annotationPrefix)
@@ -117,8 +123,11 @@ func (a *annotations) checkUnread() {
 		case !ok || a.asked[suffix] || !strings.HasPrefix(suffix, "azure-") && !strings.HasPrefix(suffix, "port_"):
 		case conditional.MatchString(suffix):
 			a.warn(suffix, "does not apply to this Service, and has no effect")
+		case restricts.MatchString(suffix):
+			a.fail(suffix, "is not supported, and ignoring it could widen access")
 		default:
-			a.fail(suffix, "is not supported: correct or remove it")
+			a.warn(suffix, "is not supported, and has no effect")
+			a.unknown = append(a.unknown, key)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package balancer
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
@@ -55,6 +56,8 @@ func TestAnnotations(t *testing.T) {
 		"a long subnet name is cut": {
 			annotations: "azure-load-balancer-internal=true port_80_no_probe_rule=true azure-load-balancer-internal-subnet=" + strings.Repeat("x", 60),
 			rules:       []string{"S-" + strings.Repeat("x", 35) + "-TCP-80 to 80 floating=true idle=4 Default"}},
+		"a name is not cut at a hyphen": {
+			annotations: isInternal + " azure-load-balancer-internal-subnet=" + strings.Repeat("x", 41) + "-ingress", security: []string{}},
 		"HA ports let in only the Service's own": {
 			annotations: isInternal + " " + haPorts + " " + fromOffice,
 			rules:       []string{"S-TCP-80 to 0 floating=true idle=4 Default, S-TCP-80 Tcp:30080 5x2"}, security: []string{"Allow [192.0.2.0/24] [IP] [80]"}},
@@ -98,6 +101,7 @@ func TestWhatCannotBeHonouredIsRefusedOrReported(t *testing.T) {
 	for annotations, want := range map[string]string{
 		"azure-load-balancer-internal=yes":                            "true or false",
 		"azure-loadbalancer-internal=true":                            "is not supported",
+		"azure-load-balancer-source-ranges=10.0.0.0/8":                "is not supported",
 		"azure-load-balancer-internal-subnet=apps":                    "would be public",
 		"azure-allowed-ip-range=10.0.0.0/8":                           "is not supported",
 		"azure-allowed-ip-ranges=10.0.0.0/33":                         "not a CIDR",
@@ -108,6 +112,7 @@ func TestWhatCannotBeHonouredIsRefusedOrReported(t *testing.T) {
 		"azure-load-balancer-tcp-idle-timeout=3":                      "from 4 to 100",
 		"azure-load-balancer-health-probe-interval=60":                "under 120",
 		"azure-load-balancer-ipv4=fd00::1":                            "not an IPv4 address",
+		"azure-pip-tags=service=x/y":                                  "ownership",
 		"azure-pip-tags=K8s-Azure-Service=x/y":                        "ownership",
 		"azure-additional-public-ips=20.7.0":                          "must be IP addresses",
 		createLink:                                                    "needs an internal load balancer",
@@ -130,6 +135,53 @@ func TestWhatCannotBeHonouredIsRefusedOrReported(t *testing.T) {
 	_, err := f.try(newService("web", 80, haPorts, "azure-pls-resource-group=a", "port_99_health-probe_port=1", "aws-load-balancer-type=nlb"))
 	f.must(err)
 	f.equal("warnings", len(f.warnings), 3)
+}
+
+func TestAnAnnotationThatNoProgramReadsDoesNotStopAService(t *testing.T) {
+	t.Parallel()
+	const idle = "azure-load-balancer-sku=standard;azure-load-balancer-health-probe-port=10254;azure-resource-group=rg"
+	f, l := adoption{annotations: idle}.start(t, kind{})
+	fresh := newService("fresh", 81, strings.Split(idle, ";")...)
+	for _, s := range []*corev1.Service{l.service, fresh} {
+		address := f.ensure(s)[0]
+		f.warned("azure-load-balancer-sku")
+		s.Spec.Ports, s.Spec.LoadBalancerSourceRanges = s.Spec.Ports[:1], office
+		f.ensure(s)
+		f.equal("its sources are restricted", slices.Contains(f.security(), fmt.Sprintf("Allow %v [%s] [%d]", office, address, s.Spec.Ports[0].Port)), true)
+	}
+}
+
+func TestAChangeOfNodesDoesNotCountAgainstAnUnknownAnnotation(t *testing.T) {
+	t.Parallel()
+	f, l := adoption{annotations: noFloating + ";azure-novelty=true", leaves: toNodes.leaves}.start(t, kind{byIP: true})
+	f.nodes = f.nodes[:1]
+	f.ensure(l.service)
+	f.equal("security", f.security(), []string{"Allow [Internet] [" + f.machines[0].IP + "] [30080 30443]"})
+}
+
+func TestAnUnknownAnnotationKeepsWhatItMayHaveMade(t *testing.T) {
+	for name, leaves := range map[string]func(*left){
+		"rule":          func(l *left) { l.rule["loadDistribution"] = "SourceIPProtocol" },
+		"security rule": func(l *left) { l.allow(office, nil) },
+		"address":       func(l *left) { l.ipNames[0] = "chosen" },
+		"link": func(l *left) {
+			l.service.Annotations[annotationPrefix+"azure-pls-create"], l.service.Annotations[annotationPrefix+floatingAnnotation] = "true", "true"
+			l.toNodes, l.link = true, object{"ipConfigurations": []object{nat("nodes", "", true)}, "fqdns": []string{"a.example"}}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f, l := adoption{annotations: "azure-novelty=true", leaves: leaves}.start(t, kind{byIP: true})
+			for range 2 {
+				f.refused(l.service, "azure-novelty")
+				f.noWrites("for the Service")
+			}
+			f.join(f.AddMachine(azuretest.Machine{Name: "zed"}))
+			f.sync()
+			f.equal("members", f.pool(), append(slices.Clone(everyNode), "zed"))
+			f.equal("the new Node is let in", strings.Contains(f.security()[0], f.machines[3].IP), l.toNodes)
+		})
+	}
 }
 
 func TestMergedRangesCoverTheSameAddresses(t *testing.T) {

@@ -30,7 +30,12 @@ func (why cannotJoin) Error() string { return string(why) }
 const (
 	errNoFamily = cannotJoin("its primary interface has no address of the pool's IP family")
 	errGone     = cannotJoin("its machine is gone or being deleted")
+	errStopped  = cannotJoin("its machine is stopped")
+	errFailed   = cannotJoin("its interface is in a failed state")
 )
+
+// passing reports whether the reason may go by itself.
+func (why cannotJoin) passing() bool { return why == errGone || why == errStopped || why == errFailed }
 
 // update runs a read, change and write of something that may have been deleted meanwhile.
 func (a attachment) update(what string, change func() error) error {
@@ -110,7 +115,7 @@ func (b *Balancer) updateMachine(ctx context.Context, id vm.ID, a attachment) er
 	case client.Same(properties.ProvisioningState, "Deleting"):
 		return a.gone()
 	case a.join && slices.ContainsFunc(client.Value(properties.InstanceView).Statuses, stopped):
-		return cannotJoin("its machine is stopped")
+		return errStopped
 	}
 	if changed, err := a.applyTo(client.Value(properties.NetworkProfileConfiguration).NetworkInterfaceConfigurations); !changed {
 		return err
@@ -204,7 +209,7 @@ func (a attachment) applyToInterface(nic armnetwork.InterfacePropertiesFormat) e
 	case primary == nil:
 		return errNoFamily
 	case failed(nic.ProvisioningState):
-		return cannotJoin("its interface is in a failed state")
+		return errFailed
 	}
 	for _, ref := range beside {
 		if err := a.checkBeside(ref.ID); err != nil {

@@ -14,7 +14,6 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v9"
@@ -82,11 +81,11 @@ func (b *Balancer) GetLoadBalancer(ctx context.Context, _ string, s *corev1.Serv
 		status, err := b.status(ctx, frontends, readAdditional(newAnnotations(s)))
 		return status, true, err
 	}
-	groups, err := b.strayGroups(ctx, svc)
+	groups, err := b.everyIPGroup(ctx, svc, nil)
 	if err != nil {
 		return nil, false, err
 	}
-	held, err := b.heldIPs(ctx, svc, append(groups, b.ipGroups(svc, nil)...))
+	held, err := b.heldIPs(ctx, svc, groups)
 	return &corev1.LoadBalancerStatus{}, len(held) > 0, err
 }
 
@@ -97,6 +96,8 @@ func (b *Balancer) EnsureLoadBalancer(ctx context.Context, _ string, s *corev1.S
 	b.warn(svc, "UnsupportedAnnotation", warnings...)
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	svc.history = client.Value(b.services[svc.base]).history
+	svc.adopted = svc.adopted || len(s.Status.LoadBalancer.Ingress) == 0
 	b.services[svc.base], b.synced = svc, nil
 	var done placed
 	if err == nil {
@@ -130,12 +131,13 @@ func (b *Balancer) place(ctx context.Context, svc *service) (placed, error) {
 	if err != nil {
 		return placed{}, err
 	}
-	left, err := b.edit(ctx, svc, !svc.internal, nil)
+	done, err := b.edit(ctx, svc, svc.internal, wanted)
 	if err != nil {
 		return placed{}, err
 	}
-	done, err := b.edit(ctx, svc, svc.internal, wanted)
-	return placed{done, members, ips, b.ipGroups(svc, slices.Concat(left.former, done.former))}, err
+	// It leaves the other load balancer only once this one has taken it.
+	left, err := b.edit(ctx, svc, !svc.internal, nil)
+	return placed{done, members, ips, ipGroups(svc, slices.Concat(left.former, done.former))}, err
 }
 
 // checkSide keeps a Service's public address where cloud-provider-azure took "True" for false.
@@ -155,7 +157,10 @@ func (b *Balancer) checkSide(ctx context.Context, svc *service) error {
 func (b *Balancer) complete(ctx context.Context, svc *service, done placed) (*corev1.LoadBalancerStatus, error) {
 	pools, poolErr := b.fillPools(ctx, done.model, done.members)
 	b.warn(svc, poolReason, pools.warnings...)
-	warnings, err := b.open(ctx, svc, done.model, pools.nodes)
+	if svc.checkWrite() != nil { // A change of Nodes is no reason to hold it back.
+		poolErr = errors.Join(poolErr, b.followPools(ctx, done.model, pools.nodes))
+	}
+	warnings, err := b.open(ctx, svc, done.model, pools.nodes, false)
 	b.warn(svc, "SourceRanges", warnings...)
 	if err != nil {
 		return nil, errors.Join(err, poolErr)
@@ -163,6 +168,7 @@ func (b *Balancer) complete(ctx context.Context, svc *service, done placed) (*co
 	if err := errors.Join(poolErr, b.releaseIPs(ctx, svc, done.ipGroups, done.ips), b.ensureLink(ctx, svc, done.edited)); err != nil {
 		return nil, err
 	}
+	svc.adopted = true
 	var frontends []*frontend
 	for _, name := range done.kept.frontends {
 		frontends = append(frontends, done.frontend(name))
@@ -233,6 +239,7 @@ func (b *Balancer) warnOfPools(m *model, warnings []string) {
 // EnsureLoadBalancerDeleted removes every part of a Service, and can resume from any point.
 func (b *Balancer) EnsureLoadBalancerDeleted(ctx context.Context, _ string, s *corev1.Service) error {
 	svc := identify(s, b.config)
+	svc.deleted = true
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	delete(b.services, svc.base)
@@ -244,22 +251,11 @@ func (b *Balancer) EnsureLoadBalancerDeleted(ctx context.Context, _ string, s *c
 		}
 		former = append(former, done.former...)
 	}
-	strays, err := b.strayGroups(ctx, svc)
+	groups, err := b.everyIPGroup(ctx, svc, former)
 	if err != nil {
 		return err
 	}
-	return b.releaseIPs(ctx, svc, append(strays, b.ipGroups(svc, former)...), nil)
-}
-
-// ipGroups are the resource groups in which a Service is known to have had addresses.
-func (b *Balancer) ipGroups(svc *service, frontends []*frontend) []string {
-	groups := []string{strings.ToLower(b.config.ResourceGroup), strings.ToLower(svc.ipGroup)}
-	for _, f := range frontends {
-		if ip := client.Value(f.Properties).PublicIPAddress; ip != nil {
-			groups = append(groups, groupOf(ip.ID))
-		}
-	}
-	return groups
+	return b.releaseIPs(ctx, svc, groups, nil)
 }
 
 // wantedFrontends returns a frontend for each of the Service's families, with its public address made.

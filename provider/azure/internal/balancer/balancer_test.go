@@ -310,3 +310,59 @@ func TestIPTagsNeverCostAnAddress(t *testing.T) {
 	f.equal("addresses after a change in place", f.ensure(s), addresses)
 	f.equal("IP tags after it", tags(), []string{"FirstPartyUsage=/two"})
 }
+
+func TestAChangeThatAzureRefusesLeavesTheServiceServing(t *testing.T) {
+	const badSubnet = "azure-load-balancer-internal-subnet=no such subnet"
+	for name, c := range map[string]struct{ before, after []string }{
+		"another public address": {nil, []string{"azure-pip-name=basic"}},
+		"another subnet":         {[]string{isInternal, fromOffice}, []string{isInternal, fromOffice, badSubnet}},
+		"to the internal":        {nil, []string{isInternal, badSubnet}},
+		"to floating IP":         {[]string{noFloating}, []string{"azure-pip-name=basic"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := setUp(t, byPoolType("nodeIP"))
+			f.put(networkID("publicIPAddresses/basic"), object{"sku": object{"name": "Basic"}, "properties": object{}})
+			s := newService("web", 80, c.before...)
+			f.ensure(s)
+			resources, security := f.Inventory(), f.security()
+			s.Annotations = pairs(annotationPrefix, c.after)
+			f.refused(s, "writing load balancer")
+			f.equal("resources", f.Inventory(), resources)
+			f.equal("security", f.security(), security)
+			f.TakeCalls()
+			f.refused(s, "writing load balancer")
+			f.equal("writes of a retry", len(f.TakeCalls(azuretest.Call.Write)), 1)
+
+			s.Annotations = pairs(annotationPrefix, []string{isInternal, "azure-load-balancer-internal-subnet=apps"})
+			f.ensure(s)
+			f.equal("resources once it is corrected", f.Inventory(), []string{"loadBalancers/kubernetes-internal", "publicIPAddresses/basic"})
+		})
+	}
+}
+
+func TestAnAddressLeftInAFormerResourceGroupOutlastsAdoption(t *testing.T) {
+	t.Parallel()
+	f, l := adoptions["addresses by name, in another group"].start(t, kind{})
+	f.put(networkID("publicIPAddresses/kubernetes-"+base(l.service)),
+		object{"tags": object{"k8s-azure-service": "default/web", "k8s-azure-cluster-name": "kubernetes"}, "properties": object{}})
+	_, err := f.try(l.service)
+	f.must(err)
+	f.noWrites("on adoption")
+}
+
+func TestTheTagServiceIsTheUsersUnlessItNamesAService(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, azuretest.Settings{"tags": "service=shop"})
+	s := newService("web", 80)
+	second := newService("second", 81, "azure-load-balancer-ipv4="+f.ensure(s)[0])
+	f.ensure(second)
+	f.must(f.remove(second))
+	ip := f.ip(azuretest.Group, "kubernetes-"+base(s))
+	f.equal("the tag", tag(ip, "service"), "shop")
+
+	f.put(*ip.ID, object{"tags": object{"service": "default/web"}, "properties": object{"publicIPAddressVersion": "IPv4"}})
+	f.ensure(s)
+	f.must(f.remove(s))
+	f.equal("resources", f.Inventory(), []string{})
+}

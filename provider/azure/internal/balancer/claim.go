@@ -19,8 +19,10 @@ type securityChange struct {
 	// declared is what cloud-provider-azure lets in instead: every port in the spec, whatever its
 	// load balancing rule. Rules of that form serve for as long as they fit.
 	declared []opening
-	// others are the openings of other Services that could be mistaken for this one's.
+	// others are the openings of other Services at its addresses.
 	others []opening
+	// lookalikes are the addresses of frontends whose ports may be its node ports.
+	lookalikes []string
 	// addresses are those of the frontends that stay, and nodes those of the pools' members.
 	addresses, nodes []string
 	// everyNode has the addresses of all Nodes, if packets are addressed to them: cloud-provider-azure may have denied them.
@@ -40,10 +42,27 @@ type securityRule struct {
 	sources, ports, destinations []string
 }
 
-func denyRuleName(ipv6 bool) string { return securityRulePrefix + "deny-all_" + familyName(ipv6) }
+// denial is a kind of rule that shuts addresses to all that no other rule lets in.
+type denial string
 
-func (rules securityRules) denies(address string) bool {
-	return slices.Contains(rules[denyRuleName(isSix(address))].destinations, address)
+const (
+	askedDenial denial = "deny-all"
+	// defaultDenial is a rule of its own, so that it need not bind a Service that shares the address.
+	defaultDenial denial = "deny-rest"
+)
+
+func (d denial) ruleName(ipv6 bool) string {
+	return securityRulePrefix + string(d) + "_" + familyName(ipv6)
+}
+
+// denialOf is empty for an address that is not shut.
+func (rules securityRules) denialOf(address string) denial {
+	for _, d := range []denial{askedDenial, defaultDenial} {
+		if slices.Contains(rules[d.ruleName(isSix(address))].destinations, address) {
+			return d
+		}
+	}
+	return ""
 }
 
 func (rules securityRules) mention(address string) bool {
@@ -60,10 +79,13 @@ func at(openings []opening, address string) bool {
 
 // claimedNodes returns the nodes that are in an allow rule on this Service's account.
 func (c securityChange) claimedNodes(rule securityRule) []string {
-	return slices.DeleteFunc(slices.Clone(rule.destinations), func(destination string) bool {
+	candidates := slices.Clone(rule.destinations)
+	if len(only(candidates, c.lookalikes)) > 0 { // The rule is also a frontend's, and may have its additional addresses.
+		candidates = only(candidates, c.everyNode)
+	}
+	return slices.DeleteFunc(candidates, func(destination string) bool {
 		return slices.Contains(c.svc.extras, destination) || !slices.ContainsFunc(rule.ports, func(port string) bool {
-			ipv6 := isSix(destination)
-			return slices.Contains(c.scope, opening{"", ipv6, rule.protocol, port}) && !slices.Contains(c.others, opening{destination, ipv6, rule.protocol, port})
+			return slices.Contains(c.scope, opening{"", isSix(destination), rule.protocol, port})
 		})
 	})
 }
@@ -126,14 +148,14 @@ func (c securityChange) needed(found securityRules) securityRules {
 			continue
 		}
 		nodes := c.nodesOr(c.nodesIn(found), ipv6)
-		rules := c.allowRules(c.declared, ipv6, nodes)
+		rules := c.allowRules(c.declared, ipv6, nodes, found)
 		if !c.holds(found, rules) {
-			rules = c.allowRules(c.wanted, ipv6, nodes)
+			rules = c.allowRules(c.wanted, ipv6, nodes, found)
 		}
 		maps.Copy(needed, rules)
 		for _, address := range ofFamily(c.addresses, ipv6) {
-			if c.shuts(address, found) {
-				needed[denyRuleName(ipv6)] = securityRule{deny: true, destinations: append(ofFamily(c.svc.additional, ipv6), address)}
+			if d := c.denialFor(address, found); d != "" {
+				needed[d.ruleName(ipv6)] = securityRule{deny: true, destinations: append(ofFamily(c.svc.additional, ipv6), address)}
 			}
 		}
 	}
@@ -150,7 +172,7 @@ func (c securityChange) holds(found, rules securityRules) bool {
 	return len(rules) > 0
 }
 
-func (c securityChange) allowRules(openings []opening, ipv6 bool, nodes []string) securityRules {
+func (c securityChange) allowRules(openings []opening, ipv6 bool, nodes []string, found securityRules) securityRules {
 	ports := map[opening][]string{}
 	for _, o := range openings {
 		if key := (opening{address: o.address, protocol: o.protocol}); o.ipv6 == ipv6 {
@@ -167,7 +189,7 @@ func (c securityChange) allowRules(openings []opening, ipv6 bool, nodes []string
 			continue
 		}
 		destinations = slices.Concat(destinations, ofFamily(c.svc.additional, ipv6))
-		for _, sources := range c.svc.access.sources(ipv6) {
+		for _, sources := range c.sources(o.address, ipv6, found) {
 			rule := securityRule{protocol: o.protocol, sources: sorted(sources), ports: sorted(list), destinations: destinations}
 			// The digest only names the rule.
 			digest := md5.Sum([]byte(rule.protocol + "_" + strings.Join(rule.sources, ",") + "_" + strings.Join(rule.ports, ",")))
@@ -177,27 +199,38 @@ func (c securityChange) allowRules(openings []opening, ipv6 bool, nodes []string
 	return rules
 }
 
-// shuts reports whether one of the Service's addresses belongs in the rule that denies all the rest.
-func (c securityChange) shuts(address string, found securityRules) bool {
-	switch c.svc.access.rest {
-	case restAllowed:
-		return false
-	case restDenied:
-		return true
+// sources makes up for another Service's default denial, which would keep the virtual network from this one.
+func (c securityChange) sources(address string, ipv6 bool, found securityRules) [][]string {
+	sources := c.svc.access.sources(ipv6)
+	if c.svc.internal && c.svc.access.rest == restAllowed && at(c.others, address) && found.denialOf(address) == defaultDenial {
+		return append(sources, []string{"VirtualNetwork"})
 	}
+	return sources
+}
+
+// denialFor returns the denial that one of the Service's addresses belongs in, if any.
+func (c securityChange) denialFor(address string, found securityRules) denial {
 	published := slices.ContainsFunc(c.svc.object.Status.LoadBalancer.Ingress, func(i corev1.LoadBalancerIngress) bool { return i.IP == address })
-	return found.denies(address) || at(c.wanted, address) && !published && !found.mention(address) && !at(c.others, address)
+	switch rest := c.svc.access.rest; {
+	case rest == restDenied:
+		return askedDenial
+	case rest != restDeniedIfNew:
+		return ""
+	case at(c.wanted, address) && !published && !found.mention(address) && !at(c.others, address):
+		return defaultDenial
+	}
+	return found.denialOf(address)
 }
 
 // warnings say where the rules let in more or less than the Service's owner would think.
 func (c securityChange) warnings(rules securityRules) (warnings []string) {
 	access := c.svc.access
 	for _, address := range c.addresses {
-		switch denied := rules.denies(address); {
+		switch denied := rules.denialOf(address) != ""; {
 		case !denied && access.rest == restDeniedIfNew:
 			warnings = append(warnings, fmt.Sprintf("the whole virtual network can reach %s: shutting it out takes source ranges, floating IP and the annotation %s=true",
 				address, annotationPrefix+denyAnnotation))
-		case denied && len(access.sources(isSix(address))) == 0 && at(c.others, address):
+		case denied && len(c.sources(address, isSix(address), rules)) == 0 && at(c.others, address):
 			warnings = append(warnings, fmt.Sprintf("another Service has shut %s to all but its own sources: give this one source ranges too", address))
 		}
 	}

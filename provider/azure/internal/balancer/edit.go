@@ -3,7 +3,10 @@ package balancer
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
+	"path"
 	"slices"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
@@ -65,6 +68,9 @@ func (b *Balancer) edit(ctx context.Context, svc *service, internal bool, wanted
 		if e.kept, err = b.arrange(svc, m, wanted, e.former); err != nil || !m.changed {
 			return err
 		}
+		if err := svc.checkWrite(); err != nil {
+			return err
+		}
 		for _, f := range e.former {
 			if slices.Contains(m.FrontendIPConfigurations, f) {
 				continue
@@ -73,19 +79,41 @@ func (b *Balancer) edit(ctx context.Context, svc *service, internal bool, wanted
 				return err
 			}
 		}
-		if err := b.closeUnused(ctx, m, closing); err != nil {
-			return err
-		}
 		if m.spent(b.cluster) {
+			if _, err := b.closeUnused(ctx, m, closing); err != nil {
+				return err
+			}
 			return b.delete(ctx, m, svc, internal)
 		}
-		got, err := client.Put(ctx, m.resource.Etag, func(ctx context.Context) (*runtime.Poller[armnetwork.LoadBalancersClientCreateOrUpdateResponse], error) {
-			return b.client.Balancers.BeginCreateOrUpdate(ctx, b.config.LoadBalancerResourceGroup, b.name(internal), m.resource, nil)
-		})
-		e.model = newModel(m.id, got.LoadBalancer)
-		return client.Wrap(err, "writing load balancer %s", b.name(internal))
+		e.model, err = b.write(ctx, m, closing)
+		return err
 	})
 	return e, err
+}
+
+// write first closes what an edited load balancer no longer serves. If Azure refuses the edit, that
+// is opened again, and the retries write first, so as not to cut the Service off each time.
+func (b *Balancer) write(ctx context.Context, m *model, closing securityChange) (_ *model, err error) {
+	svc, name := closing.svc, path.Base(m.id)
+	writeFirst := svc.rejected
+	var closed secured
+	if !writeFirst {
+		if closed, err = b.closeUnused(ctx, m, closing); err != nil {
+			return nil, err
+		}
+	}
+	got, err := client.Put(ctx, m.resource.Etag, func(ctx context.Context) (*runtime.Poller[armnetwork.LoadBalancersClientCreateOrUpdateResponse], error) {
+		return b.client.Balancers.BeginCreateOrUpdate(ctx, b.config.LoadBalancerResourceGroup, name, m.resource, nil)
+	})
+	svc.rejected = slices.Contains([]int{http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound, http.StatusConflict}, client.Value(client.Answer(err)).Status)
+	err = client.Wrap(err, "writing load balancer %s", name)
+	switch {
+	case svc.rejected:
+		err = errors.Join(err, b.undo(ctx, closed))
+	case err == nil && writeFirst:
+		_, err = b.closeUnused(ctx, m, closing)
+	}
+	return newModel(m.id, got.LoadBalancer), err
 }
 
 // arrange makes the edit in memory.

@@ -71,7 +71,8 @@ func (b *Balancer) fillByInterface(ctx context.Context, r *refill, admit func())
 	for key, err := range b.updateHolders(ctx, r.join, attachment{r.pool, true, admit}) {
 		switch why, passedOver := errors.AsType[cannotJoin](err); {
 		case passedOver:
-			r.notes, r.passedOver = append(r.notes, "leaves out Node "+r.nodes[key].node.Name+": "+string(why)), true
+			r.notes = append(r.notes, "leaves out Node "+r.nodes[key].node.Name+": "+string(why))
+			r.passedOver = r.passedOver || why.passing()
 		case err == nil:
 			r.present[key] = true
 		default:

@@ -10,6 +10,8 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v9"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/davit/davit/provider/azure/internal/client"
 )
 
 // opening is traffic that a load balancing rule sends to the nodes, as their security group sees it.
@@ -45,36 +47,26 @@ func (svc *service) openings(address string, ipv6 bool) (openings []opening) {
 // securityOf returns the change that lets in all that a Service has on a load balancer.
 func (b *Balancer) securityOf(ctx context.Context, svc *service, m *model) (securityChange, error) {
 	c := securityChange{svc: svc}
-	own := m.rulesOf(svc)
-	if m.sendsToNodes(svc) {
-		if err := b.surveyNodes(ctx, &c, m); err != nil {
+	for _, f := range m.frontendsOf(svc) {
+		address, err := b.address(ctx, f)
+		if err != nil {
 			return c, err
 		}
-	}
-	addresses := map[string]string{}
-	for _, rule := range m.LoadBalancingRules {
-		r, mine := settingsOf(rule.Properties), svc.owns(rule.Name)
-		if !slices.ContainsFunc(own, func(o ruleSettings) bool {
-			return o.frontend == r.frontend || !o.floating && o.backendPort == r.backendPort
-		}) {
-			continue
-		}
-		if _, known := addresses[r.frontend]; !known {
-			address, err := b.address(ctx, m.frontend(r.frontend))
-			if err != nil {
-				return c, err
+		for _, rule := range m.LoadBalancingRules {
+			switch r := settingsOf(rule.Properties); {
+			case address == "" || !client.Same(f.Name, r.frontend):
+			case svc.owns(rule.Name):
+				c.add(address, r)
+			default:
+				c.others = append(c.others, newOpening(address, isSix(address), r.protocol, r.port))
 			}
-			addresses[r.frontend] = address
-		}
-		switch address := addresses[r.frontend]; {
-		case address == "":
-		case mine:
-			c.add(address, r)
-		default:
-			c.others = append(c.others, newOpening(address, isSix(address), r.protocol, r.port))
 		}
 	}
-	return c, nil
+	if !m.sendsToNodes(svc) {
+		return c, nil
+	}
+	err := b.surveyNodes(ctx, &c, m)
+	return c, err
 }
 
 // sendsToNodes reports whether a Service's security rules may name nodes.
@@ -82,7 +74,7 @@ func (m *model) sendsToNodes(svc *service) bool {
 	return slices.ContainsFunc(m.rulesOf(svc), func(r ruleSettings) bool { return !r.floating || svc.toNodes })
 }
 
-// surveyNodes finds what tells whose a denial of the nodes is. One rule serves both load balancers.
+// surveyNodes finds what tells the Service's nodes from other destinations. One security group serves both load balancers.
 func (b *Balancer) surveyNodes(ctx context.Context, c *securityChange, m *model) error {
 	nodes, err := b.kube.List()
 	if err != nil {
@@ -92,10 +84,24 @@ func (b *Balancer) surveyNodes(ctx context.Context, c *securityChange, m *model)
 		c.everyNode = append(c.everyNode, nodeAddress(node, false), nodeAddress(node, true))
 	}
 	opposite, err := b.read(ctx, m.id == b.resourceID(false))
-	c.sharesNodes = slices.ContainsFunc(slices.Concat(m.LoadBalancingRules, opposite.LoadBalancingRules), func(rule *lbRule) bool {
-		return !c.svc.owns(rule.Name) && serviceName.MatchString(*rule.Name) && !settingsOf(rule.Properties).floating
-	})
-	return err
+	if err != nil {
+		return err
+	}
+	for _, lb := range []*model{m, opposite} {
+		for _, rule := range lb.LoadBalancingRules {
+			r := settingsOf(rule.Properties)
+			if !r.floating {
+				c.sharesNodes = c.sharesNodes || !c.svc.owns(rule.Name) && serviceName.MatchString(*rule.Name)
+			} else if r.port == 0 || slices.Contains(c.scope, newOpening("", false, r.protocol, r.port)) {
+				address, err := b.address(ctx, lb.frontend(r.frontend))
+				if err != nil {
+					return err
+				}
+				c.lookalikes = append(c.lookalikes, address)
+			}
+		}
+	}
+	return nil
 }
 
 // add takes in one of the Service's own rules.
@@ -128,29 +134,29 @@ func only[T comparable](list, among []T) []T {
 	return slices.DeleteFunc(slices.Clone(list), func(item T) bool { return !slices.Contains(among, item) })
 }
 
-// closeUnused takes out of the security group what the edited model is about to forget.
-func (b *Balancer) closeUnused(ctx context.Context, m *model, before securityChange) error {
+// closeUnused takes out of the security group what the edited model is about to forget. The ports
+// of an address that stays the Service's alone can wait: the address still shows whose they are.
+func (b *Balancer) closeUnused(ctx context.Context, m *model, before securityChange) (secured, error) {
 	after, err := b.securityOf(ctx, before.svc, m)
-	if err != nil {
-		return err
+	forgotten := func(o opening) bool {
+		return !slices.Contains(after.scope, o) && (!slices.Contains(after.addresses, o.address) || at(after.others, o.address))
 	}
-	wanted := only(before.wanted, after.wanted)
-	if len(wanted) == len(before.wanted) && len(only(before.scope, after.scope)) == len(before.scope) {
-		return nil
+	if err != nil || !slices.ContainsFunc(before.scope, forgotten) {
+		return secured{}, err
 	}
-	before.wanted, before.declared, before.addresses = wanted, nil, only(before.addresses, after.addresses)
-	_, err = b.secure(ctx, before)
-	return err
+	before.wanted, before.declared, before.addresses = only(before.wanted, after.wanted), nil, only(before.addresses, after.addresses)
+	return b.secure(ctx, before)
 }
 
 // open lets in what a Service has on a load balancer, whose pools hold the nodes.
-func (b *Balancer) open(ctx context.Context, svc *service, m *model, nodes []string) (warnings []string, err error) {
+func (b *Balancer) open(ctx context.Context, svc *service, m *model, nodes []string, nodesOnly bool) (warnings []string, err error) {
 	change, err := b.securityOf(ctx, svc, m)
 	if err != nil {
 		return nil, err
 	}
-	change.nodes, change.nodesOnly = nodes, !svc.accepted
-	return b.secure(ctx, change)
+	change.nodes, change.nodesOnly = nodes, nodesOnly
+	outcome, err := b.secure(ctx, change)
+	return outcome.warnings, err
 }
 
 // followPools brings the security rules that name nodes in line with a load balancer's pools.
@@ -158,7 +164,7 @@ func (b *Balancer) followPools(ctx context.Context, m *model, nodes []string) er
 	var errs []error
 	for _, base := range slices.Sorted(maps.Keys(b.services)) {
 		if svc := b.services[base]; m.sendsToNodes(svc) {
-			_, err := b.open(ctx, svc, m, nodes)
+			_, err := b.open(ctx, svc, m, nodes, !svc.accepted || svc.checkWrite() != nil)
 			errs = append(errs, err)
 		}
 	}

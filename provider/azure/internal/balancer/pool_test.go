@@ -120,6 +120,9 @@ func TestMachinesThatCannotJoinArePassedOver(t *testing.T) {
 	f.Change(stopped, func(m *azuretest.Machine) { m.Power = "running" })
 	f.sync()
 	f.equal("members once it has started", f.pool(), append(slices.Clone(everyNode), "stopped000000"))
+	f.TakeCalls()
+	f.sync()
+	f.equal("calls for the machines that are behind another load balancer", f.TakeCalls(), []azuretest.Call{})
 }
 
 func TestSecurityRulesNameExactlyThePoolsMembers(t *testing.T) {

@@ -130,10 +130,10 @@ func timed(p *probe, number int32, a *annotations) *probe {
 
 func probeProtocol(p corev1.ServicePort, a *annotations) armnetwork.ProbeProtocol {
 	key := portKey(p.Port, "health-probe_protocol")
-	text := a.text(key)
-	if text == "" && p.AppProtocol != nil {
+	text, set := a.lookUp(key)
+	if !set && p.AppProtocol != nil {
 		key, text = "", client.Value(p.AppProtocol)
-	} else if text == "" {
+	} else if !set {
 		key, text = a.first(probeAnnotation + "protocol")
 	}
 	for _, protocol := range armnetwork.PossibleProbeProtocolValues() {

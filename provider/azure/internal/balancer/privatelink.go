@@ -147,7 +147,7 @@ func (b *Balancer) ensureLink(ctx context.Context, svc *service, done edited) er
 		}
 		changed := svc.link.applyTo(found, b.subnetID(svc.link.subnet))
 		if tagged := addTags(&found.Tags, b.config.Tags()); changed || tagged || failed(found.Properties.ProvisioningState) {
-			return b.writeLink(ctx, found, svc.link.subnet)
+			return b.writeLink(ctx, svc, found)
 		}
 		return nil
 	})
@@ -213,8 +213,11 @@ func describeNAT(addresses []*natAddress) (settings []string) {
 	return settings
 }
 
-func (b *Balancer) writeLink(ctx context.Context, l *privateLink, subnet string) error {
-	if err := b.prepareSubnet(ctx, subnet); err != nil {
+func (b *Balancer) writeLink(ctx context.Context, svc *service, l *privateLink) error {
+	if err := svc.checkWrite(); err != nil {
+		return err
+	}
+	if err := b.prepareSubnet(ctx, svc.link.subnet); err != nil {
 		return err
 	}
 	_, err := client.Put(ctx, l.Etag, func(ctx context.Context) (*runtime.Poller[armnetwork.PrivateLinkServicesClientCreateOrUpdateResponse], error) {
@@ -245,6 +248,10 @@ func (b *Balancer) deleteLink(ctx context.Context, svc *service, frontendID stri
 	l, err := b.findLink(ctx, svc, frontendID)
 	if l == nil {
 		return err
+	}
+	// The connections cannot be had back, and Azure may yet refuse the new address.
+	if !svc.deleted && len(l.Properties.PrivateEndpointConnections) > 0 {
+		return fmt.Errorf("the address cannot change while Private Link service %s has connections: remove them first", *l.Name)
 	}
 	api, group := b.client.PrivateLinks, groupOf(l.ID)
 	for _, connection := range l.Properties.PrivateEndpointConnections {

@@ -93,3 +93,12 @@ func TestDeletionNeedsNoRightToPrivateLink(t *testing.T) {
 	f.equal("resources", f.Inventory(), []string{})
 	f.refused(newService("web", 80, isInternal, createLink), "AuthorizationFailed")
 }
+
+func TestAnAddressDoesNotMoveFromUnderItsConsumers(t *testing.T) {
+	t.Parallel()
+	f, l := adoptions["Private Link"].start(t, kind{internal: true})
+	f.Connect(networkID("privateLinkServices/pls-"+base(l.service)), "consumer")
+	l.service.Annotations[annotationPrefix+"azure-load-balancer-internal-subnet"] = "mistyped"
+	f.refused(l.service, "has connections")
+	f.noWrites("for another subnet")
+}

@@ -27,7 +27,12 @@ const (
 	dnsLabelTag, oldDNSLabelTag = "k8s-azure-dns-label-service", "kubernetes-dns-label-service"
 )
 
-var ownershipTags = []string{servicesTag, oldServicesTag, clusterTag, oldClusterTag, dnsLabelTag, oldDNSLabelTag, linkOwnerTag}
+var ownershipTags = []string{servicesTag, clusterTag, oldClusterTag, dnsLabelTag, oldDNSLabelTag, linkOwnerTag}
+
+// recordsOwnership tells the old tag "service" from the everyday one, whose values are not namespace/name.
+func recordsOwnership(name, value string) bool {
+	return slices.Contains(ownershipTags, strings.ToLower(name)) || strings.EqualFold(name, oldServicesTag) && strings.Contains(value, "/")
+}
 
 const zonesLife = 24 * time.Hour
 
@@ -48,7 +53,7 @@ func addTags(tags *map[string]*string, sets ...map[string]string) (changed bool)
 	for name, value := range wanted {
 		spelling, old := client.Tag(*tags, name)
 		same := (*tags)[spelling] != nil && strings.EqualFold(strings.TrimSpace(old), strings.TrimSpace(*value))
-		if !same && !slices.Contains(ownershipTags, strings.ToLower(name)) {
+		if !same && !recordsOwnership(name, *value) && !recordsOwnership(name, old) {
 			changed = client.MergeTags(tags, map[string]string{name: *value})
 		}
 	}
@@ -83,13 +88,12 @@ func (b *Balancer) users(ip *publicIP) []string {
 		return nil
 	}
 	list := strings.FieldsFunc(cmp.Or(tag(ip, servicesTag), tag(ip, oldServicesTag)), func(r rune) bool { return r == ',' || r == ' ' })
-	// "service" is also an everyday tag, whose values are not namespace/name.
-	return slices.DeleteFunc(list, func(key string) bool { return !strings.Contains(key, "/") })
+	return slices.DeleteFunc(list, func(key string) bool { return !recordsOwnership(oldServicesTag, key) })
 }
 
 func setUsers(ip *publicIP, users []string) {
-	maps.DeleteFunc(ip.Tags, func(name string, _ *string) bool {
-		return strings.EqualFold(name, servicesTag) || strings.EqualFold(name, oldServicesTag)
+	maps.DeleteFunc(ip.Tags, func(name string, value *string) bool {
+		return strings.EqualFold(name, servicesTag) || strings.EqualFold(name, oldServicesTag) && recordsOwnership(name, client.Value(value))
 	})
 	if len(users) > 0 {
 		client.MergeTags(&ip.Tags, map[string]string{servicesTag: strings.Join(users, ",")})
@@ -114,7 +118,7 @@ func (b *Balancer) ensureIP(ctx context.Context, svc *service, f family) (ip *pu
 		}
 		changed, err := b.updateIP(svc, ip)
 		if err == nil && (changed || fresh || failed(ip.Properties.ProvisioningState)) {
-			ip, err = b.writeIP(ctx, svc.ipGroup, ip)
+			ip, err = b.writeIP(ctx, svc, svc.ipGroup, ip)
 		}
 		return err
 	})
@@ -239,7 +243,10 @@ func (b *Balancer) updateIP(svc *service, ip *publicIP) (changed bool, err error
 	return true, nil
 }
 
-func (b *Balancer) writeIP(ctx context.Context, group string, ip *publicIP) (*publicIP, error) {
+func (b *Balancer) writeIP(ctx context.Context, svc *service, group string, ip *publicIP) (*publicIP, error) {
+	if err := svc.checkWrite(); err != nil {
+		return nil, err
+	}
 	got, err := client.Put(ctx, ip.Etag, func(ctx context.Context) (*runtime.Poller[armnetwork.PublicIPAddressesClientCreateOrUpdateResponse], error) {
 		return b.client.PublicIPs.BeginCreateOrUpdate(ctx, group, *ip.Name, *ip, nil)
 	})
@@ -268,15 +275,25 @@ func (b *Balancer) heldIPs(ctx context.Context, svc *service, groups []string) (
 	return held, nil
 }
 
-// strayGroups finds the resource groups that hold an address made for the Service, wherever its
-// annotations have pointed in the past.
-func (b *Balancer) strayGroups(ctx context.Context, svc *service) ([]string, error) {
+// ipGroups are the resource groups of a Service's addresses: that of its annotation, and those of some frontends.
+func ipGroups(svc *service, frontends []*frontend) []string {
+	groups := []string{strings.ToLower(svc.ipGroup)}
+	for _, f := range frontends {
+		if ip := client.Value(f.Properties).PublicIPAddress; ip != nil {
+			groups = append(groups, groupOf(ip.ID))
+		}
+	}
+	return groups
+}
+
+// everyIPGroup adds to [ipGroups] wherever the Service's annotations have pointed in the past.
+func (b *Balancer) everyIPGroup(ctx context.Context, svc *service, frontends []*frontend) ([]string, error) {
+	groups := append(ipGroups(svc, frontends), strings.ToLower(b.config.ResourceGroup))
 	all, err := client.All(ctx, b.client.PublicIPs.NewListAllPager(nil),
 		func(page armnetwork.PublicIPAddressesClientListAllResponse) []*publicIP { return page.Value })
 	if client.HasStatus(err, http.StatusForbidden) {
-		return nil, nil
+		return groups, nil
 	}
-	var groups []string
 	for _, ip := range all {
 		if strings.Contains(client.Value(ip.Name), svc.base) {
 			groups = append(groups, groupOf(ip.ID))
@@ -299,6 +316,9 @@ func (b *Balancer) releaseIPs(ctx context.Context, svc *service, groups []string
 }
 
 func (b *Balancer) releaseIP(ctx context.Context, svc *service, ip *publicIP) error {
+	if err := svc.checkWrite(); err != nil {
+		return err
+	}
 	users := b.users(ip)
 	// An address that something else still uses, such as an outbound rule, passes to the user.
 	if slices.Equal(users, []string{svc.key}) && client.Value(ip.Properties).IPConfiguration == nil {
@@ -313,6 +333,6 @@ func (b *Balancer) releaseIP(ctx context.Context, svc *service, ip *publicIP) er
 	if spelling, holder := dnsHolder(ip); holder == svc.key {
 		delete(ip.Tags, spelling)
 	}
-	_, err := b.writeIP(ctx, groupOf(ip.ID), ip)
+	_, err := b.writeIP(ctx, svc, groupOf(ip.ID), ip)
 	return err
 }

@@ -65,7 +65,7 @@ func (c securityChange) apply(rules []*armnetwork.SecurityRule) (out []*armnetwo
 	needed := c.needed(found)
 	out = []*armnetwork.SecurityRule{}
 	for _, rule := range rules {
-		name, p := client.Value(rule.Name), rule.Properties
+		name := client.Value(rule.Name)
 		if _, kept := found[name]; !kept {
 			out = append(out, rule)
 			continue
@@ -79,7 +79,9 @@ func (c securityChange) apply(rules []*armnetwork.SecurityRule) (out []*armnetwo
 			if len(after) == 0 {
 				continue
 			}
+			p := *rule.Properties // The rule as it was may be needed again.
 			p.DestinationAddressPrefix, p.DestinationAddressPrefixes = spell(after)
+			rule = &armnetwork.SecurityRule{ID: rule.ID, Name: rule.Name, Properties: &p}
 		}
 		out = append(out, rule)
 	}
@@ -129,14 +131,20 @@ func checkSecurityLimits(rules []*armnetwork.SecurityRule) error {
 	return nil
 }
 
-func (b *Balancer) secure(ctx context.Context, change securityChange) (warnings []string, err error) {
+// secured is the outcome of a change.
+type secured struct {
+	warnings []string
+	// before is the security group as it was, with today's etag. It is nil if nothing was written.
+	before *armnetwork.SecurityGroup
+}
+
+func (b *Balancer) secure(ctx context.Context, change securityChange) (out secured, err error) {
 	group, name := b.config.SecurityGroupResourceGroup, b.config.SecurityGroupName
 	if name == "" || len(change.scope) == 0 {
-		return nil, nil
+		return out, nil
 	}
-	api := b.client.SecurityGroups
 	err = client.Redo(func() error {
-		got, err := api.Get(ctx, group, name, nil)
+		got, err := b.client.SecurityGroups.Get(ctx, group, name, nil)
 		if client.IsNotFound(err) && len(change.needed(nil)) == 0 {
 			return nil
 		} else if err != nil {
@@ -144,16 +152,35 @@ func (b *Balancer) secure(ctx context.Context, change securityChange) (warnings 
 		}
 		properties := client.Value(got.Properties)
 		rules, changed, err := change.apply(properties.SecurityRules)
-		warnings = change.warnings(readRules(rules))
+		out.warnings = change.warnings(readRules(rules))
 		if err != nil || !changed {
 			return err
 		}
+		if err := change.svc.checkWrite(); err != nil && !change.nodesOnly {
+			return err
+		}
+		before := got.SecurityGroup
 		properties.SecurityRules = rules
 		got.Properties = &properties
-		_, err = client.Write(ctx, got.Etag, func(ctx context.Context) (*runtime.Poller[armnetwork.SecurityGroupsClientCreateOrUpdateResponse], error) {
-			return api.BeginCreateOrUpdate(ctx, group, name, got.SecurityGroup, nil)
-		})
+		before.Etag, err = b.writeSecurityGroup(ctx, got.SecurityGroup)
+		out.before = &before
 		return err
 	})
-	return warnings, client.Wrap(err, "updating security group %s", name)
+	return out, client.Wrap(err, "updating security group %s", name)
+}
+
+// undo takes a change back, unless the group has been written since.
+func (b *Balancer) undo(ctx context.Context, change secured) error {
+	if change.before == nil {
+		return nil
+	}
+	_, err := b.writeSecurityGroup(ctx, *change.before)
+	return client.Wrap(err, "restoring security group %s", b.config.SecurityGroupName)
+}
+
+func (b *Balancer) writeSecurityGroup(ctx context.Context, group armnetwork.SecurityGroup) (etag *string, err error) {
+	got, err := client.Write(ctx, group.Etag, func(ctx context.Context) (*runtime.Poller[armnetwork.SecurityGroupsClientCreateOrUpdateResponse], error) {
+		return b.client.SecurityGroups.BeginCreateOrUpdate(ctx, b.config.SecurityGroupResourceGroup, b.config.SecurityGroupName, group, nil)
+	})
+	return got.Etag, err
 }

@@ -1,7 +1,9 @@
 package balancer
 
 import (
+	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,22 +21,18 @@ func TestANewInternalServicesRangesShutOutTheVirtualNetwork(t *testing.T) {
 	s := newService("web", 80, isInternal, fromOffice)
 	address := f.ensure(s)[0]
 	deny := "Deny [*] [" + address + "] [*]"
-	f.equal("security", f.security(), []string{"Allow [192.0.2.0/24] [" + address + "] [80]", deny})
+	before := []string{"Allow [192.0.2.0/24] [" + address + "] [80]", deny}
+	f.equal("security", f.security(), before)
 
 	s.Spec.Ports[0].Port = 81
 	f.Fail(func(c azuretest.Call) bool { return c.Write() && strings.Contains(c.Path, "loadbalancers") }, azuretest.Fault{Status: http.StatusBadRequest, Code: "Cut"})
 	f.refused(s, "Cut")
-	f.equal("security half way through a change", f.security(), []string{deny})
+	f.equal("security half way through a change", f.security(), before)
 	f.Intercept(nil)
 	f.restart()
 	f.ensure(s)
 	allow := "Allow [192.0.2.0/24] [" + address + "] [81]"
 	f.equal("security after the change", f.security(), []string{allow, deny})
-
-	second := newService("second", 82, isInternal, "azure-load-balancer-ipv4="+address)
-	f.ensure(second)
-	f.warned("another Service")
-	f.must(f.remove(second))
 
 	s.Annotations[annotationPrefix+denyAll] = "false"
 	f.ensure(s)
@@ -71,6 +69,15 @@ func TestAServiceLeavesTheAdoptedRulesOfOthersOnItsAddress(t *testing.T) {
 	f.equal("security after a change", f.security(), []string{"Allow [198.51.100.0/24] [20.0.0.1] [80]"})
 }
 
+func TestAnAdoptedRuleThatAlsoNamesAnotherServicesPortGoesWithItsOwn(t *testing.T) {
+	t.Parallel()
+	f, l := adoptions["a port with no rule"].start(t, kind{})
+	f.ensure(newService("second", 443, "azure-load-balancer-ipv4=20.0.0.1"))
+	l.service.Spec.Ports[0].Port = 81
+	f.ensure(l.service)
+	f.equal("security", f.security(), []string{"Allow [192.0.2.0/24] [20.0.0.1] [81]", "Allow [Internet] [20.0.0.1] [443]"})
+}
+
 func TestAdditionalAddressesComeAndGo(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, nil)
@@ -99,4 +106,51 @@ func TestARefusedServicesDenialOfTheNodesOutlastsOtherServices(t *testing.T) {
 	delete(l.service.Annotations, annotationPrefix+denyAll)
 	f.ensure(l.service)
 	f.equal("security once the annotation has gone", f.security(), before[:1])
+}
+
+func TestAPortIsNotMistakenForAnotherServicesNodePort(t *testing.T) {
+	for name, annotations := range map[string][]string{
+		"on the other load balancer": {isInternal},
+		"with HA ports":              {isInternal, haPorts},
+		"with an additional address": {"azure-additional-public-ips=20.7.0.1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := setUp(t, byPoolType("nodeIP"))
+			other := newService("other", 1, append(annotations, fromOffice)...)
+			other.Spec.Ports[0].Port = 30080
+			f.ensure(other)
+			before := f.security()
+			s := newService("web", 80, noFloating)
+			_, err := f.try(s)
+			f.must(err)
+			f.equal("its rules beside the Service's", only(f.security(), before), before)
+			f.must(f.remove(s))
+			f.equal("its rules after the Service", f.security(), before)
+		})
+	}
+}
+
+func TestADefaultDenialDoesNotShutOutAServiceThatComesToShareTheAddress(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, nil)
+	first := newService("first", 80, isInternal, fromOffice)
+	address := f.ensure(first)[0]
+	before := f.security()
+	second := newService("second", 81, isInternal, "azure-load-balancer-ipv4="+address)
+	for _, port := range []int32{81, 82} {
+		second.Spec.Ports[0].Port = port
+		f.ensure(second)
+		f.ensure(first)
+		f.equal("security", f.security(), []string{before[0], fmt.Sprintf("Allow [VirtualNetwork] [%s] [%d]", address, port), before[1]})
+	}
+
+	first.Annotations[annotationPrefix+denyAll] = "true"
+	f.ensure(first)
+	f.ensure(second)
+	f.equal("security once the denial is asked for", slices.Compact(f.security()), before)
+	f.warned("another Service")
+	f.must(f.remove(first))
+	f.ensure(second)
+	f.equal("security when it is alone", f.security(), []string{})
 }

@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
 	cloudprovider "k8s.io/cloud-provider"
@@ -35,23 +36,44 @@ type service struct {
 	toNodes bool
 	// extras are the additional addresses that its security rules may name: today's, and those in its status.
 	extras []string
+	// deleted says that the Service no longer wants a load balancer.
+	deleted bool
+	history
 
 	// accepted says that the remaining fields are valid, and that the load balancer agrees with them.
 	accepted bool
 
-	internal, allPorts bool
-	subnet             string
-	families           []family
-	ports              []port
-	access             access
-	additional         []string
-	link               *link
+	internal, allPorts  bool
+	subnet              string
+	families            []family
+	ports               []port
+	access              access
+	additional, unknown []string
+	link                *link
 	// dnsLabel and ipTags are nil if their annotation is absent, which leaves the address as it is.
 	dnsLabel     *string
 	tags, ipTags map[string]string
 
 	idleMinutes            int32
 	tcpReset, sticky, dual bool
+}
+
+// history is what one sync of a Service tells the next. To forget it is safe.
+type history struct {
+	// adopted says that the Service is new, or that Azure has been seen to agree with it.
+	adopted bool
+	// rejected says that Azure refused the last write of a load balancer for it.
+	rejected bool
+}
+
+// checkWrite keeps a Service as it was found if an unknown annotation may be why Azure differs from
+// what davit would make. Most are read by no program, and then nothing differs.
+func (svc *service) checkWrite() error {
+	if svc.adopted || len(svc.unknown) == 0 {
+		return nil
+	}
+	return fmt.Errorf("davit would change what it found in Azure, which may be the work of an annotation that it does not know: correct or remove %s",
+		strings.Join(svc.unknown, ", "))
 }
 
 // family is what a Service asks for in one IP family.
@@ -104,6 +126,7 @@ func parse(s *corev1.Service, cfg *config.Config) (svc *service, warnings []stri
 	svc.readPorts(a, cfg)
 	svc.readAccess(a, cfg)
 	a.checkUnread()
+	svc.unknown = a.unknown
 	return svc, a.warnings, errors.Join(a.faults...)
 }
 
@@ -138,8 +161,8 @@ func (svc *service) readPublic(a *annotations) {
 		svc.ipTags = a.pairs("azure-pip-ip-tags")
 	}
 	svc.tags = a.pairs("azure-pip-tags")
-	for name := range svc.tags {
-		if slices.Contains(ownershipTags, strings.ToLower(name)) {
+	for name, value := range svc.tags {
+		if recordsOwnership(name, value) {
 			a.fail("azure-pip-tags", "sets a tag that records ownership")
 		}
 	}
@@ -203,7 +226,14 @@ func (svc *service) stem() string {
 	return svc.base + "-" + svc.subnet
 }
 
-func (svc *service) frontendName(f family) string { return svc.name(svc.stem(), f) }
+func (svc *service) frontendName(f family) string {
+	stem := svc.stem()
+	// Azure refuses a name that ends in a hyphen or a dot.
+	if len(stem) > longestName && !unicode.IsLetter(rune(stem[longestName-1])) {
+		stem = stem[:longestName-1] + "_"
+	}
+	return svc.name(stem, f)
+}
 
 func (svc *service) ruleName(l label, f family) string {
 	stem, tail := svc.stem(), fmt.Sprintf("-%s-%d", l.protocol, l.number)
