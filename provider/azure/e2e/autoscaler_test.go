@@ -64,10 +64,7 @@ spec:
 	w.equal("evictions", len(kubelets.Evictions()), 2)
 
 	for _, name := range []string{"uniform000000", "flexible000000"} {
-		// The autoscaler may have deleted the Node already. If not, its kubelet now falls silent.
-		_, _ = w.Client.CoreV1().Nodes().Patch(t.Context(), name, types.StrategicMergePatchType,
-			[]byte(`{"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}`), metav1.PatchOptions{}, "status")
-		w.until(name+" goes", func() bool { return w.node(name) == nil })
+		w.fallSilent(name)
 	}
 	w.equal("pods that lost their Node", kubelets.Orphans(), []string{})
 	w.equal("machines that Azure chose to delete", w.azure.Lost(), []string{})
@@ -83,4 +80,13 @@ func (w world) hosts() (names []string) {
 	}
 	slices.Sort(names)
 	return names
+}
+
+// fallSilent waits for the Node of a deleted machine to go.
+func (w world) fallSilent(name string) {
+	w.Helper()
+	// The autoscaler may have deleted the Node already. If not, its kubelet now falls silent.
+	_, _ = w.Client.CoreV1().Nodes().Patch(w.Context(), name, types.StrategicMergePatchType,
+		[]byte(`{"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}`), metav1.PatchOptions{}, "status")
+	w.until(name+" goes", func() bool { return w.node(name) == nil })
 }
