@@ -106,7 +106,7 @@ func (c *census) identify(n *Node, instances map[string]*listing) {
 	if n.Instance == "" && providerID != "" {
 		// The node is off limits, but its machine may still be in a group, and has registered.
 		if entry := instances[c.Cloud.InstanceID(provider.Node{ProviderID: providerID})]; entry != nil && !entry.deleting {
-			entry.matched = true
+			entry.matched, n.located = true, true
 			entry.group.Live++
 		}
 	} else if entry := instances[n.Instance]; entry != nil && n.Instance != "" {

@@ -44,6 +44,9 @@ type Node struct {
 	Arrived     time.Time
 	// Price is by the hour, and zero for an unmanaged node.
 	Price float64
+
+	// located marks a node that is off limits, but whose machine the provider has named.
+	located bool
 }
 
 // ReportsReady reports whether the node's Ready condition is true.

@@ -37,7 +37,7 @@ func (c *census) checkMismatch(g *Group, warn bool) {
 		if !n.ReportsReady() && !occupied || n.State == StateDeleted && n.Group != nil {
 			return false
 		}
-		return slices.Contains(g.claimed, n) || n.Group == nil && c.couldBelong(n, g)
+		return slices.Contains(g.claimed, n) || n.Group == nil && !n.located && c.couldBelong(n, g)
 	})
 	if suspect < 0 {
 		return
