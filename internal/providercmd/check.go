@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -60,6 +61,10 @@ func (c *checker) run(cmd *cobra.Command) error {
 	}
 	defer release(p)
 	c.subject.Provider = p
+	unsafe := canUndo(cmd.Context(), p, c.subject.Group)
+	if unsafe != nil {
+		c.subject.Group = ""
+	}
 	out := cmd.OutOrStdout()
 	passed, failed, omitted := c.report(out, providertest.Check(cmd.Context(), c.subject))
 	fmt.Fprintf(out, "\n%d passed, %d failed, %d not run.\n", passed, failed, omitted)
@@ -70,6 +75,9 @@ func (c *checker) run(cmd *cobra.Command) error {
 		}
 		fmt.Fprintf(out, "The server speaks %s.\n", protocol)
 	}
+	if unsafe != nil {
+		return fmt.Errorf("nothing was written, as new machines might not be removed again: %w", unsafe)
+	}
 	if c.subject.Group == "" {
 		fmt.Fprintln(out, "Nothing was written. To check growing and removing too, add --write-group=GROUP.")
 	}
@@ -77,6 +85,36 @@ func (c *checker) run(cmd *cobra.Command) error {
 		return fmt.Errorf("the provider failed %d of %d checks", failed, passed+failed)
 	}
 	return nil
+}
+
+// canUndo makes sure that a stock server would give up the machines that the checks buy. With no
+// cluster, they can name one only by its id, and a server that goes by names or labels disowns that.
+func canUndo(ctx context.Context, p provider.Provider, group string) error {
+	client, ok := p.(*externalgrpc.Client)
+	if !ok || group == "" {
+		return nil
+	}
+	groups, err := client.Groups(ctx)
+	if err != nil || client.Batched() {
+		return err
+	}
+	running := func(i provider.Instance) bool { return i.State == provider.Running }
+	groups = slices.DeleteFunc(groups, func(g provider.Group) bool { return !slices.ContainsFunc(g.Instances, running) })
+	if len(groups) == 0 {
+		return errors.New("start one machine in any group first, so that the server can be asked whether it knows machines by their ids")
+	}
+	// Another group speaks for one that is empty.
+	g := groups[max(0, slices.IndexFunc(groups, func(g provider.Group) bool { return g.ID == group }))]
+	for _, instance := range g.Instances {
+		if !running(instance) {
+			continue
+		}
+		reason, err := client.VetoRemoval(ctx, g.ID, provider.Node{Name: instance.ID, ProviderID: instance.ID})
+		if reason == "" {
+			return err
+		}
+	}
+	return fmt.Errorf("the server does not know its machines by their ids: it disowns each one of group %q", g.ID)
 }
 
 func (c *checker) connect(ctx context.Context, cmd *cobra.Command) (provider.Provider, error) {

@@ -11,12 +11,14 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	"google.golang.org/grpc"
 
 	"github.com/davit/davit/internal/certtest"
 	"github.com/davit/davit/internal/kubetest"
 	"github.com/davit/davit/internal/providercmd"
 	"github.com/davit/davit/provider"
 	"github.com/davit/davit/provider/externalgrpc"
+	"github.com/davit/davit/provider/externalgrpc/stockpb"
 	"github.com/davit/davit/provider/providertest"
 )
 
@@ -106,6 +108,47 @@ func TestCheckWritesToAServerOverMutualTLS(t *testing.T) {
 		t.Error("a client with no certificate passed")
 	}
 	contains(t, out, "FAIL  groups are listed", "0 passed, 1 failed")
+}
+
+// serveStock offers only Cluster Autoscaler's protocol. A server that goes by labels owns no machine
+// that is named by its id alone.
+func serveStock(t *testing.T, p provider.Provider, byLabel bool) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	server := grpc.NewServer(grpc.UnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+		if _, asks := request.(*stockpb.NodeGroupForNodeRequest); asks && byLabel {
+			return &stockpb.NodeGroupForNodeResponse{}, nil
+		}
+		return handle(ctx, request)
+	}))
+	externalgrpc.NewServer(p).RegisterStock(server)
+	go func() { _ = server.Serve(listener) }()
+	t.Cleanup(server.Stop)
+	return listener.Addr().String()
+}
+
+func TestCheckBuysNothingThatItCouldNotRemove(t *testing.T) {
+	for name, c := range map[string]struct {
+		own, others int
+		byLabel     bool
+		want        string
+	}{
+		"by label":                      {1, 0, true, "does not know its machines by their ids"},
+		"by label, with an empty group": {0, 1, true, "does not know its machines by their ids"},
+		"by label, with no machine":     {0, 0, true, "start one machine"},
+		"by id, with an empty group":    {0, 1, false, "ok    the group is left as it was found"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			fake := providertest.NewFake(providertest.FakeGroup("main", c.own), providertest.FakeGroup("other", c.others))
+			out, err := run(t.Context(), nil, "check", "--address", serveStock(t, prompt{fake}, c.byLabel), "--write-group", "main", "--patience", "10s")
+			if groups, _ := fake.Groups(t.Context()); groups[0].Target != c.own || (err != nil) != c.byLabel {
+				t.Errorf("the target is %d, and the error %v", groups[0].Target, err)
+			}
+			contains(t, out, "ok    groups are listed", c.want)
+		})
+	}
 }
 
 func TestCheckNamesEachFault(t *testing.T) {

@@ -191,11 +191,65 @@ func (possessive) VetoRemoval(context.Context, string, provider.Node) (string, e
 	return "it lacks a label", nil
 }
 
-func TestNothingIsBoughtThatCouldNotBeRemoved(t *testing.T) {
+func TestHarmlessHabitsPass(t *testing.T) {
+	ctx := t.Context()
+	for name, wrap := range map[string]func(*providertest.Fake) provider.Provider{
+		"the machines that were there are vetoed": func(f *providertest.Fake) provider.Provider { return possessive{f} },
+		"an id of another cloud is an error": func(f *providertest.Fake) provider.Provider {
+			return careless{f, func(group string, machines []provider.Machine) error {
+				if group == "main" && !strings.HasPrefix(machines[0].ID, "fake:") {
+					return errors.New("cannot parse the id")
+				}
+				return f.Remove(ctx, group, machines)
+			}}
+		},
+		"another group's machine counts as gone if it has no Node": func(f *providertest.Fake) provider.Provider {
+			return careless{f, func(group string, machines []provider.Machine) error {
+				if m := machines[0]; m.Node == nil && strings.HasPrefix(m.ID, "fake://other/") {
+					return nil
+				}
+				return f.Remove(ctx, group, machines)
+			}}
+		},
+	} {
+		s, fake := subject()
+		s.Provider = wrap(fake)
+		if got := failures(ctx, s); len(got) > 0 {
+			t.Errorf("%s: failed checks: %q", name, got)
+		}
+	}
+}
+
+// interrupted is a cloud that is slow to take an order, and takes it even if the caller has gone.
+type interrupted struct {
+	*providertest.Fake
+	interrupt func()
+	late      *func() error
+}
+
+func (i interrupted) Grow(ctx context.Context, group string, from, to int) error {
+	order := func() error { return i.Fake.Grow(ctx, group, from, to) }
+	if to != from+2 {
+		return order()
+	}
+	i.interrupt()
+	if ctx.Err() == nil {
+		return order()
+	}
+	*i.late = order
+	return ctx.Err()
+}
+
+func TestAnInterruptDuringAnOrderLeavesNoMachine(t *testing.T) {
 	s, fake := subject()
-	s.Provider = possessive{fake}
-	if got := failures(t.Context(), s); !slices.Equal(got, []string{"the group is steady and has room"}) {
-		t.Errorf("failed checks: %q", got)
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	late := func() error { return nil }
+	s.Provider = interrupted{fake, interrupt, &late}
+	failures(ctx, s)
+	_ = late()
+	if groups, _ := fake.Groups(t.Context()); groups[0].Target != 1 {
+		t.Errorf("the target is %d", groups[0].Target)
 	}
 }
 

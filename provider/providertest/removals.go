@@ -43,7 +43,7 @@ func removeForeign(ctx context.Context, s *session) error {
 	}
 	if err := errors.Join(
 		refused("Remove", s.machines(running[0])),
-		refused("Remove with no Node", []provider.Machine{{ID: running[0].ID}}),
+		s.spared(ctx, running[0].ID),
 		refused("Remove after one of the group's own", s.machines(own[0], running[0])),
 	); err != nil {
 		return err
@@ -55,25 +55,18 @@ func removeForeign(ctx context.Context, s *session) error {
 	return err
 }
 
-// spare asks for the removal of what is not the group's. A provider may skip it as gone, or decline.
-func (s *session) spare(ctx context.Context, machines []provider.Machine) error {
-	err := s.Provider.Remove(ctx, s.Group, machines)
-	if errors.Is(err, provider.ErrRefused) || errors.Is(err, provider.ErrConflict) {
-		return nil
-	}
-	return err
-}
-
-func removeUnknown(ctx context.Context, s *session) error {
+// spared asks for the removal of an id that is not the group's, with no Node. A provider may skip it
+// as gone, decline, or fail to parse it: only the effect counts.
+func (s *session) spared(ctx context.Context, id string) error {
 	g, err := s.read(ctx, s.Group)
 	if err != nil {
 		return err
 	}
-	if err := s.spare(ctx, []provider.Machine{{ID: nowhere}}); err != nil {
-		return err
-	}
-	return s.expect(ctx, "after Remove", g.Target, inState(g, provider.Running))
+	_ = s.Provider.Remove(ctx, s.Group, []provider.Machine{{ID: id}})
+	return s.expect(ctx, fmt.Sprintf("after Remove of %q", id), g.Target, inState(g, provider.Running))
 }
+
+func removeUnknown(ctx context.Context, s *session) error { return s.spared(ctx, nowhere) }
 
 func remove(ctx context.Context, s *session) error {
 	g, victim, err := s.added(ctx)
@@ -116,7 +109,9 @@ func removeDetached(ctx context.Context, s *session) error {
 		return fmt.Errorf("detaching %q: %w", left[0].ID, err)
 	}
 	for _, machines := range [][]provider.Machine{s.machines(left...), {{ID: left[0].ID}}} {
-		if err := s.spare(ctx, machines); err != nil {
+		// It may be skipped as gone, or declined.
+		err := s.Provider.Remove(ctx, s.Group, machines)
+		if err != nil && !errors.Is(err, provider.ErrRefused) && !errors.Is(err, provider.ErrConflict) {
 			return err
 		}
 		if !runs() {

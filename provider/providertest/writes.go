@@ -41,29 +41,19 @@ func steady(ctx context.Context, s *session) error {
 	case g.NoRemoval != "":
 		return fmt.Errorf("machines could not be removed again: %s", g.NoRemoval)
 	}
-	if err := s.removable(ctx, g); err != nil {
-		return err
-	}
 	g.Instances = slices.Clone(g.Instances)
 	s.before = &g
 	return nil
 }
 
-// removable finds out, before anything is bought, whether the provider would keep the group's machines.
-func (s *session) removable(ctx context.Context, g provider.Group) error {
-	processor, ok := s.Provider.(provider.RemovalProcessor)
-	running := inState(g, provider.Running)
-	if !ok || len(running) == 0 {
-		return nil
+// order outlasts an interrupt: cut short, it could land after the group has been restored.
+func (s *session) order(ctx context.Context, from, to int) error {
+	if err := ctx.Err(); err != nil {
+		return err
 	}
-	var reason string
-	for _, instance := range running {
-		var err error
-		if reason, err = processor.VetoRemoval(ctx, g.ID, s.Node(instance)); reason == "" || err != nil {
-			return err
-		}
-	}
-	return fmt.Errorf("new machines might not be removed again, as each present one is vetoed: %s", reason)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.Patience)
+	defer cancel()
+	return s.Provider.Grow(ctx, s.Group, from, to)
 }
 
 // declined checks that a write fails with want, and that it leaves the group alone.
@@ -143,14 +133,14 @@ func senselessSizes(ctx context.Context, s *session) error {
 
 func grow(ctx context.Context, s *session) error {
 	from, to := s.before.Target, s.before.Target+2
-	if err := s.Provider.Grow(ctx, s.Group, from, to); err != nil {
+	if err := s.order(ctx, from, to); err != nil {
 		return err
 	}
 	if err := s.expect(ctx, "after Grow", to, inState(*s.before, provider.Running)); err != nil {
 		return err
 	}
 	return s.declined(ctx, "the same Grow again", provider.ErrConflict, func(provider.Group) error {
-		return s.Provider.Grow(ctx, s.Group, from, to)
+		return s.order(ctx, from, to)
 	})
 }
 
@@ -179,7 +169,7 @@ func withdrawUnfilled(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	if err := s.Provider.Grow(ctx, g.ID, g.Target, g.Target+1); err != nil {
+	if err := s.order(ctx, g.Target, g.Target+1); err != nil {
 		return err
 	}
 	if err := s.declined(ctx, "Withdraw from a stale target", provider.ErrConflict, func(provider.Group) error {
@@ -248,7 +238,7 @@ func (s *session) nudge(ctx context.Context) error {
 	if g.Target > s.before.Target {
 		return restore(ctx, s)
 	}
-	return s.Provider.Grow(ctx, g.ID, g.Target, g.Target+1)
+	return s.order(ctx, g.Target, g.Target+1)
 }
 
 // restore removes only machines that were not there at the start.
@@ -274,7 +264,7 @@ func restore(ctx context.Context, s *session) error {
 			err = s.Provider.Withdraw(ctx, g.ID, g.Target, s.before.Target)
 		}
 		if err != nil {
-			return err
+			return fmt.Errorf("%s is left above its first target of %d: %w", outline(g), s.before.Target, err)
 		}
 		return s.expect(ctx, "at the end", s.before.Target, inState(*s.before, provider.Running))
 	})
