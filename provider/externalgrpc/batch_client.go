@@ -95,8 +95,9 @@ func (c *batchClient) GroupOf(ctx context.Context, node provider.Node) (string, 
 }
 
 func (c *batchClient) VetoRemoval(ctx context.Context, group string, node provider.Node) (string, error) {
-	if node.Name == "" {
-		node.ProviderID = c.spellings.instanceID(node.ProviderID)
+	// The call is for Nodes. A server that has listed groups keeps any other machine by rejecting Remove.
+	if node.Name == "" && c.labels.Load() != nil {
+		return "", nil
 	}
 	reply, err := c.api.VetoRemoval(ctx, &batchpb.VetoRemovalRequest{Group: group, Node: encodeNode(node)})
 	if c.lacksOnly(err) {

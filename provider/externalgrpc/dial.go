@@ -112,3 +112,9 @@ func throttled(err error) error {
 }
 
 func unimplemented(err error) bool { return status.Code(err) == codes.Unimplemented }
+
+// unanswered recognises a failure that says nothing about the request.
+func unanswered(err error) bool {
+	code := status.Code(err)
+	return code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Canceled || code == codes.ResourceExhausted
+}

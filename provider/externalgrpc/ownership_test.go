@@ -56,7 +56,7 @@ func TestAMachineWithNoIDOfItsOwnCountsAndIsNeverRemoved(t *testing.T) {
 			p.on(getNodes, reply(nested(1, text(1, "vm")), nested(1, text(1, id))))
 			p.on(getTarget, reply(integer(1, 2)))
 			for range 2 {
-				if g := p.after(t, time.Minute)[0]; g.Err != nil || g.Target != 2 || len(g.Instances) != 1 || g.Instances[0].ID != "vm" {
+				if g := p.after(t, time.Minute)[0]; g.Err != nil || g.Target != 2 || len(g.Instances) != 2 || g.Instances[0].ID != "vm" || !isUnnamed(g.Instances[1].ID) {
 					t.Fatalf("got %+v", g)
 				}
 			}
@@ -64,7 +64,7 @@ func TestAMachineWithNoIDOfItsOwnCountsAndIsNeverRemoved(t *testing.T) {
 				t.Errorf("%d warnings, want 1", n)
 			}
 			succeeds(t, p.Grow(t.Context(), "subject", 2, 3))
-			succeeds(t, p.Remove(t.Context(), "subject", []provider.Machine{{}}))
+			succeeds(t, p.Remove(t.Context(), "subject", []provider.Machine{{}, {ID: unnamedScheme + "subject/2"}}))
 			if err := p.Withdraw(t.Context(), "subject", 2, 1); !errors.Is(err, provider.ErrConflict) || p.count(decrease)+p.count(deleteNodes) > 0 {
 				t.Errorf("got %v, %d withdrawals and %d deletions", err, p.count(decrease), p.count(deleteNodes))
 			}
@@ -109,16 +109,14 @@ func TestAServedProviderKeepsANodeThatIsOffLimits(t *testing.T) {
 
 func TestAServedProviderDisownsAMachineThatHasLeftItsGroup(t *testing.T) {
 	for name, serve := range protocols {
-		for _, nodeName := range []string{"n", ""} {
-			fake := providertest.NewFake(providertest.FakeGroup("main", 1))
-			l, node := connect(t, serve(fake)), provider.Node{Name: nodeName, ProviderID: "fake://main/0"}
-			if reason := must(l.VetoRemoval(t.Context(), "main", node)); reason != "" {
-				t.Errorf("%s: the group's own machine is vetoed: %s", name, reason)
-			}
-			succeeds(t, fake.Edit("main", func(g *provider.Group) error { g.Target, g.Instances = 0, nil; return nil }))
-			if must(l.VetoRemoval(t.Context(), "main", node)) == "" {
-				t.Errorf("%s: the machine of node %q is not vetoed", name, nodeName)
-			}
+		fake := providertest.NewFake(providertest.FakeGroup("main", 1))
+		l, node := connect(t, serve(fake)), provider.Node{Name: "n", ProviderID: "fake://main/0"}
+		if reason := must(l.VetoRemoval(t.Context(), "main", node)); reason != "" {
+			t.Errorf("%s: the group's own machine is vetoed: %s", name, reason)
+		}
+		succeeds(t, fake.Edit("main", func(g *provider.Group) error { g.Target, g.Instances = 0, nil; return nil }))
+		if must(l.VetoRemoval(t.Context(), "main", node)) == "" {
+			t.Errorf("%s: the machine is not vetoed", name)
 		}
 	}
 }
@@ -133,9 +131,12 @@ func (holdsUnregistered) VetoRemoval(_ context.Context, _ string, n provider.Nod
 }
 
 func TestAServedProviderIsAskedAboutAMachineWithNoNode(t *testing.T) {
-	l := connect(t, NewServer(holdsUnregistered{providertest.NewFake(providertest.FakeGroup("main", 1))}).RegisterStock)
-	err := l.Remove(t.Context(), "main", []provider.Machine{{ID: "fake://main/0"}})
-	if err == nil || !strings.Contains(err.Error(), "being repaired") || l.after(t, 0)[0].Target != 1 {
-		t.Errorf("got %v", err)
+	for name, serve := range protocols {
+		l := connect(t, serve(holdsUnregistered{providertest.NewFake(providertest.FakeGroup("main", 1))}))
+		l.after(t, 0)
+		err := l.discard(t.Context(), "main", "fake://main/0")
+		if err == nil || !strings.Contains(err.Error(), "being repaired") || l.after(t, 0)[0].Target != 1 {
+			t.Errorf("%s: got %v", name, err)
+		}
 	}
 }

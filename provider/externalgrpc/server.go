@@ -1,6 +1,7 @@
 package externalgrpc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -151,6 +152,19 @@ func (s *Server) veto(ctx context.Context, group string, node provider.Node) (st
 		return processor.VetoRemoval(ctx, group, node)
 	}
 	return "", nil
+}
+
+// removable applies the provider's objections at the moment of deletion.
+func (s *Server) removable(ctx context.Context, group string, m provider.Machine) error {
+	node := *cmp.Or(m.Node, &provider.Node{ProviderID: m.ID})
+	if s.offLimits(node) {
+		return fmt.Errorf("%w: node %q is not this provider's", provider.ErrRefused, node.Name)
+	}
+	reason, err := s.veto(ctx, group, node)
+	if err == nil && reason != "" {
+		return fmt.Errorf("%w: machine %q must stay: %s", provider.ErrRefused, cmp.Or(node.Name, m.ID), reason)
+	}
+	return err
 }
 
 func (s *Server) labels() provider.Labels {

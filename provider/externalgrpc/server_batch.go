@@ -3,7 +3,6 @@ package externalgrpc
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -96,8 +95,12 @@ func (s *batchServer) Remove(ctx context.Context, r *batchpb.RemoveRequest) (*ba
 	}
 	rejection, err := reject(s.write(ctx, r.GetGroup(), func() error {
 		for _, m := range machines {
-			if m.Node != nil && s.offLimits(*m.Node) {
-				return fmt.Errorf("%w: node %q is not this provider's", provider.ErrRefused, m.Node.Name)
+			// A Node has just been through VetoRemoval.
+			if m.Node != nil && !s.offLimits(*m.Node) {
+				continue
+			}
+			if err := s.removable(ctx, r.GetGroup(), m); err != nil {
+				return err
 			}
 		}
 		return s.provider.Remove(ctx, r.GetGroup(), machines)
@@ -112,23 +115,11 @@ func (s *batchServer) ResolveNode(ctx context.Context, r *batchpb.ResolveNodeReq
 
 func (s *batchServer) VetoRemoval(ctx context.Context, r *batchpb.VetoRemovalRequest) (*batchpb.VetoRemovalResponse, error) {
 	node := decodeNode(r.GetNode())
-	owner, err := s.owner(ctx, node)
+	s.invalidate()
+	owner, _, err := s.resolve(ctx, node)
 	reason := disowned(r.GetGroup(), owner)
 	if err == nil && reason == "" {
 		reason, err = s.veto(ctx, owner, node)
 	}
 	return &batchpb.VetoRemovalResponse{Reason: clip(reason)}, statusOf(err)
-}
-
-// owner finds a machine's group afresh. A Node with no name stands for an instance, by its id.
-func (s *batchServer) owner(ctx context.Context, node provider.Node) (string, error) {
-	listing, err := s.fresh(ctx)
-	if err != nil {
-		return "", err
-	}
-	if node.Name == "" {
-		return listing.owners()[node.ProviderID], nil
-	}
-	group, _, err := s.resolve(ctx, node)
-	return group, err
 }

@@ -52,7 +52,7 @@ func (s *stockServer) NodeGroupDeleteNodes(ctx context.Context, r *stockpb.NodeG
 				unfilled = slices.DeleteFunc(unfilled, func(i provider.Instance) bool { return i.ID == sent.GetProviderId() })
 				continue
 			}
-			m, err := s.removable(ctx, g, decodeNode(sent))
+			m, err := s.machineOf(ctx, g, decodeNode(sent))
 			if err != nil {
 				return err
 			}
@@ -70,25 +70,17 @@ func (s *stockServer) NodeGroupDeleteNodes(ctx context.Context, r *stockpb.NodeG
 	})
 }
 
-// removable applies the provider's objections, which the stock protocol has no earlier way to raise.
-func (s *stockServer) removable(ctx context.Context, g provider.Group, node provider.Node) (provider.Machine, error) {
+// machineOf returns the machine that a node stands for, unless that must stay.
+func (s *stockServer) machineOf(ctx context.Context, g provider.Group, node provider.Node) (provider.Machine, error) {
 	if g.NoRemoval != "" {
 		return provider.Machine{}, fmt.Errorf("%w: %s", provider.ErrRefused, g.NoRemoval)
 	}
 	m := provider.Machine{ID: s.instanceID(node), Node: &node}
-	subject := node
 	if isStandIn(node) {
 		m = provider.Machine{ID: s.spellings.instanceID(node.ProviderID)}
-		subject = provider.Node{ProviderID: m.ID}
 		if m.ID == node.ProviderID && s.spellings.has(m.ID) {
 			return m, fmt.Errorf("%w: instance %q has registered under another form of its id", provider.ErrRefused, m.ID)
 		}
-	} else if m.ID == "" && node.ProviderID != "" {
-		return m, fmt.Errorf("%w: node %q is not this provider's", provider.ErrRefused, node.Name)
 	}
-	reason, err := s.veto(ctx, g.ID, subject)
-	if err == nil && reason != "" {
-		err = fmt.Errorf("%w: node %q must stay: %s", provider.ErrRefused, node.Name, reason)
-	}
-	return m, err
+	return m, s.removable(ctx, g.ID, m)
 }

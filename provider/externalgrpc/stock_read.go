@@ -126,14 +126,16 @@ func (c *stockClient) read(ctx context.Context, p *pass, g provider.Group) (prov
 	if err := c.readSize(ctx, &g); err != nil {
 		return g, err
 	}
-	c.dropUnnamed(&g)
+	c.replaceUnnamed(&g)
 	return g, c.readDetails(ctx, p, &g)
 }
 
-// dropUnnamed leaves the machines that have no id in the target alone, where nothing can name them
-// for removal. Some servers take the id from the Node, and have none until it registers.
-func (c *stockClient) dropUnnamed(g *provider.Group) {
+// replaceUnnamed deals with machines that have no id: some servers take it from the Node, and have
+// none until that registers. One on order becomes unfilled capacity. One that runs cannot be
+// withdrawn, so a placeholder holds its share of the target, as a machine still on its way.
+func (c *stockClient) replaceUnnamed(g *provider.Group) {
 	var failure *provider.Failure
+	running := count(g.Instances, provider.Running)
 	g.Instances = slices.DeleteFunc(g.Instances, func(i provider.Instance) bool {
 		if i.ID == "" {
 			failure = cmp.Or(failure, i.Failure)
@@ -141,6 +143,11 @@ func (c *stockClient) dropUnnamed(g *provider.Group) {
 		}
 		return i.ID == ""
 	})
+	// Numbered from the top, a later order's placeholder does not inherit an earlier one's age.
+	for n := range min(running-count(g.Instances, provider.Running), unfilled(*g)) {
+		id := fmt.Sprintf("%s%s/%d", unnamedScheme, g.ID, g.Target-n)
+		g.Instances = append(g.Instances, provider.Instance{ID: id, State: provider.Creating})
+	}
 	if unfilled(*g) > 0 {
 		g.Failure = failure
 	}

@@ -4,34 +4,48 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"sync"
-	"time"
+	"strings"
 
 	"github.com/davit/davit/provider"
 	"github.com/davit/davit/provider/externalgrpc/stockpb"
 )
 
-// standInReason is the annotation on a node that stands in for an instance with no Node.
-const standInReason = "k8s.io/cluster-autoscaler/fake-node-reason"
+const (
+	// standInReason is the annotation on a node that stands in for an instance with no Node.
+	standInReason = "k8s.io/cluster-autoscaler/fake-node-reason"
+	// unnamedScheme begins the id that the client gives to a running machine that has none.
+	unnamedScheme = "davit-unnamed://"
+)
 
 // VetoRemoval keeps a machine that the server does not own: being on a group's list is not enough.
 func (c *stockClient) VetoRemoval(ctx context.Context, id string, node provider.Node) (string, error) {
-	g, err := c.find(ctx, id)
-	m := provider.Machine{ID: node.ProviderID, Node: &node}
-	if err == nil && node.Name == "" {
-		m.Node = nil
-		g.Instances, err = c.instances(ctx, id)
+	if isUnnamed(node.ProviderID) {
+		return "the server lists it with no id of its own", nil
 	}
-	if err != nil {
+	m := provider.Machine{ID: node.ProviderID, Node: &node}
+	var instance provider.Instance
+	if node.Name == "" {
+		instances, err := c.instances(ctx, id)
+		m.Node, instance = nil, byID(instances)[m.ID]
+		// Remove has a way to take back whatever does not run yet.
+		if err != nil || instance.State == provider.Creating {
+			return "", err
+		}
+	}
+	if _, err := c.find(ctx, id); err != nil {
 		return "", err
 	}
-	owner, err := c.groupOf(ctx, deletionNode(m, byID(g.Instances)[m.ID]))
-	if err != nil {
+	owner, err := c.groupOf(ctx, deletionNode(m, instance))
+	switch {
+	case unimplemented(err):
+		return "", nil
+	case err != nil:
 		return "", err
 	}
 	return disowned(id, owner), nil
 }
+
+func isUnnamed(id string) bool { return strings.HasPrefix(id, unnamedScheme) }
 
 // disowned says why a machine is not the group's, or returns "".
 func disowned(group, owner string) string {
@@ -59,55 +73,90 @@ func (c *stockClient) Remove(ctx context.Context, id string, machines []provider
 		return err
 	}
 	var (
-		listed     = byID(g.Instances)
-		nodes      []*stockpb.Node
-		running    []string
-		registered bool
-		asked      = map[string]bool{}
-		removed    = &c.remembered(id).removed
+		listed      = byID(g.Instances)
+		nodes       []*stockpb.Node
+		running     []string
+		withdrawals int
+		registered  bool
+		asked       = map[string]bool{}
+		removed     = &c.remembered(id).removed
 	)
 	for _, m := range machines {
 		instance, present := listed[m.ID]
 		node := deletionNode(m, instance)
 		key := cmp.Or(m.ID, "node "+node.GetName())
-		if asked[key] || instance.State == provider.Deleting || !present && removed.has(key) {
+		if asked[key] || isUnnamed(m.ID) || instance.State == provider.Deleting || !present && removed.has(key) {
 			continue
 		}
 		asked[key] = true
-		if present, err = c.owns(ctx, g, m, node, present); err != nil {
+		switch how, err := c.disposalOf(ctx, g, m, instance); {
+		case err != nil:
 			return err
-		}
-		if present {
+		case how == byWithdrawal:
+			withdrawals++
+		case how == byDeletion:
 			nodes, registered = append(nodes, node), registered || m.Node != nil
 			if instance.State == provider.Running {
 				running = append(running, key)
 			}
 		}
 	}
-	if len(nodes) == 0 {
+	left := g.Target - len(nodes)
+	if registered && left-withdrawals < g.Min {
+		return fmt.Errorf("%w: removing %d of %d would go below the minimum of %d", provider.ErrRefused, len(nodes)+withdrawals, g.Target, g.Min)
+	}
+	if withdrawals > 0 && unfilled(g) < 0 {
+		return fmt.Errorf("%w: the server lists more machines than its target, so these may be withdrawn already", provider.ErrRefused)
+	}
+	if len(nodes) > 0 {
+		if _, err := c.api.NodeGroupDeleteNodes(ctx, &stockpb.NodeGroupDeleteNodesRequest{Id: id, Nodes: nodes}); err != nil {
+			return writeError(err)
+		}
+		removed.add(running, c.now())
+	}
+	if withdrawals == 0 {
 		return nil
 	}
-	if registered && g.Target-len(nodes) < g.Min {
-		return fmt.Errorf("%w: removing %d of %d would go below the minimum of %d", provider.ErrRefused, len(nodes), g.Target, g.Min)
+	err = c.Withdraw(ctx, id, left, left-withdrawals)
+	if err != nil && len(nodes) > 0 {
+		// Wrapped, the cause could promise that nothing was written.
+		return fmt.Errorf("%d machines were deleted, but %d more not withdrawn: %s", len(nodes), withdrawals, err.Error())
 	}
-	if _, err := c.api.NodeGroupDeleteNodes(ctx, &stockpb.NodeGroupDeleteNodesRequest{Id: id, Nodes: nodes}); err != nil {
-		return writeError(err)
-	}
-	removed.add(running, c.now())
-	return nil
+	return err
 }
 
-// owns asks whether a machine is there to be deleted. One that is not listed is either gone, or
-// known to the server only by its Node.
-func (c *stockClient) owns(ctx context.Context, g provider.Group, m provider.Machine, node *stockpb.Node, listed bool) (bool, error) {
-	owner, err := c.groupOf(ctx, node)
-	switch {
-	case err != nil && (listed || m.Node != nil):
-		return false, throttled(err)
-	case owner != g.ID && (listed || owner != ""):
-		return false, fmt.Errorf("%w: machine %q must stay: %s", provider.ErrRefused, m.ID, disowned(g.ID, owner))
+// disposal is how a machine leaves its group.
+type disposal int
+
+const (
+	alreadyGone disposal = iota
+	byDeletion
+	byWithdrawal
+)
+
+// disposalOf asks whether a machine is there to be deleted. One that is not listed, and so has no
+// instance, is either gone or known to the server only by its Node. A server that goes by names or
+// labels cannot own a machine that has no Node: as in Cluster Autoscaler, a failed launch is deleted
+// unasked, and any other order is withdrawn.
+func (c *stockClient) disposalOf(ctx context.Context, g provider.Group, m provider.Machine, instance provider.Instance) (disposal, error) {
+	listed, onOrder := instance.ID != "", m.Node == nil && instance.State == provider.Creating
+	if onOrder && instance.Failure != nil {
+		return byDeletion, nil
 	}
-	return listed || owner == g.ID && m.Node != nil && g.Target > 0, nil
+	owner, err := c.groupOf(ctx, deletionNode(m, instance))
+	switch {
+	case listed && (owner == g.ID || unimplemented(err)):
+		return byDeletion, nil
+	case onOrder && owner == "" && !unanswered(err):
+		return byWithdrawal, nil
+	case err != nil && !unimplemented(err) && (listed || m.Node != nil):
+		return 0, throttled(err)
+	case owner != g.ID && (listed || owner != ""):
+		return 0, fmt.Errorf("%w: machine %q must stay: %s", provider.ErrRefused, m.ID, disowned(g.ID, owner))
+	case owner == g.ID && m.Node != nil && g.Target > 0:
+		return byDeletion, nil
+	}
+	return alreadyGone, nil
 }
 
 // deletionNode describes a machine as Cluster Autoscaler does, with a stand-in if it has no Node.
@@ -120,58 +169,4 @@ func deletionNode(m provider.Machine, instance provider.Instance) *stockpb.Node 
 		reason = "create-error"
 	}
 	return &stockpb.Node{Name: m.ID, ProviderId: m.ID, Annotations: map[string]string{standInReason: reason}}
-}
-
-// removals are the running machines whose deletion the server accepted lately. Many servers go on
-// listing them as running, and would lower the target again if asked twice.
-type removals struct {
-	mu     sync.Mutex
-	recent map[string]*removal
-}
-
-type removal struct {
-	until time.Time
-	// left is set once the machine is off the list. If its id comes back, that is a new machine.
-	left bool
-}
-
-func (r *removals) add(ids []string, now time.Time) {
-	const memory = 10 * time.Minute
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.recent == nil {
-		r.recent = map[string]*removal{}
-	}
-	for _, id := range ids {
-		r.recent[id] = &removal{until: now.Add(memory)}
-	}
-}
-
-func (r *removals) has(id string) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.recent[id] != nil
-}
-
-// mark shows the removed machines as Deleting.
-func (r *removals) mark(instances []provider.Instance, now time.Time) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	maps.DeleteFunc(r.recent, func(_ string, removal *removal) bool { return now.After(removal.until) })
-	if len(r.recent) == 0 {
-		return
-	}
-	listed := map[string]bool{}
-	for i, instance := range instances {
-		switch removal := r.recent[instance.ID]; {
-		case removal == nil:
-		case removal.left || instance.State == provider.Creating:
-			delete(r.recent, instance.ID)
-		default:
-			instances[i].State, listed[instance.ID] = provider.Deleting, true
-		}
-	}
-	for id, removal := range r.recent {
-		removal.left = !listed[id]
-	}
 }

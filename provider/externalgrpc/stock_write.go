@@ -4,9 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	"github.com/davit/davit/provider"
 	"github.com/davit/davit/provider/externalgrpc/stockpb"
 )
@@ -40,7 +37,7 @@ func (c *stockClient) Withdraw(ctx context.Context, id string, from, to int) err
 		return fmt.Errorf("%w: the target is %d, with %d running", provider.ErrConflict, g.Target, running)
 	}
 	_, err = c.api.NodeGroupDecreaseTargetSize(ctx, &stockpb.NodeGroupDecreaseTargetSizeRequest{Id: id, Delta: int32(to - from)})
-	if code := status.Code(err); code == codes.OK || code == codes.Unavailable || code == codes.DeadlineExceeded {
+	if err == nil || unanswered(err) {
 		return err
 	}
 	// The server has given its last word. It may have declined because a machine came up meanwhile.

@@ -41,3 +41,20 @@ func TestAMachineWithNoNodeThatTheServerDisownsIsKept(t *testing.T) {
 		t.Errorf("removed %v, want a-1 alone", removed)
 	}
 }
+
+func TestAServerThatGoesByLabelsIsClearedOfMachinesThatWillNotRun(t *testing.T) {
+	w := newWorld(t, group("a", 0))
+	w.cloud.setBoot(never)
+	w.cloud.edit("a", func(g *provider.Group) {
+		g.Target, g.Instances = 2, []provider.Instance{
+			{ID: "fake://a/0", State: provider.Creating, Failure: &provider.Failure{Code: "Stockout", OutOfCapacity: true}},
+			{ID: "fake://a/1", State: provider.Creating},
+		}
+	})
+	w.cloud.inject("NodeGroupForNode", answerWith(&stockpb.NodeGroupForNodeResponse{}))
+	d := w.start("--max-node-provision-time=1s")
+	d.until("the group to be empty", func() bool { return w.cloud.total() == 0 })
+	if removed := slices.Concat(w.cloud.removed()...); !slices.Equal(removed, []string{"a-0"}) {
+		t.Errorf("deleted %v, want the failed launch alone", removed)
+	}
+}

@@ -55,7 +55,7 @@ type ProviderServiceClient interface {
 	// Optional. Asked once about each Node that matches no listed instance.
 	ResolveNode(ctx context.Context, in *ResolveNodeRequest, opts ...grpc.CallOption) (*ResolveNodeResponse, error)
 	// Optional. Asked before a node is drained, and again before a machine is deleted. An error keeps
-	// it too. For a machine that never registered, the node has only a provider id: the instance's id.
+	// it too. It is not asked about a machine that has no Node: reject Remove to keep such a one.
 	VetoRemoval(ctx context.Context, in *VetoRemovalRequest, opts ...grpc.CallOption) (*VetoRemovalResponse, error)
 }
 
@@ -179,7 +179,7 @@ type ProviderServiceServer interface {
 	// Optional. Asked once about each Node that matches no listed instance.
 	ResolveNode(context.Context, *ResolveNodeRequest) (*ResolveNodeResponse, error)
 	// Optional. Asked before a node is drained, and again before a machine is deleted. An error keeps
-	// it too. For a machine that never registered, the node has only a provider id: the instance's id.
+	// it too. It is not asked about a machine that has no Node: reject Remove to keep such a one.
 	VetoRemoval(context.Context, *VetoRemovalRequest) (*VetoRemovalResponse, error)
 	mustEmbedUnimplementedProviderServiceServer()
 }
