@@ -30,7 +30,8 @@ type Provider interface {
 	Grow(ctx context.Context, group string, from, to int) error
 
 	// Remove deletes the named machines, and lowers the target by one for each. A machine that is
-	// already gone or going is skipped, and does not lower the target again.
+	// already gone or going is skipped, and does not lower the target again. Nor does one beyond
+	// the target, if the cloud would then delete another.
 	Remove(ctx context.Context, group string, machines []Machine) error
 
 	// Withdraw lowers a group's target to take back capacity that was never filled. It must not

@@ -124,8 +124,13 @@ func TestFailedLaunches(t *testing.T) {
 				return n.ProviderID
 			}
 			s.pods("web", 2, "3")
-			s.decide(0).want("g+1").wantKept("g-0", reason.Unmanaged, "").boot(s.groups[0])
+			g := s.groups[0]
+			s.decide(0).want("g+1").wantKept("g-0", reason.Unmanaged, "").boot(g)
 			s.decide(time.Hour).want()
+			// Its machine is known, so it cannot be on another.
+			n.Status.Conditions[0].LastTransitionTime.Time = s.input.Now
+			g.Target, g.Instances = 3, append(g.Instances, provider.Instance{ID: "test://lost"})
+			s.decide(time.Second).decide(time.Hour).want("discard test://lost")
 		}},
 		{"nothing is cleaned up while a write is in doubt", func(s *scene) {
 			addInstance(s.group("g", "4", 1), stockOut)
