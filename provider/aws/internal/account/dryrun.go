@@ -22,7 +22,8 @@ import (
 // report, and seems to its caller to have worked.
 func (a *Account) HoldWrites(report func(ctx context.Context, change string)) {
 	a.base.APIOptions = append(a.base.APIOptions, func(stack *middleware.Stack) error {
-		if operation := stack.ID(); strings.HasPrefix(operation, "Describe") || strings.HasPrefix(operation, "Get") {
+		// Instance metadata's first call is getToken.
+		if operation := strings.ToLower(stack.ID()); strings.HasPrefix(operation, "describe") || strings.HasPrefix(operation, "get") {
 			return nil
 		}
 		held := heldWrite{operation: stack.ID(), report: report}
