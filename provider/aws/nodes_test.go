@@ -123,6 +123,7 @@ func TestGoneIsOnlySaidOnAClearAnswer(t *testing.T) {
 		"forgotten":                    {described(oldNode("n", "i-0123")), nil, "gone"},
 		"forgotten, with only IPv6":    {labelled, nil, "gone"},
 		"another account's":            {oldNode("n", "aws:///eu-west-1a/i-0123"), nil, "on"},
+		"labelled by its own kubelet":  {tainted(labelled.DeepCopy()), nil, "on"},
 		"unknown, and still reporting": {reporting, nil, "on"},
 		"hidden from listings":         {described(hidden), nil, "on"},
 		"young and not yet listed":     {young, nil, "on"},

@@ -53,13 +53,14 @@ func (c *Cloud) mayBeForgotten(node *corev1.Node) bool {
 	if time.Since(node.CreationTimestamp.Time) < youth || readiness(node) != corev1.ConditionUnknown {
 		return false
 	}
-	// A kubelet reports neither.
+	// A kubelet does not report this address. It may be told to set the label, but not to lift the taint.
 	_, labelled := node.Labels[zoneIDLabel]
 	named := slices.ContainsFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Type == corev1.NodeInternalDNS })
-	if !labelled && !named {
+	found := named || labelled && !uninitialised(node)
+	if !found {
 		c.notices.Warn("Keeping a Node whose instance EC2 does not know, as it may be another account's; delete it if its machine is gone", "node", node.Name)
 	}
-	return labelled || named
+	return found
 }
 
 // InstanceShutdown is true once the instance has stopped, when its volumes are safe to detach.
