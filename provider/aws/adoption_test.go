@@ -42,9 +42,9 @@ func (v *vpc) upstreamClassic(instance string) string {
 }
 
 // upstreamNetwork does the same for type=nlb. Its target group has no tags, and a name that davit would not choose.
-func (v *vpc) upstreamNetwork(instance string) string {
+func (v *vpc) upstreamNetwork(instance string, groups ...string) string {
 	lb := must(v.elbv2.CreateLoadBalancer(v.t.Context(), &elbv2.CreateLoadBalancerInput{
-		Name: new("aweb"), Type: types.LoadBalancerTypeEnumNetwork, Scheme: types.LoadBalancerSchemeEnumInternetFacing, Subnets: v.subnets,
+		Name: new("aweb"), Type: types.LoadBalancerTypeEnumNetwork, Scheme: types.LoadBalancerSchemeEnumInternetFacing, Subnets: v.subnets, SecurityGroups: groups,
 	})).LoadBalancers[0]
 	v.forward(lb, "k8s-shop-web-0123456789", 80, instance)
 	v.allow(v.nodeGroup, 30080, "0.0.0.0/0", "kubernetes.io/rule/nlb/client=aweb")
@@ -69,7 +69,10 @@ func (v *vpc) forward(lb types.LoadBalancer, name string, port int32, instance s
 
 func TestAdoptionWritesNothing(t *testing.T) {
 	t.Parallel()
-	for kind, build := range map[string]func(*vpc, string) string{"elb": (*vpc).upstreamClassic, "nlb": (*vpc).upstreamNetwork} {
+	for kind, build := range map[string]func(*vpc, string) string{
+		"elb": (*vpc).upstreamClassic,
+		"nlb": func(v *vpc, instance string) string { return v.upstreamNetwork(instance) },
+	} {
 		t.Run(kind, func(t *testing.T) {
 			v := newSky(t).newVPC()
 			id, node := v.launch()

@@ -116,6 +116,9 @@ var leftByUpstream = map[string]legacy{
 	}},
 	"attributes set by hand":        {only: "network", network: func(e *estate) { e.groupAttributes["proxy_protocol_v2.enabled"] = "true" }},
 	"target groups of another name": {only: "network", network: func(e *estate) { e.groupPrefix = "mine-" }},
+	"weights set by hand":           {only: "network", network: func(e *estate) { e.weighted = true }},
+	"hidden clients, and source ranges": {annotations: "target-group-attributes=preserve_client_ip.enabled=false", only: "network", event: "not enforced",
+		network: all(withRanges, narrowed, func(e *estate) { e.groupAttributes["preserve_client_ip.enabled"] = "false" })},
 	"Elastic IPs": {annotations: "eip-allocations=eipalloc-1,eipalloc-2", network: func(e *estate) {
 		e.addresses = []types.LoadBalancerAddress{{AllocationId: new("eipalloc-1")}, {AllocationId: new("eipalloc-2")}}
 	}},
@@ -184,6 +187,11 @@ var leftByUpstream = map[string]legacy{
 		e.giveGroups("sg-y", "sg-x")
 		e.group("sg-y").Tags = ec2Tags(clusterTag, "shared")
 	}},
+	"a given group, where the nodes admit the extra one on some ports": {annotations: "security-groups=sg-x;extra-security-groups=sg-y", only: "classic", classic: func(e *estate) {
+		e.giveGroups("sg-y", "sg-x")
+		e.group("sg-y").Tags, e.group("sg-nodes").IpPermissions = ec2Tags(clusterTag, "shared"), nil
+		e.admit("sg-nodes", "tcp", 30000, 32767, "sg-y", "")
+	}},
 	"the cloud config's group": {config: "ElbSecurityGroup=sg-x", classic: func(e *estate) { e.giveGroups("sg-x") }},
 	"the cloud config's group is the nodes'": {config: "ElbSecurityGroup=sg-nodes", only: "classic", classic: func(e *estate) {
 		e.giveGroups("sg-nodes")
@@ -198,6 +206,8 @@ var leftByUpstream = map[string]legacy{
 		e.ownGroup(fmt.Sprintf("k8s-shop-%s-%x", e.service.Name, digest[:5]))
 		e.openTo("0.0.0.0/0")
 	}},
+	"a group attached by hand, and source ranges": {config: "DisableSecurityGroupIngress=true", only: "network", event: "not enforced",
+		network: all(withRanges, func(e *estate) { e.giveGroups("sg-office") })},
 	"older than managed groups": {config: managedGroups, only: "network"},
 	"nodes' groups left alone, and source ranges": {config: "DisableSecurityGroupIngress=true",
 		both: all(withRanges, narrowed, func(e *estate) { e.group("sg-nodes").IpPermissions = nil })},
@@ -206,10 +216,16 @@ var leftByUpstream = map[string]legacy{
 		e.group("sg-old").IpPermissions = e.group("sg-nodes").IpPermissions
 	}},
 
-	"the other controller's annotations": {annotations: "nlb-target-type=instance;name=web", event: "has no effect"},
-	"an annotation that davit lacks":     {annotations: "ip-address-type=dualstack", both: diverged, event: "stays as it is"},
-	"an attribute that davit lacks":      {annotations: "target-group-attributes=stickiness.enabled=true", only: "network", network: diverged, event: "stays as it is"},
-	"a refused annotation":               {annotations: "security-group-prefix-lists=pl-1", both: diverged, refusal: "would restrict access"},
+	"the other controller's defaults": {annotations: "nlb-target-type=instance;manage-backend-security-group-rules=true"},
+	"the other controller's attributes": {annotations: "attributes=load_balancing.cross_zone.enabled=true", event: "stays as it is", both: func(e *estate) {
+		e.classicAttributes.CrossZoneLoadBalancing.Enabled, e.attributes["load_balancing.cross_zone.enabled"] = true, "true"
+	}},
+	"the other controller's targets": {annotations: "nlb-target-type=ip", both: diverged, event: "stays as it is"},
+	"an annotation that davit lacks, and another group named": {annotations: "ip-address-type=dualstack;security-groups=sg-y", only: "classic",
+		classic: func(e *estate) { e.giveGroups("sg-x") }},
+	"an annotation that davit lacks": {annotations: "ip-address-type=dualstack", both: diverged, event: "stays as it is"},
+	"an attribute that davit lacks":  {annotations: "target-group-attributes=stickiness.enabled=true", only: "network", network: diverged, event: "stays as it is"},
+	"a refused annotation":           {annotations: "security-group-prefix-lists=pl-1", both: diverged, refusal: "would restrict access"},
 	"a refused change of kind": {both: diverged, refusal: "cannot change between",
 		classic: func(e *estate) { e.annotate("type=nlb") }, network: func(e *estate) { e.annotate("type=") }},
 }
@@ -231,6 +247,7 @@ var leftByDavit = map[string]legacy{
 	}},
 	"the shared probe, and the traffic's port": {annotations: "healthcheck-port=traffic-port", config: sharedProbe, both: checks("HTTP 0 /healthz", "HTTP 0 /healthz")},
 	"the shared probe, and a path":             {annotations: "healthcheck-path=/ready", config: sharedProbe, both: checks("HTTP 10256 /ready", "HTTP 31000 /ready")},
+	"an attribute that it ignored":             {annotations: "target-group-attributes=proxy_protocol_v2.enabled=true", only: "network", event: "edit the annotation"},
 	"a timeout":                                {annotations: "healthcheck-timeout=4", both: func(e *estate) { e.check.timeout = 4 }},
 	"given groups, unmanaged":                  {annotations: "security-groups=sg-x", both: func(e *estate) { e.giveGroups("sg-x") }},
 	"kept out of a subnet with an old tag":     {only: "classic", classic: all(withOldTag, func(e *estate) { e.subnets = e.subnets[:1] })},

@@ -117,9 +117,7 @@ func (d *documented) serve(c call) reply {
 	case "DeleteLoadBalancerListeners":
 		return d.deleteListeners(c)
 	case "ModifyListener":
-		if c.form.Get("Protocol") == "TLS" {
-			return d.modifyTLSListener(c)
-		}
+		return d.modifyListener(c)
 	}
 	return c.forward()
 }
@@ -181,19 +179,25 @@ func (d *documented) deleteListeners(c call) reply {
 	return answer(c, "")
 }
 
-// modifyTLSListener replaces the listener, as moto cannot modify one that speaks TLS.
-func (d *documented) modifyTLSListener(c call) reply {
+// modifyListener replaces the listener, as moto cannot modify one that speaks TLS, nor attach its new target group.
+func (d *documented) modifyListener(c call) reply {
 	ctx := d.t.Context()
 	old := must(d.elbv2.DescribeListeners(ctx, &elbv2.DescribeListenersInput{ListenerArns: []string{c.form.Get("ListenerArn")}})).Listeners[0]
-	if c.form.Has("SslPolicy") {
+	protocol := types.ProtocolEnum(c.form.Get("Protocol"))
+	var certificates []types.Certificate
+	for _, arn := range c.field("Certificates.member", "CertificateArn") {
+		certificates = append(certificates, types.Certificate{CertificateArn: &arn})
+	}
+	if protocol != types.ProtocolEnumTls {
+		old.SslPolicy = nil
+	} else if c.form.Has("SslPolicy") {
 		old.SslPolicy = new(c.form.Get("SslPolicy"))
 	} else if old.Protocol != types.ProtocolEnumTls {
 		return reply{http.StatusBadRequest, "<ErrorResponse><Error><Code>ValidationError</Code><Message>A TLS listener needs a security policy</Message></Error></ErrorResponse>"}
 	}
 	must(d.elbv2.DeleteListener(ctx, &elbv2.DeleteListenerInput{ListenerArn: old.ListenerArn}))
 	must(d.elbv2.CreateListener(ctx, &elbv2.CreateListenerInput{
-		LoadBalancerArn: old.LoadBalancerArn, Port: old.Port, Protocol: types.ProtocolEnumTls, SslPolicy: old.SslPolicy,
-		Certificates:   []types.Certificate{{CertificateArn: new(c.form.Get("Certificates.member.1.CertificateArn"))}},
+		LoadBalancerArn: old.LoadBalancerArn, Port: old.Port, Protocol: protocol, SslPolicy: old.SslPolicy, Certificates: certificates,
 		DefaultActions: []types.Action{{Type: types.ActionTypeEnumForward, TargetGroupArn: new(c.form.Get("DefaultActions.member.1.TargetGroupArn"))}},
 	}))
 	return answer(c, "")

@@ -175,15 +175,34 @@ func TestWhatWasNeverAppliedTakesAnEdit(t *testing.T) {
 	t.Parallel()
 	v := newSky(t).newVPC()
 	first, second, third := v.addSecurityGroup("first"), v.addSecurityGroup("second"), v.addSecurityGroup("third")
-	v.ensure(v.balancers(), service("web", "type=nlb", "security-groups="+first))
-	v.documented.takeWrites()
-	x := &syncs{vpc: v, b: v.balancers(), s: service("web", "type=nlb", "security-groups="+second, "healthcheck-timeout=4", "additional-resource-tags=team=a")}
+	id, node := v.launch()
+	v.upstreamNetwork(id, first)
+	x := &syncs{v, v.balancers(), service("web", "type=nlb", "security-groups="+second, "healthcheck-timeout=4", "additional-resource-tags=team=a",
+		"target-group-attributes=proxy_protocol_v2.enabled=true"), []*corev1.Node{node}}
 	x.step("as found")
 	x.wantEvent("web", "edit the annotation")
 	annotate(x.s, "type=nlb", "security-groups="+third, "healthcheck-timeout=4", "additional-resource-tags=team=b")
 	x.step("with two of three edited", "SetSecurityGroups SecurityGroups.member.1="+third, "AddTags", "AddTags")
 	annotate(x.s, "type=nlb", "healthcheck-timeout=5")
 	x.step("with the third edited, and no group named", "ModifyTargetGroup HealthCheckTimeoutSeconds=5")
+
+	annotate(x.s, "type=nlb", "security-groups="+second, "target-group-attributes=proxy_protocol_v2.enabled=true")
+	x.b, x.s.Spec.Ports[0].NodePort = v.balancers(), 30081
+	x.step("as found, with a new node port", "RevokeSecurityGroupIngress", "AuthorizeSecurityGroupIngress", "CreateTargetGroup", "RegisterTargets", "ModifyListener", "DeleteTargetGroup")
+}
+
+func TestWhatDavitMadeTakesEditsAcrossARestart(t *testing.T) {
+	t.Parallel()
+	v := newSky(t).newVPC()
+	open, office := v.addSecurityGroup("open"), v.addSecurityGroup("office")
+	v.ensure(v.balancers(), service("web", "type=nlb", "security-groups="+open))
+	v.ensure(v.balancers(), service("old"))
+	v.documented.takeWrites()
+	x := &syncs{vpc: v, b: v.balancers(), s: service("web", "type=nlb", "security-groups="+office, "healthcheck-timeout=4",
+		"additional-resource-tags=team=a", "target-group-attributes=proxy_protocol_v2.enabled=true")}
+	x.step("on a network one", "SetSecurityGroups SecurityGroups.member.1="+office, "ModifyTargetGroup HealthCheckTimeoutSeconds=4", "ModifyTargetGroupAttributes", "AddTags", "AddTags")
+	x.s = service("old", "additional-resource-tags=team=a")
+	x.step("on a classic one", "CreateTags", "AddTags")
 }
 
 func TestARefusedServicesNewNodesGetTheRulesInForce(t *testing.T) {

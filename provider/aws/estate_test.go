@@ -40,6 +40,8 @@ type estate struct {
 	addresses                   []types.LoadBalancerAddress
 	attributes, groupAttributes map[string]string
 	groupPrefix                 string
+	// weighted listeners share their traffic with a target group of the user's.
+	weighted bool
 }
 
 type port struct{ front, back, certificate, policy string }
@@ -315,6 +317,11 @@ func (e *estate) readNetwork(c call) any {
 			ListenerArn: new(fmt.Sprint("listener-", i)), Port: &ports[i], Protocol: types.ProtocolEnum(l.front), SslPolicy: &l.policy,
 			DefaultActions: []types.Action{{Type: "forward", TargetGroupArn: &name}},
 		})
+		if e.weighted {
+			listeners[i].DefaultActions = []types.Action{{Type: "forward", ForwardConfig: &types.ForwardActionConfig{
+				TargetGroups: []types.TargetGroupTuple{{TargetGroupArn: new("canary")}, {TargetGroupArn: &name}},
+			}}}
+		}
 		if l.certificate != "" {
 			listeners[i].Certificates = []types.Certificate{{CertificateArn: &l.certificate}}
 		}

@@ -29,15 +29,18 @@ func (m *Manager) noteEdits(service *corev1.Service) map[string]bool {
 	return now.edited
 }
 
-// mayApply is for an annotation that cloud-provider-aws does not apply to an existing load
-// balancer, when the load balancer differs from it. That may have been so for years, so it takes an
-// edit to apply it.
+// applies is for an annotation that an earlier program may not have applied. An adopted load
+// balancer may have differed from it for years, so there it takes an edit.
+func (j *job) applies(suffix string) bool {
+	return j.native || j.edited[annotationPrefix+suffix]
+}
+
+// mayApply is [job.applies] for a load balancer that is known to differ, and warns if that is to stay so.
 func (j *job) mayApply(suffix string) bool {
-	edited := j.edited[annotationPrefix+suffix]
-	if !edited {
+	if !j.applies(suffix) {
 		j.warn("LeftAsFound", "The load balancer differs from %s%s, and stays as it was found; edit the annotation to apply it", annotationPrefix, suffix)
 	}
-	return edited
+	return j.applies(suffix)
 }
 
 // held reports whether a load balancer must stay as it is, because it is in service and may owe

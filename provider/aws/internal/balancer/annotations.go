@@ -15,14 +15,15 @@ const annotationPrefix = "service.beta.kubernetes.io/aws-load-balancer-"
 // would leave a Service more open than its owner believes.
 var restricting = []string{"scheme", "security-groups", "prefix-list", "source-range", "cidr", "inbound", "mutual-auth", "waf"}
 
-// inert are the annotations that are known to do nothing where davit does not read them.
+// inert are the annotations that davit implements, and that do nothing on the other kind of load
+// balancer or of health check.
 var inert = []string{
-	// cloud-provider-aws's, on the other kind of load balancer or of health check.
 	"proxy-protocol", "connection-draining-enabled", "connection-draining-timeout", "connection-idle-timeout",
 	"access-log-emit-interval", "eip-allocations", "private-ipv4-addresses", "target-group-attributes", "healthcheck-path",
-	// The AWS Load Balancer Controller's.
-	"nlb-target-type", "name", "attributes", "alpn-policy", "healthcheck-success-codes", "manage-backend-security-group-rules",
 }
+
+// implied are the AWS Load Balancer Controller's annotations, with the values that ask for what davit does anyway.
+var implied = map[string]string{"nlb-target-type": "instance", "manage-backend-security-group-rules": "true"}
 
 // annotations reads a Service's annotations by suffix. It notes which were read, so that none is
 // ever ignored in silence, and gathers what is wrong with them.
@@ -118,6 +119,7 @@ func (a *annotations) judgeUnread() {
 	for _, key := range slices.Sorted(maps.Keys(a.all)) {
 		switch suffix, inFamily := strings.CutPrefix(key, annotationPrefix); {
 		case !inFamily || a.read[key]:
+		case implied[suffix] != "" && implied[suffix] == a.all[key]:
 		case slices.ContainsFunc(restricting, func(word string) bool { return strings.Contains(suffix, word) }):
 			a.refuse(suffix, "would restrict access, and is not supported")
 		case slices.Contains(inert, suffix):

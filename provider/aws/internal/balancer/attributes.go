@@ -146,20 +146,33 @@ func (j *job) targetGroupAttributes(ctx context.Context, arn string) (attributes
 	return have, nil
 }
 
-// syncTargetGroupAttributes applies the annotation. A group that takes another's place, whose ARN
-// is then former, first inherits: its backends still expect the PROXY protocol if that one spoke it.
-func (j *job) syncTargetGroupAttributes(ctx context.Context, l listener, arn, former string) error {
-	want := attributes{}
-	if former != "" && former != arn {
-		inherited, err := j.targetGroupAttributes(ctx, former)
-		if account.Denied(err) {
-			j.warn("LostAttributes", "Without elasticloadbalancing:DescribeTargetGroupAttributes, port %d's new target group does not inherit the old one's attributes", l.port)
-		} else if err != nil {
-			return err
-		}
-		maps.Copy(want, inherited)
+// wantedAttributes are those for the target group that takes over from former, which may be itself or none.
+// It inherits: its backends still expect the PROXY protocol if that one spoke it.
+func (j *job) wantedAttributes(ctx context.Context, l listener, former string) (attributes, error) {
+	given := j.spec.targetGroupAttributes
+	if former == "" {
+		return maps.Clone(given), nil
 	}
-	maps.Copy(want, j.spec.targetGroupAttributes)
+	want, err := j.targetGroupAttributes(ctx, former)
+	if account.Denied(err) {
+		j.warn("LostAttributes", "Without elasticloadbalancing:DescribeTargetGroupAttributes, port %d's target group cannot be read or inherited from", l.port)
+		want, err = attributes{}, nil
+	}
+	if err == nil && len(given.lackedBy(want)) > 0 && j.mayApply("target-group-attributes") {
+		maps.Copy(want, given)
+	}
+	return want, err
+}
+
+// syncTargetGroupAttributes is given the target group that the listener has led to until now.
+func (j *job) syncTargetGroupAttributes(ctx context.Context, l listener, arn, former string) error {
+	if former == arn && len(j.spec.targetGroupAttributes) == 0 {
+		return nil
+	}
+	want, err := j.wantedAttributes(ctx, l, former)
+	if err != nil {
+		return err
+	}
 	if l.back == "UDP" {
 		delete(want, clientIPAttribute) // It is always on.
 	}

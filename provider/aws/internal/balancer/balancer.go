@@ -1,7 +1,7 @@
 // Package balancer keeps classic and network load balancers for Services.
 //
-// Resources have the names that cloud-provider-aws gives them, so that its load balancers are
-// adopted. Every step reads first and writes only what differs, and can be repeated.
+// Load balancers and security groups have the names that cloud-provider-aws gives them, so that its
+// own are adopted. Every step reads first and writes only what differs, and can be repeated.
 package balancer
 
 import (
@@ -84,6 +84,8 @@ type job struct {
 	made map[string]bool
 	// edited holds the keys of the annotations that were edited while this process ran.
 	edited map[string]bool
+	// native is set for a network load balancer that has never been another program's.
+	native bool
 }
 
 func (m *Manager) job(clusterName string, service *corev1.Service) *job {

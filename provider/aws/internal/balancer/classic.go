@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
@@ -13,7 +14,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing/types"
 
 	"github.com/davit/davit/provider/aws/internal/account"
-	"github.com/davit/davit/provider/aws/internal/instance"
 )
 
 type classic = types.LoadBalancerDescription
@@ -47,14 +47,15 @@ func (j *job) ensureClassic(ctx context.Context, lb *classic, t targets) (hostna
 			return nil, err
 		}
 	}
+	admit := sync.OnceValue(func() error { return j.admitClassic(ctx, t, groups[0], groups, len(j.spec.groups) == 0) })
 	return lb.DNSName, inOrder(
-		func() error { return j.syncClassicGroups(ctx, lb, groups) },
+		func() error { return j.syncClassicGroups(ctx, lb, groups, admit) },
 		func() error { return j.syncClassicSubnets(ctx, lb, subnets) },
 		func() error { return j.syncClassicListeners(ctx, lb) },
 		func() error { return j.syncProxyProtocol(ctx, lb) },
 		func() error { return j.syncSSLPolicy(ctx, lb) },
 		func() error { return j.syncClassicProbe(ctx, lb) },
-		func() error { return j.admitClassic(ctx, t, groups[0], groups, len(j.spec.groups) == 0) },
+		admit,
 		func() error { return j.registerClassic(ctx, lb, t) },
 		func() error { return j.syncClassicAttributes(ctx) },
 		func() error { return j.syncClassicTags(ctx) },
@@ -101,19 +102,22 @@ func (j *job) createClassic(ctx context.Context, subnets []ec2types.Subnet, grou
 	return lb, nil
 }
 
-func (j *job) syncClassicGroups(ctx context.Context, lb *classic, groups []string) error {
+// syncClassicGroups has the nodes admit the new groups first and shut out the old ones last, so
+// that a failure between the two cuts nothing off.
+func (j *job) syncClassicGroups(ctx context.Context, lb *classic, groups []string, admit func() error) error {
 	added, dropped := difference(groups, lb.SecurityGroups)
 	if len(added)+len(dropped) == 0 {
 		return nil
 	}
-	if err := j.releaseSharedGroups(ctx, dropped); err != nil {
+	if err := admit(); err != nil {
 		return err
 	}
 	_, err := j.elb.ApplySecurityGroupsToLoadBalancer(ctx, &elb.ApplySecurityGroupsToLoadBalancerInput{LoadBalancerName: &j.name, SecurityGroups: groups})
-	if err == nil {
-		lb.SecurityGroups = groups
+	if err != nil {
+		return err
 	}
-	return err
+	lb.SecurityGroups = groups
+	return j.releaseSharedGroups(ctx, dropped)
 }
 
 // syncClassicSubnets adds new zones first, as a zone holds one subnet and the last cannot be detached.
@@ -165,16 +169,27 @@ func (j *job) syncClassicProbe(ctx context.Context, lb *classic) error {
 
 // admitAttachedGroup opens the way to the targets for the security groups that the load balancer has now.
 func (j *job) admitAttachedGroup(ctx context.Context, lb *classic, t targets) error {
-	own, err := j.securityGroups(ctx, instance.Filter("group-name", j.classicGroupName()))
+	groups, err := j.securityGroups(ctx)
 	if err != nil {
 		return err
 	}
-	if len(own) > 0 && slices.Contains(lb.SecurityGroups, *own[0].GroupId) {
-		return j.admitClassic(ctx, t, *own[0].GroupId, lb.SecurityGroups, true)
+	var admitted []string
+	for _, group := range groups {
+		if aws.ToString(group.GroupName) == j.classicGroupName() && slices.Contains(lb.SecurityGroups, *group.GroupId) {
+			return j.admitClassic(ctx, t, *group.GroupId, lb.SecurityGroups, true)
+		}
+		for _, r := range rulesOf(group) {
+			if r.protocol == anyProtocol && j.settings.Cluster.Marks(group.Tags) {
+				admitted = append(admitted, r.source)
+			}
+		}
 	}
+	// The annotation may name groups that were never attached. Then one that other nodes admit will do.
 	given, err := j.resolveGroups(ctx, j.spec.groups)
-	if len(given) > 0 && slices.Contains(lb.SecurityGroups, given[0]) {
-		return j.admitClassic(ctx, t, given[0], lb.SecurityGroups, false)
+	for _, source := range slices.Concat(given[:min(1, len(given))], admitted) {
+		if slices.Contains(lb.SecurityGroups, source) {
+			return j.admitClassic(ctx, t, source, lb.SecurityGroups, false)
+		}
 	}
 	return err
 }

@@ -14,7 +14,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/davit/davit/provider/aws/internal/account"
-	"github.com/davit/davit/provider/aws/internal/instance"
 )
 
 // GetLoadBalancer says that the load balancer exists while any part of it does, as the service
@@ -147,15 +146,12 @@ func (j *job) deleteListeners(ctx context.Context, lb *network) error {
 }
 
 func (j *job) claimAttachedGroups(ctx context.Context, lb *network) error {
-	if len(lb.SecurityGroups) == 0 {
-		return nil
-	}
-	attached, err := j.securityGroups(ctx, instance.Filter("group-id", lb.SecurityGroups...))
+	own, err := j.ownAttachedGroups(ctx, lb)
 	if err != nil {
 		return err
 	}
-	for _, group := range attached {
-		if j.ownsAttachedGroup(group) && !j.ownsGroup(group) {
+	for _, group := range own {
+		if !j.ownsGroup(group) {
 			if _, err := j.ec2.CreateTags(ctx, &ec2.CreateTagsInput{Resources: []string{*group.GroupId}, Tags: j.ownerTags().forEC2()}); err != nil {
 				return err
 			}
@@ -178,7 +174,10 @@ func (j *job) strayTargetGroups(ctx context.Context) (arns []string, err error) 
 		return nil, err
 	}
 	for _, g := range groups {
-		named := slices.ContainsFunc(j.spec.listeners, func(l listener) bool { return j.targetGroupName(l) == aws.ToString(g.TargetGroupName) })
+		name := aws.ToString(g.TargetGroupName)
+		named := slices.ContainsFunc(j.spec.listeners, func(l listener) bool {
+			return name == j.targetGroupName(l, true) || name == j.targetGroupName(l, false)
+		})
 		if named || len(j.ownerTags().lackedBy(tagged[*g.TargetGroupArn])) == 0 {
 			arns = append(arns, *g.TargetGroupArn)
 		}

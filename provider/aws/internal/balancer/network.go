@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
@@ -13,7 +14,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
 	"github.com/davit/davit/provider/aws/internal/account"
-	"github.com/davit/davit/provider/aws/internal/instance"
 )
 
 type network = types.LoadBalancer
@@ -31,10 +31,7 @@ func (j *job) ensureNetwork(ctx context.Context, lb *network, t targets) (hostna
 	if lb == nil {
 		lb, err = j.createNetwork(ctx)
 	} else {
-		err = inOrder(
-			func() error { return j.checkPlacement(ctx, lb) },
-			func() error { return j.syncNetworkGroups(ctx, lb) },
-		)
+		err = j.checkPlacement(ctx, lb)
 	}
 	if err != nil {
 		return nil, err
@@ -47,9 +44,11 @@ func (j *job) ensureNetwork(ctx context.Context, lb *network, t targets) (hostna
 	if err != nil {
 		return nil, err
 	}
+	j.native = j.isNative(listeners, groups)
 	j.spec.keepListeners(networkListenersOf(listeners, groups))
 	j.keepNetworkProbe(groups)
 	return lb.DNSName, inOrder(
+		func() error { return j.syncNetworkGroups(ctx, lb) },
 		func() error { return j.syncNetworkRules(ctx, lb, t) },
 		func() error { return j.syncNetworkListeners(ctx, lb, listeners, groups, t) },
 		func() error { return j.syncNetworkAttributes(ctx, lb) },
@@ -128,8 +127,11 @@ func (j *job) checkPlacement(ctx context.Context, lb *network) error {
 	return err
 }
 
-// syncNetworkGroups replaces the security groups that it finds only in Managed mode, or when their annotation is edited.
+// syncNetworkGroups replaces the security groups that it finds only in Managed mode, or where their annotation applies.
 func (j *job) syncNetworkGroups(ctx context.Context, lb *network) error {
+	if j.made[*lb.LoadBalancerArn] {
+		return nil
+	}
 	if len(lb.SecurityGroups) == 0 {
 		if len(j.spec.groups) > 0 {
 			j.warn("UnchangeableSetting", "%ssecurity-groups restricts nothing: a network load balancer made without a security group cannot gain one; recreate the Service", annotationPrefix)
@@ -141,12 +143,12 @@ func (j *job) syncNetworkGroups(ctx context.Context, lb *network) error {
 		return err
 	}
 	if len(want) == 0 {
-		attached, err := j.securityGroups(ctx, instance.Filter("group-id", lb.SecurityGroups...))
+		attached, err := j.ownAttachedGroups(ctx, lb)
 		if err != nil {
 			return err
 		}
-		if i := slices.IndexFunc(attached, j.ownsAttachedGroup); i >= 0 {
-			return j.syncOwnGroup(ctx, attached[i])
+		if len(attached) > 0 {
+			return j.syncOwnGroup(ctx, attached[0])
 		}
 		if !j.settings.NetworkGroups {
 			return nil
@@ -164,11 +166,14 @@ func (j *job) syncNetworkGroups(ctx context.Context, lb *network) error {
 	return err
 }
 
-// ownsAttachedGroup needs less proof than ownsGroup, as the load balancer ties the group to the Service.
-func (j *job) ownsAttachedGroup(group ec2types.SecurityGroup) bool {
-	name, prefix := aws.ToString(group.GroupName), j.namePrefix()
-	return j.ownsGroup(group) ||
-		len(name) == len(prefix)+10 && name[:len(prefix)] == prefix && tagsFromEC2(group.Tags)[j.settings.Cluster.TagKey()] == "owned"
+// ownAttachedGroups needs less proof than ownsGroup, as the load balancer ties a group to the Service.
+func (j *job) ownAttachedGroups(ctx context.Context, lb *network) ([]ec2types.SecurityGroup, error) {
+	attached, err := j.groupsByID(ctx, lb.SecurityGroups)
+	return slices.DeleteFunc(attached, func(group ec2types.SecurityGroup) bool {
+		digest, named := strings.CutPrefix(aws.ToString(group.GroupName), j.namePrefix())
+		made := named && len(digest) == 10 && tagsFromEC2(group.Tags)[j.settings.Cluster.TagKey()] == "owned"
+		return !made && !j.ownsGroup(group)
+	}), err
 }
 
 func (j *job) syncNetworkRules(ctx context.Context, lb *network, t targets) error {

@@ -30,7 +30,7 @@ func (j *job) syncNetworkListeners(ctx context.Context, lb *network, have []type
 			old = have[i]
 		}
 		err = inOrder(
-			func() error { return j.syncTargetGroupAttributes(ctx, l, arn, forwardsTo(old)) },
+			func() error { return j.syncTargetGroupAttributes(ctx, l, arn, forwardsTo(old, arn)) },
 			func() error { return j.registerNetwork(ctx, group, t) },
 			func() error { return j.ensureNetworkListener(ctx, lb, old, l, arn) },
 		)
@@ -42,7 +42,7 @@ func (j *job) syncNetworkListeners(ctx context.Context, lb *network, have []type
 	for _, old := range have {
 		wanted := slices.ContainsFunc(j.spec.listeners, func(l listener) bool { return l.port == aws.ToInt32(old.Port) })
 		// A listener that leads to someone else's target group is theirs.
-		if !wanted && slices.Contains(own, forwardsTo(old)) {
+		if !wanted && slices.Contains(own, forwardsTo(old, own...)) {
 			if _, err := j.elbv2.DeleteListener(ctx, &elbv2.DeleteListenerInput{ListenerArn: old.ListenerArn}); err != nil {
 				return err
 			}
@@ -66,17 +66,25 @@ func (j *job) networkListeners(ctx context.Context, lb *network) ([]types.Listen
 		func(page *elbv2.DescribeListenersOutput) []types.Listener { return page.Listeners })
 }
 
-func forwardsTo(l types.Listener) string {
+// forwardsTo returns a listener's target group or, if it has several with weights, one that is among ours.
+func forwardsTo(l types.Listener, ours ...string) string {
 	if len(l.DefaultActions) == 0 {
 		return ""
 	}
-	return aws.ToString(l.DefaultActions[0].TargetGroupArn)
+	action := l.DefaultActions[0]
+	for _, weighted := range cmp.Or(action.ForwardConfig, &types.ForwardActionConfig{}).TargetGroups {
+		if arn := aws.ToString(weighted.TargetGroupArn); slices.Contains(ours, arn) {
+			return arn
+		}
+	}
+	return aws.ToString(action.TargetGroupArn)
 }
 
 // networkListenersOf gives each listener's port and protocols.
 func networkListenersOf(listeners []types.Listener, groups []types.TargetGroup) (all []listener) {
+	arns := arnsOf(groups)
 	for _, l := range listeners {
-		if i := slices.Index(arnsOf(groups), forwardsTo(l)); i >= 0 {
+		if i := slices.Index(arns, forwardsTo(l, arns...)); i >= 0 {
 			all = append(all, listener{port: aws.ToInt32(l.Port), front: string(l.Protocol), back: string(groups[i].Protocol)})
 		}
 	}
@@ -102,7 +110,7 @@ func (j *job) ensureNetworkListener(ctx context.Context, lb *network, old types.
 		return err
 	}
 	sameCertificate := l.certificate == "" || len(old.Certificates) > 0 && aws.ToString(old.Certificates[0].CertificateArn) == l.certificate
-	if string(old.Protocol) == l.front && forwardsTo(old) == group && sameCertificate && (policy == nil || *policy == aws.ToString(old.SslPolicy)) {
+	if string(old.Protocol) == l.front && forwardsTo(old, group) == group && sameCertificate && (policy == nil || *policy == aws.ToString(old.SslPolicy)) {
 		return nil
 	}
 	if l.certificate != "" && old.Protocol != types.ProtocolEnumTls {

@@ -75,17 +75,25 @@ func (j *job) groupsOf(t targets, groups []types.SecurityGroup) (map[string]bool
 
 // admitClassic lets a classic load balancer reach the targets as source, one of its attached groups.
 // Any rule from source will do: whoever wrote a narrow one does not want every port opened.
+// So will rules from the other groups, if they reach every port.
 func (j *job) admitClassic(ctx context.Context, t targets, source string, attached []string, own bool) error {
 	r := rule{access: access{protocol: anyProtocol, source: source}}
 	if !own {
 		r.description = sharedGroupMark
 	}
-	admits := func(old rule) bool {
-		return old.source == source || old.protocol == anyProtocol && slices.Contains(attached, old.source)
+	var ports []int32
+	for _, l := range j.spec.listeners {
+		ports = append(ports, l.nodePort, cmp.Or(j.spec.probe.port, l.nodePort))
+	}
+	admits := func(rules []rule) bool {
+		shut := func(port int32) bool {
+			return !slices.ContainsFunc(rules, func(old rule) bool { return slices.Contains(attached, old.source) && old.reaches("tcp", port) })
+		}
+		return slices.ContainsFunc(rules, func(old rule) bool { return old.source == source }) || !slices.ContainsFunc(ports, shut)
 	}
 	return j.editNodeGroups(ctx, t, func(group types.SecurityGroup, inUse bool) error {
 		var want []rule
-		if inUse && !slices.ContainsFunc(rulesOf(group), admits) {
+		if inUse && !admits(rulesOf(group)) {
 			want = []rule{r}
 		}
 		// Other load balancers may rely on a shared group's rule.
@@ -158,7 +166,17 @@ func (j *job) copyNetworkRules(ctx context.Context, t targets) error {
 		return err
 	}
 	hasOwn := func(group types.SecurityGroup) bool { return slices.ContainsFunc(rulesOf(group), j.isOwnNodeRule) }
-	i := slices.IndexFunc(groups, hasOwn)
+	inUse, err := j.groupsOf(t, groups)
+	if err != nil {
+		return err
+	}
+	// A group that targets have left, and that lacks the cluster's tag, may hold rules from long ago.
+	i := slices.IndexFunc(groups, func(group types.SecurityGroup) bool {
+		return hasOwn(group) && (inUse[*group.GroupId] || j.settings.Cluster.Marks(group.Tags))
+	})
+	if i < 0 {
+		i = slices.IndexFunc(groups, hasOwn)
+	}
 	if i < 0 {
 		return nil
 	}

@@ -37,6 +37,10 @@ func portAccess(protocol string, port int32, source string) access {
 	return access{protocol, port, port, source}
 }
 
+func (a access) reaches(protocol string, port int32) bool {
+	return a.protocol == anyProtocol || a.protocol == protocol && a.from <= port && port <= a.to
+}
+
 // mtuAccess admits ICMP's "fragmentation needed", for path MTU discovery.
 func mtuAccess(source string) access {
 	return access{"icmp", 3, 4, source}
@@ -121,6 +125,13 @@ func (j *job) securityGroups(ctx context.Context, filters ...types.Filter) ([]ty
 	return account.All(ctx, pager, func(page *ec2.DescribeSecurityGroupsOutput) []types.SecurityGroup { return page.SecurityGroups })
 }
 
+func (j *job) groupsByID(ctx context.Context, ids []string) ([]types.SecurityGroup, error) {
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	return j.securityGroups(ctx, instance.Filter("group-id", ids...))
+}
+
 var notAlphanumeric = regexp.MustCompile(`[^[:alnum:]]`)
 
 // namePrefix starts the names of a network load balancer's security group and target groups.
@@ -165,7 +176,12 @@ func (j *job) ensureOwnGroup(ctx context.Context, name string) (string, error) {
 }
 
 func (j *job) syncOwnGroup(ctx context.Context, group types.SecurityGroup) error {
-	if lacking := j.lateTags(tagsFromEC2(group.Tags)); len(lacking) > 0 {
+	have := tagsFromEC2(group.Tags)
+	lacking := j.spec.lackingTags(have)
+	if have[serviceTag] == "" { // Only davit's groups have it.
+		lacking = j.lateTags(have)
+	}
+	if len(lacking) > 0 {
 		if _, err := j.ec2.CreateTags(ctx, &ec2.CreateTagsInput{Resources: []string{*group.GroupId}, Tags: lacking.forEC2()}); err != nil {
 			return err
 		}

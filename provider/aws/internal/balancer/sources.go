@@ -2,62 +2,118 @@ package balancer
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
-
-	"github.com/davit/davit/provider/aws/internal/instance"
 )
 
-// checkSources deals with source ranges for which davit edits no security group. It makes no load
-// balancer that would admit more than they do. One that exists is synced, as refusing would close nothing.
-func (j *job) checkSources(ctx context.Context, lb either) error {
-	why := j.whyUnenforced(lb)
-	switch {
-	case why == nil:
-		return nil
-	case lb.exists():
-		j.warn("UnenforcedSourceRanges", "The source ranges are not enforced, as %v", why)
-		return nil
-	}
-	open, err := j.givenGroupsAdmitMore(ctx)
-	if open {
-		return fmt.Errorf("source ranges cannot be enforced, as %w", why)
-	}
-	return err
+// A gap is why no rule of davit's enforces a Service's source ranges.
+type gap struct {
+	why string
+	// groups are the security groups that the load balancer is to have.
+	groups []string
+	// standing is set if the load balancer has the gap already.
+	standing bool
 }
 
-func (j *job) whyUnenforced(lb either) error {
-	given := len(j.spec.groups) > 0
-	gainsOwn := lb.network == nil && j.settings.NetworkGroups || lb.network != nil && len(lb.network.SecurityGroups) > 0
-	switch {
-	case slices.Contains(j.spec.sources, everywhere):
-	case !j.spec.network && given:
-		return fmt.Errorf("security group %s is not davit's to edit; put them there", j.spec.groups[0])
-	case j.spec.network && j.settings.LeaveNodeGroups && (given || !gainsOwn):
-		return errors.New("DisableSecurityGroupIngress is set and davit keeps no security group for this load balancer")
+// checkSources refuses a load balancer, or an edit of one, that would admit more than the source
+// ranges do. One that does so already is synced, as refusing would close nothing.
+func (j *job) checkSources(ctx context.Context, lb either) error {
+	if slices.Contains(j.spec.sources, everywhere) {
+		return nil
+	}
+	g, err := j.findGap(ctx, lb)
+	if g == nil || err != nil {
+		return err
+	}
+	groups, err := j.groupsByID(ctx, g.groups)
+	if err != nil {
+		return err
+	}
+	open := len(groups) == 0
+	for _, group := range groups {
+		open = open || slices.ContainsFunc(rulesOf(group), j.spec.exceededBy)
+	}
+	if open && !g.standing {
+		return fmt.Errorf("source ranges cannot be enforced, as %s", g.why)
+	}
+	if lb.exists() {
+		j.warn("UnenforcedSourceRanges", "The source ranges are not enforced, as %s", g.why)
 	}
 	return nil
 }
 
-// givenGroupsAdmitMore reports whether the Service's own security groups let an address outside
-// its source ranges reach one of its ports, as having none does.
-func (j *job) givenGroupsAdmitMore(ctx context.Context) (bool, error) {
-	if len(j.spec.groups) == 0 {
-		return true, nil
+// findGap returns nil if there is none.
+func (j *job) findGap(ctx context.Context, lb either) (*gap, error) {
+	given, err := j.resolveGroups(ctx, j.spec.groups)
+	switch {
+	case err != nil:
+		return nil, err
+	case j.spec.network:
+		return j.findNetworkGap(ctx, lb.network, given)
+	case len(given) == 0:
+		return nil, nil
 	}
-	ids, err := j.resolveGroups(ctx, j.spec.groups)
+	return &gap{
+		why:      fmt.Sprintf("security group %s is not davit's to edit; put them there", j.spec.groups[0]),
+		groups:   given,
+		standing: lb.classic != nil && includes(lb.classic.SecurityGroups, given),
+	}, nil
+}
+
+func (j *job) findNetworkGap(ctx context.Context, lb *network, given []string) (*gap, error) {
+	const noGroup = " and davit keeps no security group for this load balancer"
+	g := &gap{groups: given}
+	switch {
+	case j.settings.LeaveNodeGroups:
+		g.why = "DisableSecurityGroupIngress is set" + noGroup
+	case j.spec.targetGroupAttributes[clientIPAttribute] == "false":
+		// Clients then come from the addresses that the health checks' rules admit.
+		g.why = clientIPAttribute + " is false" + noGroup
+	default:
+		return nil, nil
+	}
+	switch {
+	case lb != nil && len(lb.SecurityGroups) == 0:
+		g.groups = nil // It cannot gain one.
+	case len(given) > 0:
+	case j.settings.NetworkGroups:
+		return nil, nil
+	case lb != nil:
+		if own, err := j.ownAttachedGroups(ctx, lb); len(own) > 0 || err != nil {
+			return nil, err
+		}
+		g.groups = lb.SecurityGroups
+	}
+	if lb == nil || !includes(lb.SecurityGroups, g.groups) {
+		return g, nil
+	}
+	if j.settings.LeaveNodeGroups {
+		g.standing = true
+		return g, nil
+	}
+	hidden, err := j.hidesClients(ctx, lb)
+	g.standing = hidden
+	return g, err
+}
+
+// hidesClients reports whether any of a load balancer's target groups does so now.
+func (j *job) hidesClients(ctx context.Context, lb *network) (bool, error) {
+	groups, err := j.targetGroups(ctx, lb)
 	if err != nil {
 		return false, err
 	}
-	groups, err := j.securityGroups(ctx, instance.Filter("group-id", ids...))
-	for _, group := range groups {
-		if slices.ContainsFunc(rulesOf(group), j.spec.exceededBy) {
-			return true, nil
+	for _, arn := range arnsOf(groups) {
+		if have, err := j.targetGroupAttributes(ctx, arn); err != nil || have[clientIPAttribute] == "false" {
+			return err == nil, err
 		}
 	}
-	return false, err
+	return false, nil
+}
+
+func includes(all, some []string) bool {
+	missing, _ := difference(some, all)
+	return len(missing) == 0
 }
 
 func (s *spec) exceededBy(r rule) bool {
@@ -65,9 +121,7 @@ func (s *spec) exceededBy(r rule) bool {
 	if err != nil || !from.Addr().Is4() {
 		return false // A load balancer has no IPv6 address, and a group's members were named on purpose.
 	}
-	reaches := func(l listener) bool {
-		return r.protocol == anyProtocol || r.protocol == l.transport() && r.from <= l.port && l.port <= r.to
-	}
+	reaches := func(l listener) bool { return r.reaches(l.transport(), l.port) }
 	covers := func(source string) bool {
 		allowed := netip.MustParsePrefix(source)
 		return allowed.Bits() <= from.Bits() && allowed.Contains(from.Addr())

@@ -143,7 +143,7 @@ func (j *job) addNetworkTags(ctx context.Context, arns []string, lacking func(ha
 func (j *job) lateTags(have tags) tags {
 	const suffix = "additional-resource-tags"
 	lacking := j.spec.lackingTags(have)
-	if len(lacking) == 0 || have == nil && !j.edited[annotationPrefix+suffix] || !j.mayApply(suffix) {
+	if len(lacking) == 0 || have == nil && !j.applies(suffix) || !j.mayApply(suffix) {
 		return nil
 	}
 	return lacking

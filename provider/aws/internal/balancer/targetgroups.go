@@ -52,10 +52,29 @@ func arnsOf(groups []types.TargetGroup) (arns []string) {
 	return arns
 }
 
-func (j *job) targetGroupName(l listener) string {
+// nativeMark stands for the first digit of the digest in the names of a native load balancer's
+// target groups. A tag would not do, as cloud-provider-aws's role cannot read tags.
+const nativeMark = "x"
+
+// isNative reports whether a load balancer has never been another program's.
+func (j *job) isNative(listeners []types.Listener, groups []types.TargetGroup) bool {
+	if len(groups) == 0 {
+		return len(listeners) == 0
+	}
+	return !slices.ContainsFunc(groups, func(g types.TargetGroup) bool {
+		digits, marked := strings.CutPrefix(aws.ToString(g.TargetGroupName), j.namePrefix()+nativeMark)
+		return !marked || len(digits) != 9
+	})
+}
+
+func (j *job) targetGroupName(l listener, native bool) string {
 	id := fmt.Sprintf("%s%s%s%d%d%sinstance%s%d", j.settings.Cluster, j.service.Namespace, j.service.Name,
 		l.port, l.nodePort, l.back, j.spec.probe.protocol, j.spec.probe.interval)
-	return fmt.Sprintf("%s%.5x", j.namePrefix(), sha1.Sum([]byte(id)))
+	digest := fmt.Sprintf("%.5x", sha1.Sum([]byte(id)))
+	if native {
+		digest = nativeMark + digest[1:]
+	}
+	return j.namePrefix() + digest
 }
 
 // ensureTargetGroup adopts the one on the listener's node port, whatever its name.
@@ -66,7 +85,7 @@ func (j *job) ensureTargetGroup(ctx context.Context, attached []types.TargetGrou
 		return attached[i], j.syncNetworkProbe(ctx, attached[i])
 	}
 	// An interrupted sync may have made it without attaching it.
-	name := j.targetGroupName(l)
+	name := j.targetGroupName(l, j.native)
 	found, err := j.elbv2.DescribeTargetGroups(ctx, &elbv2.DescribeTargetGroupsInput{Names: []string{name}})
 	if err == nil && len(found.TargetGroups) > 0 {
 		return found.TargetGroups[0], j.syncNetworkProbe(ctx, found.TargetGroups[0])
