@@ -45,14 +45,12 @@ func (j *job) checkSources(ctx context.Context, lb either) error {
 
 // findGap returns nil if there is none.
 func (j *job) findGap(ctx context.Context, lb either) (*gap, error) {
+	if j.spec.network {
+		return j.findNetworkGap(ctx, lb.network)
+	}
 	given, err := j.resolveGroups(ctx, j.spec.groups)
-	switch {
-	case err != nil:
+	if len(given) == 0 || err != nil {
 		return nil, err
-	case j.spec.network:
-		return j.findNetworkGap(ctx, lb.network, given)
-	case len(given) == 0:
-		return nil, nil
 	}
 	return &gap{
 		why:      fmt.Sprintf("security group %s is not davit's to edit; put them there", j.spec.groups[0]),
@@ -61,9 +59,9 @@ func (j *job) findGap(ctx context.Context, lb either) (*gap, error) {
 	}, nil
 }
 
-func (j *job) findNetworkGap(ctx context.Context, lb *network, given []string) (*gap, error) {
+func (j *job) findNetworkGap(ctx context.Context, lb *network) (g *gap, err error) {
 	const noGroup = " and davit keeps no security group for this load balancer"
-	g := &gap{groups: given}
+	g = &gap{}
 	switch {
 	case j.settings.LeaveNodeGroups:
 		g.why = "DisableSecurityGroupIngress is set" + noGroup
@@ -74,9 +72,11 @@ func (j *job) findNetworkGap(ctx context.Context, lb *network, given []string) (
 		return nil, nil
 	}
 	switch {
-	case lb != nil && len(lb.SecurityGroups) == 0:
-		g.groups = nil // It cannot gain one.
-	case len(given) > 0:
+	case lb != nil && len(lb.SecurityGroups) == 0: // It cannot gain one.
+	case len(j.spec.groups) > 0:
+		if g.groups, err = j.resolveGroups(ctx, j.spec.groups); err != nil {
+			return nil, err
+		}
 	case j.settings.NetworkGroups:
 		return nil, nil
 	case lb != nil:
@@ -92,8 +92,7 @@ func (j *job) findNetworkGap(ctx context.Context, lb *network, given []string) (
 		g.standing = true
 		return g, nil
 	}
-	hidden, err := j.hidesClients(ctx, lb)
-	g.standing = hidden
+	g.standing, err = j.hidesClients(ctx, lb)
 	return g, err
 }
 
