@@ -188,11 +188,12 @@ func (d *documented) modifyListener(c call) reply {
 	for _, arn := range c.field("Certificates.member", "CertificateArn") {
 		certificates = append(certificates, types.Certificate{CertificateArn: &arn})
 	}
-	if protocol != types.ProtocolEnumTls {
+	switch {
+	case protocol != types.ProtocolEnumTls:
 		old.SslPolicy = nil
-	} else if c.form.Has("SslPolicy") {
+	case c.form.Has("SslPolicy"):
 		old.SslPolicy = new(c.form.Get("SslPolicy"))
-	} else if old.Protocol != types.ProtocolEnumTls {
+	case old.Protocol != types.ProtocolEnumTls:
 		return reply{http.StatusBadRequest, "<ErrorResponse><Error><Code>ValidationError</Code><Message>A TLS listener needs a security policy</Message></Error></ErrorResponse>"}
 	}
 	must(d.elbv2.DeleteListener(ctx, &elbv2.DeleteListenerInput{ListenerArn: old.ListenerArn}))
