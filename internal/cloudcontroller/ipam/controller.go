@@ -150,9 +150,7 @@ func (c *controller) sync(ctx context.Context, name string) {
 		c.queue.Forget(name)
 		return
 	}
-	if left := time.Until(node.CreationTimestamp.Add(rivalsTurn)); left > 0 && c.hasRival() {
-		c.log.Warn("kube-controller-manager gave the newest Node its pod range, so this one is left to it for a minute; "+
-			"pass --allocate-node-cidrs to only one of the two programs", "node", name)
+	if left := c.leftToRival(node); left > 0 {
 		c.queue.AddAfter(name, left)
 		return
 	}
@@ -169,6 +167,17 @@ func (c *controller) sync(ctx context.Context, name string) {
 		c.events.Event(node, corev1.EventTypeWarning, "CIDRNotAvailable", err.Error())
 		c.queue.AddRateLimited(name)
 	}
+}
+
+// leftToRival is for how much longer a Node is left to kube-controller-manager.
+func (c *controller) leftToRival(node *corev1.Node) time.Duration {
+	age := time.Since(node.CreationTimestamp.Time)
+	if age >= rivalsTurn || !c.hasRival() {
+		return c.headStart - age
+	}
+	c.log.Warn("kube-controller-manager gave the newest Node its pod range, so this one is left to it for a minute; "+
+		"pass --allocate-node-cidrs to only one of the two programs", "node", node.Name)
+	return rivalsTurn - age
 }
 
 // hasRival reports whether the newest Node with a range got it from kube-controller-manager.

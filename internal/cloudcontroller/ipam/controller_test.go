@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -234,5 +236,37 @@ func TestKubeControllerManagerIsNotRaced(t *testing.T) {
 	kubetest.Eventually(t, "a decision", func() bool { return len(log) > 0 || w.node("new").Spec.PodCIDR != "" })
 	if got := w.node("new").Spec.PodCIDR; got != "" || !strings.Contains(<-log, "only one of the two") {
 		t.Errorf("the Node was given %q, or there was no warning", got)
+	}
+}
+
+func TestKubeControllerManagerIsNotRacedBeforeItHasShownItself(t *testing.T) {
+	for name, earlier := range map[string][]string{"a new cluster": nil, "after it was down": {"kube-controller-manager", component}} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			watched := fake.NewClientset()
+			for i, manager := range earlier {
+				node := w.join(manager, manager, corev1.NodeSpec{PodCIDR: fmt.Sprintf("10.0.%d.0/24", i)})
+				node.CreationTimestamp.Time = time.Unix(int64(i), 0)
+				w.check(watched.Tracker().Add(node))
+			}
+			s := settings(t, Flags{}, "10.0.0.0/16", "RangeAllocator")
+			s.headStart = time.Hour
+			w.start(s, run{watched: watched})
+			w.check(watched.Tracker().Add(w.register("new")))
+			w.check(watched.Tracker().Add(w.register("overdue")))
+			// The new Node is ahead in the queue, so it has been decided once the other is served.
+			kubetest.Eventually(t, "a range", func() bool {
+				young, overdue := w.node("new"), w.node("overdue")
+				overdue.CreationTimestamp.Time = time.Unix(2, 0)
+				for _, node := range []*corev1.Node{young, overdue} {
+					_, err := watched.CoreV1().Nodes().Update(t.Context(), node, metav1.UpdateOptions{})
+					w.check(err)
+				}
+				return overdue.Spec.PodCIDR != ""
+			})
+			if got := w.node("new").Spec.PodCIDR; got != "" {
+				t.Errorf("the new Node was given %s", got)
+			}
+		})
 	}
 }

@@ -19,6 +19,7 @@ func settings(t *testing.T, flags Flags, cluster, allocator string) Settings {
 	if err != nil {
 		t.Fatal(err)
 	}
+	s.headStart = 0
 	return s
 }
 

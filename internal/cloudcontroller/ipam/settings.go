@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 )
@@ -55,11 +56,14 @@ type Settings struct {
 	fromCloud bool
 	// unread is --node-cidr-mask-size.
 	unread int
+	// headStart is how long every new Node is left to kube-controller-manager. If that hands out
+	// ranges too, it thereby gives the newest, also on a new cluster and after it has been down.
+	headStart time.Duration
 }
 
 // Settings joins the flags to the library's --cluster-cidr and --cidr-allocator-type.
 func (f *Flags) Settings(clusterCIDR, allocatorType string) (s Settings, err error) {
-	s = Settings{sizes: f.sizes, fromCloud: allocatorType == "CloudAllocator", unread: f.size}
+	s = Settings{sizes: f.sizes, fromCloud: allocatorType == "CloudAllocator", unread: f.size, headStart: 3 * time.Second}
 	if !s.fromCloud && allocatorType != "RangeAllocator" {
 		return s, fmt.Errorf("--cidr-allocator-type=%s is not RangeAllocator or CloudAllocator", allocatorType)
 	}
