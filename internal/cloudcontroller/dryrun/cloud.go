@@ -53,6 +53,9 @@ func (i instances) InstanceShutdown(ctx context.Context, node *corev1.Node) (boo
 }
 
 func (i instances) InstanceMetadata(ctx context.Context, node *corev1.Node) (*cloudprovider.InstanceMetadata, error) {
+	if node.DeletionTimestamp != nil { // Its machine may well be gone, which is no failure.
+		return i.inner.InstanceMetadata(ctx, node)
+	}
 	return askAbout(ctx, i.report, node, i.inner.InstanceMetadata)
 }
 

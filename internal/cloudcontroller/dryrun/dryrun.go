@@ -13,6 +13,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
@@ -58,7 +59,7 @@ func (r Run) Once(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := found.print(r.Out, map[finding]bool{}); err != nil {
+	if err := found.print(r.Out, nil); err != nil {
 		return err
 	}
 	if n := found.count(failure); n > 0 {
@@ -70,12 +71,12 @@ func (r Run) Once(ctx context.Context) error {
 	return nil
 }
 
-// Repeat makes passes until ctx ends, and prints what no earlier one has found.
+// Repeat makes passes until ctx ends, and prints what the one before did not find.
 func (r Run) Repeat(ctx context.Context, pause time.Duration) error {
 	if err := prepareProcess(); err != nil {
 		return err
 	}
-	printed := map[finding]bool{}
+	var known sets.Set[finding]
 	for first := true; ; first = false {
 		found, err := r.pass(ctx)
 		switch {
@@ -86,9 +87,10 @@ func (r Run) Repeat(ctx context.Context, pause time.Duration) error {
 		case err != nil:
 			r.Log.Warn("A pass failed", "error", err)
 		default:
-			if err := found.print(r.Out, printed); err != nil {
+			if err := found.print(r.Out, known); err != nil {
 				return err
 			}
+			known = sets.New(found.list()...)
 		}
 		select {
 		case <-ctx.Done():

@@ -189,6 +189,26 @@ change   Route 10.244.3.0/24 to gone: delete route gone
 Dry run: 6 changes, 0 warnings, 0 errors.`)
 }
 
+func TestANodeWithAFinalizerOutlivesItsDeletion(t *testing.T) {
+	w := newWorld(t)
+	w.addNode("held", 2, func(n *corev1.Node) {
+		notReady(n)
+		n.Finalizers = []string{"example.com/hold"}
+	})
+	nodes := w.Client.CoreV1().Nodes()
+	defer func() {
+		_, err := nodes.Patch(t.Context(), "held", types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{})
+		w.check(err)
+	}()
+	delete(w.sky.machines, "held")
+	w.want(3, `
+change   Node held: delete it
+Dry run: 1 change, 0 warnings, 0 errors.`)
+
+	w.check(nodes.Delete(t.Context(), "held", metav1.DeleteOptions{}))
+	w.want(0, "Dry run: 0 changes, 0 warnings, 0 errors.")
+}
+
 func TestServicesThatComeAndGo(t *testing.T) {
 	w := newWorld(t)
 	for _, name := range []string{"new", "newer"} {
@@ -275,7 +295,7 @@ func (f writerFunc) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func TestRepeatedPassesPrintEachChangeOnce(t *testing.T) {
+func TestRepeatedPassesPrintWhatTheLastDidNotFind(t *testing.T) {
 	w := newWorld(t)
 	w.sky.backends["web"] = ""
 	ctx, stop := context.WithCancel(t.Context())
@@ -286,11 +306,17 @@ func TestRepeatedPassesPrintEachChangeOnce(t *testing.T) {
 		case 2:
 			w.addService("web", "odd")
 		case 3:
+			w.addService("web", "")
+		case 4:
+			w.addService("web", "odd")
+		case 5:
 			stop()
 		}
 	})).Repeat(ctx, time.Millisecond))
 	if diff := cmp.Diff([]string{
 		"change   Service default/web: open the shared firewall\nchange   Service default/web: set the backends of web to a\nDry run: 2 changes, 0 warnings, 0 errors.\n",
+		"Dry run: 2 changes, 0 warnings, 0 errors.\n",
+		"warning  Service default/web: Odd: the annotation is odd\nDry run: 2 changes, 1 warning, 0 errors.\n",
 		"Dry run: 2 changes, 0 warnings, 0 errors.\n",
 		"warning  Service default/web: Odd: the annotation is odd\nDry run: 2 changes, 1 warning, 0 errors.\n",
 	}, passes); diff != "" {

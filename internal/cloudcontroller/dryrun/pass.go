@@ -162,7 +162,7 @@ func (p *pass) initialiseNodes(ctx context.Context) error {
 	}
 	for _, o := range p.nodes.sorted() {
 		waits := slices.ContainsFunc(o.(*corev1.Node).Spec.Taints, func(t corev1.Taint) bool { return t.Key == cloudapi.TaintExternalCloudProvider })
-		if s := p.nodes.subject(o); waits && !p.report.failed(s) {
+		if s := p.nodes.subject(o); waits && o.GetDeletionTimestamp() == nil && !p.report.failed(s) {
 			p.report.add(failure, s, "it would not be initialised; the log says why")
 		}
 	}

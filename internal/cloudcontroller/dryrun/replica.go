@@ -46,6 +46,14 @@ func (r *replica) find(key string) object {
 	return o
 }
 
+// keep stores a new version. As in the API server, a deleted object stays while it has finalizers.
+func (r *replica) keep(o object) error {
+	if o.GetDeletionTimestamp() != nil && len(o.GetFinalizers()) == 0 {
+		return r.Delete(o)
+	}
+	return r.Update(o)
+}
+
 // sorted makes passes repeat.
 func (r *replica) sorted() (objects []object) {
 	for _, key := range slices.Sorted(slices.Values(r.ListKeys())) {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // subject is what a finding is about, such as "Service shop/web".
@@ -99,12 +101,11 @@ func (r *report) failed(s subject) bool {
 	return slices.ContainsFunc(r.list(), func(f finding) bool { return f.level == failure && f.subject == s })
 }
 
-// print writes the findings that are not yet among the printed, and the totals of all.
-func (r *report) print(w io.Writer, printed map[finding]bool) error {
+// print writes the findings that are not among the known, and the totals of all.
+func (r *report) print(w io.Writer, known sets.Set[finding]) error {
 	var text strings.Builder
 	for _, f := range r.list() {
-		if !printed[f] {
-			printed[f] = true
+		if !known.Has(f) {
 			fmt.Fprintf(&text, "%-7s  %s: %s\n", f.level, f.subject, strings.ReplaceAll(f.text, "\n", "; "))
 		}
 	}

@@ -127,8 +127,13 @@ func (s *shadow) apply(r *replica, target *request.RequestInfo, patchType types.
 	case "get":
 		return before, nil
 	case "delete":
+		if before.GetDeletionTimestamp() != nil {
+			return before, nil
+		}
 		s.report.add(change, r.subject(before), "delete it")
-		return before, r.Delete(before)
+		doomed := before.DeepCopyObject().(object)
+		doomed.SetDeletionTimestamp(new(metav1.Now()))
+		return doomed, r.keep(doomed)
 	case "patch":
 		var err error
 		if body, err = patched(before, patchType, body); err != nil {
@@ -144,10 +149,7 @@ func (s *shadow) apply(r *replica, target *request.RequestInfo, patchType types.
 	for _, text := range difference(before, after) {
 		s.report.add(change, r.subject(before), text)
 	}
-	if after.GetDeletionTimestamp() != nil && len(after.GetFinalizers()) == 0 {
-		return after, r.Delete(before)
-	}
-	return after, r.Update(after)
+	return after, r.keep(after)
 }
 
 func patched(o object, patchType types.PatchType, patch []byte) ([]byte, error) {
