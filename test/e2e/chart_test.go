@@ -155,25 +155,36 @@ func TestChartUsesClusterDNSOnlyWhereAServiceMayBeNamed(t *testing.T) {
 	t.Parallel()
 	const node, cluster = corev1.DNSDefault, corev1.DNSClusterFirst
 	for values, want := range map[string]corev1.DNSPolicy{
-		`{cloudProvider: aws, env: [{name: AWS_REGION, value: eu-west-1}]}`:                node,
-		`{cloudProvider: azure, cloudConfig: {existingSecret: azure}}`:                     node,
-		`{cloudProvider: clusterapi}`:                                                      node,
-		`{cloudProvider: externalgrpc, cloudConfig: {content: "address: 10.96.0.9:8086"}}`: node,
-		`{cloudProvider: gce, extraArgs: {grpc-expander-url: "[fd00::9]:7000"}}`:           node,
-		`{cloudProvider: externalgrpc, dnsPolicy: Default}`:                                node,
-		`{cloudProvider: externalgrpc, cloudConfig: {content: "address: provider:8086"}}`:  cluster,
-		`{cloudProvider: externalgrpc, cloudConfig: {existingSecret: grpc}}`:               cluster,
-		`{cloudProvider: aws, extraArgs: {grpc-expander-url: "expander.tools:7000"}}`:      cluster,
-		`{cloudProvider: clusterapi, cloudConfig: {existingSecret: management}}`:           cluster,
-		`{cloudProvider: aws, extraArgs: {kubeconfig: /etc/hosted}}`:                       cluster,
-		`{cloudProvider: aws, env: [{name: https_proxy, value: "http://squid:3128"}]}`:     cluster,
-		`{cloudProvider: aws, cloudConfig: {content: "URL=http://ec2.tools.svc:80"}}`:      cluster,
+		`{cloudProvider: aws, env: [{name: AWS_REGION, value: eu-west-1}]}`:                 node,
+		`{cloudProvider: azure, cloudConfig: {existingSecret: azure}}`:                      node,
+		`{cloudProvider: clusterapi}`:                                                       node,
+		`{cloudProvider: externalgrpc, cloudConfig: {content: "address: 10.96.0.9:8086"}}`:  node,
+		`{cloudProvider: gce, extraArgs: {grpc-expander-url: "[fd00::9]:7000"}}`:            node,
+		`{cloudProvider: externalgrpc, dnsPolicy: Default}`:                                 node,
+		`{cloudProvider: externalgrpc, cloudConfig: {content: "address: provider:8086"}}`:   cluster,
+		`{cloudProvider: externalgrpc, cloudConfig: {existingSecret: grpc}}`:                cluster,
+		`{cloudProvider: aws, extraArgs: {grpc-expander-url: "expander.tools:7000"}}`:       cluster,
+		`{cloudProvider: clusterapi, cloudConfig: {existingSecret: management}}`:            cluster,
+		`{cloudProvider: aws, extraArgs: {kubeconfig: /etc/hosted}}`:                        cluster,
+		`{cloudProvider: aws, env: [{name: https_proxy, value: "http://squid:3128"}]}`:      cluster,
+		`{cloudProvider: aws, cloudConfig: {content: "URL=http://ec2.tools.svc:80"}}`:       cluster,
+		`{cloudProvider: gce, cloudConfig: {content: "token-url = http://tokens.tools"}}`:   cluster,
+		`{cloudProvider: gce, env: [{name: GCE_METADATA_HOST, value: "tokens.tools:80"}]}`:  cluster,
+		`{cloudProvider: aws, env: [{name: CREDENTIALS_URI, value: "https://keys.tools"}]}`: cluster,
 		`{cloudProvider: rack}`:                         cluster,
 		`{cloudProvider: aws, dnsPolicy: ClusterFirst}`: cluster,
 	} {
 		if got := objects[appsv1.Deployment](t, render(t, values), "Deployment")[0].Spec.Template.Spec.DNSPolicy; got != want {
 			t.Errorf("%s: the policy is %q, want %q", values, got, want)
 		}
+	}
+}
+
+func TestChartTakesNullForNoArguments(t *testing.T) {
+	t.Parallel()
+	out := render(t, `{cloudProvider: aws, rbac: {create: false}, extraArgs: null, cloudController: {enabled: true, extraArgs: null}}`)
+	if got := len(objects[appsv1.Deployment](t, out, "Deployment")); got != 2 {
+		t.Errorf("there are %d Deployments", got)
 	}
 }
 
