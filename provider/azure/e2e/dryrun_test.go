@@ -121,7 +121,7 @@ spec: {type: LoadBalancer, ports: [{port: 80}], loadBalancerSourceRanges: [192.0
 			"Service default/web: update networkSecurityGroups/nodes ",
 			"Service default/web: add finalizer ",
 			" 0 errors.")
-		w.wantReport(3, []string{"--controllers=cloud-node-lifecycle"}, "initialise rack, unless cloud-node-manager", "Dry run: 4 changes")
+		w.wantReport(3, []string{"--controllers=cloud-node-lifecycle"}, "initialise pool000000, unless cloud-node-manager", "Dry run: 3 changes")
 		realRun(w, func() bool {
 			return served("old") && served("stays") && served("web") && members() == 3 && routed("pool000000") && routed("pool000001") && routed("pool000002") && routed("rack")
 		})

@@ -13,8 +13,14 @@ import (
 	"github.com/davit/davit/provider/azure/internal/client"
 )
 
-// nodeManagerPatience is how long cloud-node-manager has to start on a new Node.
-const nodeManagerPatience = time.Minute
+// nodeManagerPatience is how long cloud-node-manager has to start on a new Node. It skips a Node that
+// is initialised already, which then lacks its labels, and pulling its image can take minutes.
+const nodeManagerPatience = 5 * time.Minute
+
+// isLeftover passes over an unmanaged Node, whose taint may be waiting for another cloud's controller.
+func isLeftover(node *corev1.Node) bool {
+	return tainted(node, cloudapi.TaintExternalCloudProvider) && !unmanaged(node)
+}
 
 // initialiseLeftovers stands in for cloud-node-manager. cloud-provider-azure's flags turn off the
 // cloud-node controller in favour of that DaemonSet, and without either no new Node would run a pod.
@@ -48,11 +54,14 @@ func (l leftovers) InstanceMetadata(ctx context.Context, node *corev1.Node) (*cl
 	if !tainted(node, cloudapi.TaintExternalCloudProvider) {
 		return &cloudprovider.InstanceMetadata{ProviderID: node.Spec.ProviderID}, nil // Its addresses stay as they are.
 	}
+	if !isLeftover(node) {
+		return nil, nil
+	}
 	if err := client.Sleep(ctx, min(l.patience, time.Until(node.CreationTimestamp.Add(l.patience)))); err != nil {
 		return nil, err
 	}
 	node, err := l.cloud.cluster.Get(node.Name)
-	if err != nil || !tainted(node, cloudapi.TaintExternalCloudProvider) {
+	if err != nil || !isLeftover(node) {
 		return nil, err
 	}
 	l.cloud.options.Log.Warn("Nothing has initialised a Node, so davit does; without cloud-node-manager, take -cloud-node out of --controllers",

@@ -37,6 +37,19 @@ func TestNodesThatNobodyElseInitialisesAreInitialised(t *testing.T) {
 	}
 }
 
+func TestAnUnmanagedNodeIsLeftToItsOwnCloudController(t *testing.T) {
+	t.Parallel()
+	foreign, labelled := oldNode("foreign", "vsphere://4237"), oldNode("labelled", "")
+	labelled.Labels = map[string]string{"kubernetes.azure.com/managed": "false"}
+	foreign.Spec.Taints, labelled.Spec.Taints = uninitialised, uninitialised
+	c := connected(t, Options{CloudConfig: azuretest.Start(t).Config(t, nil)}, foreign, labelled)
+	for _, node := range []*corev1.Node{foreign, labelled} {
+		if got, err := (leftovers{instances: c.instances, cloud: c}).InstanceMetadata(t.Context(), node); got != nil || err != nil {
+			t.Errorf("%s is initialised with %+v, %v", node.Name, got, err)
+		}
+	}
+}
+
 func TestANewNodeIsLeftToTheNodeManagerAtFirst(t *testing.T) {
 	t.Parallel()
 	azure := azuretest.Start(t)

@@ -2,6 +2,7 @@ package manager
 
 import (
 	"log/slog"
+	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -59,6 +60,22 @@ func connected(t *testing.T, options Options, nodes ...*corev1.Node) *cloud {
 	factory.Start(t.Context().Done())
 	factory.WaitForCacheSync(t.Context().Done())
 	return c.(*cloud)
+}
+
+func TestAnOutOfServiceTaintWithAnotherEffectStays(t *testing.T) {
+	t.Parallel()
+	azure := azuretest.Start(t)
+	node := nodesOf(azure.AddScaleSet(azuretest.ScaleSet{Name: "pool", Capacity: 1}))[0]
+	byHand := corev1.Taint{Key: corev1.TaintNodeOutOfService, Value: "repairs", Effect: corev1.TaintEffectNoSchedule}
+	node.Spec.Taints = []corev1.Taint{{Key: corev1.TaintNodeOutOfService, Effect: corev1.TaintEffectNoExecute}, byHand}
+	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
+	c := connected(t, Options{CloudConfig: azure.Config(t, nil)}, node)
+	must(t, c.syncOutOfService(t.Context(), node.Name))
+	after, err := c.cluster.client.CoreV1().Nodes().Get(t.Context(), node.Name, metav1.GetOptions{})
+	must(t, err)
+	if !slices.Equal(after.Spec.Taints, []corev1.Taint{byHand}) {
+		t.Errorf("the taints are %v", after.Spec.Taints)
+	}
 }
 
 func TestTheOldManagersOutOfServiceTaintGoesWhenTheNodeIsBack(t *testing.T) {

@@ -26,11 +26,16 @@ func ready(node *corev1.Node) bool {
 	})
 }
 
+// outOfService leaves out that key's other effects, which only a person adds.
+func outOfService(t corev1.Taint) bool {
+	return t.Key == corev1.TaintNodeOutOfService && t.Effect == corev1.TaintEffectNoExecute
+}
+
 // inherited reports whether a Node has the taint as cloud-provider-azure adds it, with no value.
 // Kubernetes tells people to give it one.
 func inherited(node *corev1.Node) bool {
 	return !unmanaged(node) && slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool {
-		return t.Key == corev1.TaintNodeOutOfService && t.Value == "" && t.Effect == corev1.TaintEffectNoExecute
+		return outOfService(t) && t.Value == ""
 	})
 }
 
@@ -55,7 +60,7 @@ func (c *cloud) syncOutOfService(ctx context.Context, name string) error {
 	node = node.DeepCopy()
 	if ready(node) {
 		delete(node.Annotations, outOfServiceMark)
-		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService })
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, outOfService)
 	} else {
 		if err := c.confirmOff(ctx, node); err != nil {
 			return err

@@ -5,7 +5,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/record"
-	cloudapi "k8s.io/cloud-provider/api"
 	"k8s.io/cloud-provider/names"
 )
 
@@ -16,7 +15,7 @@ func (c *cloud) SyncNode(ctx context.Context, node *corev1.Node) error {
 	if !c.options.Enabled(names.CloudNodeLifecycleController) {
 		return nil
 	}
-	if !c.options.Enabled(names.CloudNodeController) && tainted(node, cloudapi.TaintExternalCloudProvider) {
+	if !c.options.Enabled(names.CloudNodeController) && isLeftover(node) {
 		c.options.DryRun(ctx, "initialise "+node.Name+", unless cloud-node-manager has done so within "+nodeManagerPatience.String())
 	}
 	return c.syncOutOfService(ctx, node.Name)
