@@ -47,6 +47,9 @@ type Config struct {
 	Defaults Settings
 	// ReadOnly promises that no write will be asked for; the provider makes none of its own.
 	ReadOnly bool
+	// RemovesUnready says that this process leads, and that its flags let it remove unready nodes.
+	// Only then may a provider delete, by itself, machines that the cloud has shut down for good.
+	RemovesUnready bool
 	// Kube reaches the cluster being scaled. It is nil when a command runs without one.
 	Kube *rest.Config
 	// Log is never nil.

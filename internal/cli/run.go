@@ -104,6 +104,7 @@ func (p *program) lead(ctx context.Context, s *flags.Settings, config controller
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
 	opened := context.AfterFunc(ctx, end)
+	s.Provider.RemovesUnready = s.Plan.ScaleDown.Enabled && s.Plan.ScaleDown.UnreadyEnabled && !s.DryRun
 	config.Provider, err = p.openProvider(life, s, s.DryRun)
 	defer closeProvider(config.Provider)
 	if !opened() {

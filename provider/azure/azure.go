@@ -37,7 +37,8 @@ type cloud struct {
 	roster    *roster
 	notices   *kit.Notices
 	defaults  provider.Settings
-	readOnly  bool
+	// discards says whether evicted spot machines may be deleted.
+	discards bool
 
 	mu   sync.Mutex
 	sets map[setName]*group
@@ -78,7 +79,7 @@ func open(ctx context.Context, flags provider.Config) (provider.Provider, error)
 		roster:    newRoster(),
 		notices:   notices,
 		defaults:  flags.Defaults,
-		readOnly:  flags.ReadOnly,
+		discards:  flags.RemovesUnready && !flags.ReadOnly,
 		sets:      map[setName]*group{},
 	}
 	for name := range selected.static {

@@ -54,8 +54,8 @@ func (c *cloud) Groups(ctx context.Context) ([]provider.Group, error) {
 				state, e.err = e.group.Refresh(ctx, e.model, began)
 			}
 			groups[i] = c.describe(ctx, e.group, state, e.err)
-			if groups[i].Err == nil && !c.readOnly {
-				c.discardEvicted(ctx, e.group, groups[i].Options, began)
+			if groups[i].Err == nil && c.discards {
+				c.discardEvicted(ctx, e.group, groups[i], began)
 			}
 			return nil
 		})
@@ -66,9 +66,9 @@ func (c *cloud) Groups(ctx context.Context) ([]provider.Group, error) {
 }
 
 // discardEvicted gives an evicted spot machine as long as any other whose Node is not ready.
-func (c *cloud) discardEvicted(ctx context.Context, g *group, options provider.Options, now time.Time) {
-	settings, _ := options.Over(c.defaults) // davit warns of a bad option itself.
-	if err := g.DiscardEvicted(ctx, now.Add(-settings.ScaleDownUnreadyTime), c.roster.claimed); err != nil {
+func (c *cloud) discardEvicted(ctx context.Context, g *group, described provider.Group, now time.Time) {
+	settings, _ := described.Options.Over(c.defaults) // davit warns of a bad option itself.
+	if err := g.DiscardEvicted(ctx, now.Add(-settings.ScaleDownUnreadyTime), described.Min, c.roster.claimed); err != nil {
 		c.notices.Warn("Evicted spot machines cannot be deleted", "group", g.id, "error", err)
 	}
 }

@@ -34,6 +34,12 @@ func TestAnEvictedMachineLeavesTheTarget(t *testing.T) {
 	}
 }
 
+func TestADeallocatedRegularMachineOfASpotSetIsNotEvicted(t *testing.T) {
+	cloud, p, machines := pool(t, azuretest.ScaleSet{Capacity: 3, Spot: true, Flexible: true})
+	cloud.Change(machines[0], func(m *azuretest.Machine) { m.Power, m.Regular = "deallocated", true })
+	equal(t, "target", groups(t, p)["pool"].Target, 3)
+}
+
 func TestWithdrawingBesideAnEvictedMachineCostsNone(t *testing.T) {
 	cloud, p, machines := pool(t, azuretest.ScaleSet{Capacity: 3, Spot: true, Launch: azuretest.LeavesNothing, Failure: "AllocationFailed"})
 	cloud.Evict(machines[2])
@@ -51,18 +57,19 @@ func TestWhenAnEvictedMachineIsDeleted(t *testing.T) {
 		protected, readOnly bool
 		want                string
 	}{
-		"after the unready time":     {set: azuretest.ScaleSet{Spot: true, Tags: noWait}, want: "2..9 at 1 with 1"},
-		"not before":                 {set: azuretest.ScaleSet{Spot: true}, want: "2..9 at 1 with 2"},
-		"not in a dry run":           {set: azuretest.ScaleSet{Spot: true, Tags: noWait}, readOnly: true, want: "2..9 at 1 with 2"},
-		"not if it is protected":     {set: azuretest.ScaleSet{Spot: true, Tags: noWait}, protected: true, want: "2..9 at 1 with 2"},
-		"not if Azure will start it": {set: azuretest.ScaleSet{Spot: true, Restores: true, Tags: noWait}, want: "2..9 at 2 with 2"},
-		"not if it is no spot one":   {set: azuretest.ScaleSet{Tags: noWait}, want: "2..9 at 2 with 2"},
-		"not if it was only stopped": {set: azuretest.ScaleSet{Spot: true, EvictionPolicy: "Delete", Tags: noWait}, want: "2..9 at 2 with 2"},
+		"after the unready time":     {set: azuretest.ScaleSet{Spot: true, Tags: noWait}, want: "1..9 at 1 with 1"},
+		"in a Flexible scale set":    {set: azuretest.ScaleSet{Spot: true, Flexible: true, Tags: noWait}, want: "1..9 at 1 with 1"},
+		"not before":                 {set: azuretest.ScaleSet{Spot: true}, want: "1..9 at 1 with 2"},
+		"not in a dry run":           {set: azuretest.ScaleSet{Spot: true, Tags: noWait}, readOnly: true, want: "1..9 at 1 with 2"},
+		"not if it is protected":     {set: azuretest.ScaleSet{Spot: true, Tags: noWait}, protected: true, want: "1..9 at 1 with 2"},
+		"not if Azure will start it": {set: azuretest.ScaleSet{Spot: true, Restores: true, Tags: noWait}, want: "1..9 at 2 with 2"},
+		"not if it is no spot one":   {set: azuretest.ScaleSet{Tags: noWait}, want: "1..9 at 2 with 2"},
+		"not if it was only stopped": {set: azuretest.ScaleSet{Spot: true, EvictionPolicy: "Delete", Tags: noWait}, want: "1..9 at 2 with 2"},
 		"not if its Node is unmanaged": {
-			set: azuretest.ScaleSet{Spot: true, Tags: noWait}, want: "2..9 at 1 with 2",
+			set: azuretest.ScaleSet{Spot: true, Tags: noWait}, want: "1..9 at 1 with 2",
 			node: provider.Node{Labels: map[string]string{"kubernetes.azure.com/managed": "false"}}},
 		"not if its Node opts out": {
-			set: azuretest.ScaleSet{Spot: true, Tags: noWait}, want: "2..9 at 1 with 2",
+			set: azuretest.ScaleSet{Spot: true, Tags: noWait}, want: "1..9 at 1 with 2",
 			node: provider.Node{Annotations: map[string]string{"cluster-autoscaler.kubernetes.io/scale-down-disabled": "true"}}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -72,8 +79,8 @@ func TestWhenAnEvictedMachineIsDeleted(t *testing.T) {
 			evicted := cloud.AddScaleSet(c.set)[0]
 			cloud.Change(evicted, func(m *azuretest.Machine) { m.Power, m.Protected = "deallocated", c.protected })
 			p, err := azure.Provider.New(t.Context(), provider.Config{
-				CloudConfig: cloud.Config(t, nil), Nodes: []provider.StaticGroup{{Min: 2, Max: 9, Name: "pool"}},
-				Defaults: provider.DefaultSettings(), ReadOnly: c.readOnly, Log: slog.New(slog.DiscardHandler),
+				CloudConfig: cloud.Config(t, nil), Nodes: []provider.StaticGroup{{Min: 1, Max: 9, Name: "pool"}},
+				Defaults: provider.DefaultSettings(), ReadOnly: c.readOnly, RemovesUnready: true, Log: slog.New(slog.DiscardHandler),
 			})
 			must(t, err)
 			groups(t, p)

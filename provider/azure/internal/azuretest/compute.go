@@ -165,6 +165,9 @@ func (m *Machine) json(view bool) Settings {
 		properties["hardwareProfile"] = Settings{"vmSize": m.set.Size}
 		properties["virtualMachineScaleSet"] = Settings{"id": m.set.id()}
 	}
+	if m.set != nil && m.set.Flexible && m.set.Spot && !m.Regular {
+		properties["priority"] = "Spot"
+	}
 	if m.uniform() {
 		out["name"], out["instanceId"] = m.set.Name+"_"+m.Name, m.Name
 		properties["protectionPolicy"] = Settings{"protectFromScaleIn": m.Protected}

@@ -61,6 +61,8 @@ type Machine struct {
 	IP, IPv6, PublicIP  string
 	Provisioning, Power string
 	Protected           bool
+	// Regular marks a machine of a Flexible spot scale set that is not spot, as in a mix of priorities.
+	Regular bool
 
 	set     *ScaleSet
 	serial  int

@@ -2,7 +2,6 @@ package scaleset
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v7"
@@ -22,7 +21,7 @@ func keepsEvicted(model *Model) bool {
 }
 
 func (s *Set) evicted(m vm.Machine) bool {
-	return m.ShutDown() && m.Power != "stopped" && keepsEvicted(s.model) && !s.deleting(m)
+	return m.ShutDown() && m.Power != "stopped" && keepsEvicted(s.model) && !m.Regular && !s.deleting(m)
 }
 
 // target is the capacity less the evicted machines, which will do no more work.
@@ -53,17 +52,18 @@ func (s *Set) noteEvictions() {
 }
 
 // DiscardEvicted deletes the machines that were already seen evicted at a moment, unless keep says
-// so of their instance id. The target stays as it is.
-func (s *Set) DiscardEvicted(ctx context.Context, moment time.Time, keep func(id string) bool) error {
-	due := func(evictedAt map[string]time.Time) (ids []string) {
-		for id, at := range evictedAt {
-			if at.Before(moment) && !keep(id) {
-				ids = append(ids, id)
+// so of their instance id. The capacity stays at low or above, and the target as it is.
+func (s *Set) DiscardEvicted(ctx context.Context, moment time.Time, low int, keep func(id string) bool) error {
+	due := func(state *State) (victims []vm.Machine) {
+		for _, m := range state.Machines {
+			at, evicted := state.evictedAt[m.ID.Key()]
+			if evicted && at.Before(moment) && state.capacity-len(victims) > low && !keep(m.ID.Key()) {
+				victims = append(victims, m)
 			}
 		}
-		return ids
+		return victims
 	}
-	if last := s.Last(); last == nil || len(due(last.evictedAt)) == 0 {
+	if last := s.Last(); last == nil || len(due(last)) == 0 {
 		return nil
 	}
 	s.mu.Lock()
@@ -71,8 +71,10 @@ func (s *Set) DiscardEvicted(ctx context.Context, moment time.Time, keep func(id
 	if err := s.readWhole(ctx); err != nil {
 		return err
 	}
-	ids := due(s.evictedAt)
-	victims := slices.DeleteFunc(slices.Clone(s.machines), func(m vm.Machine) bool { return !slices.Contains(ids, m.ID.Key()) })
+	victims := due(s.Last())
+	for _, m := range victims {
+		s.Log.Info("Deleting evicted spot machine", "scaleSet", s.scope.Set, "machine", m.ID.Name, "computerName", m.ComputerName)
+	}
 	err := s.deleteMachines(ctx, &operation{victims: victims})
 	if err != nil {
 		s.evictedAt = nil // The next try waits as long again.

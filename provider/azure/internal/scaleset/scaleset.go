@@ -45,6 +45,7 @@ type State struct {
 	Failure   *provider.Failure
 	Machines  []vm.Machine
 
+	capacity  int
 	evictedAt map[string]time.Time
 }
 
@@ -214,7 +215,7 @@ func (s *Set) listMachines(ctx context.Context) (err error) {
 }
 
 func (s *Set) publish() *State {
-	state := &State{Model: s.model, Target: s.target(), Machines: s.machines, evictedAt: s.evictedAt}
+	state := &State{Model: s.model, Target: s.target(), Machines: s.machines, capacity: s.capacity, evictedAt: s.evictedAt}
 	state.Instances = make([]provider.Instance, len(s.machines))
 	for i, m := range s.machines {
 		state.Instances[i] = s.instance(m)

@@ -28,6 +28,8 @@ type Machine struct {
 	Interface string
 	// Protected is Azure's instance protection against scale-in.
 	Protected bool
+	// Regular marks a machine that says it is not spot. Those of a Uniform scale set do not say.
+	Regular bool
 	// Provisioning is the lower-case outcome of the latest operation, such as "succeeded".
 	Provisioning string
 
@@ -211,6 +213,7 @@ func fromStandalone(v *armcompute.VirtualMachine) unparsed {
 	m := describe(v.Location, v.Zones, p.OSProfile, p.NetworkProfile)
 	m.UUID, m.Provisioning = client.Value(p.VMID), strings.ToLower(client.Value(p.ProvisioningState))
 	m.Size = string(client.Value(client.Value(p.HardwareProfile).VMSize))
+	m.Regular = client.Value(p.Priority) != armcompute.VirtualMachinePriorityTypesSpot
 	m.FlexibleSet = client.Value(client.Value(p.VirtualMachineScaleSet).ID)
 	if view := p.InstanceView; view != nil {
 		m.readView(view.PlatformFaultDomain, view.Statuses)
