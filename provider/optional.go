@@ -25,7 +25,8 @@ type Watcher interface {
 // IDMapper is for clouds whose Nodes spell a machine's id in more than one way.
 type IDMapper interface {
 	// InstanceID returns the [Instance] id that a Node stands for, or "" if the provider must
-	// never touch that Node. It does no I/O, and only looks at the provider id and the labels.
+	// never touch that Node. It does no I/O, and every plan calls it for every Node. If the answer
+	// was "", it is called again with the provider id alone, to learn which machine is taken.
 	InstanceID(node Node) string
 }
 
