@@ -48,7 +48,7 @@ func testDoctorFinds(t *testing.T, c *kubetest.Cluster, as roles) {
 		"FAIL  group unreadable cannot be read", "FAIL  group blank has no template",
 		"promises 8 CPU, but node small has 4", "has the label disk=ssd, which none of its nodes has",
 		`instance "fake://misspelt/0" matches no node, while node stranger, with provider id "FAKE:///misspelt/0"`,
-		"prices are estimated from the size of the machine for boastful\n")
+		"prices are estimated from the size and kind of the machine for boastful\n")
 
 	s.cloud.down.Store(true)
 	wantText(t, s.doctor(1, c.Kubeconfig, "--as=nobody"), "FAIL  nobody may not list, watch pods", "the cloud is down", "not checked")
