@@ -40,6 +40,8 @@ type Group struct {
 	claimed []*Node
 	// unfilled is the part of the target that has no instance.
 	unfilled, draining int
+	// lingering counts the instances that are still listed, though their nodes have the note of a deletion.
+	lingering int
 	// offered is the provider's template, cleaned up, or nil.
 	offered *cluster.Node
 }
@@ -110,7 +112,11 @@ func (c *census) identify(n *Node, instances map[string]*listing) {
 			entry.group.Live++
 		}
 	} else if entry := instances[n.Instance]; entry != nil && n.Instance != "" {
-		n.Group, entry.matched, entry.deleting = entry.group, true, entry.deleting || n.DeletionAccepted()
+		n.Group, entry.matched = entry.group, true
+		if !entry.deleting && n.DeletionAccepted() {
+			n.Group.lingering++
+			entry.deleting = !n.Group.memory.undeleted
+		}
 		if entry.deleting {
 			n.State = StateDeleted
 		}

@@ -44,7 +44,9 @@ type groupMemory struct {
 	target        int
 	unfilledSince time.Time
 	// abandoned is set once the unfilled part is given up on.
-	abandoned    bool
+	abandoned bool
+	// undeleted is set once the target has shown that the lingering instances were never deleted.
+	undeleted    bool
 	unregistered map[string]unregisteredInstance
 	// accounted is when each machine of the target last had a node.
 	accounted time.Time
@@ -110,6 +112,7 @@ func (c *census) reviewLaunches(g *Group) {
 	}
 	failed, overdue := c.sortUnregistered(g)
 	abandoned := c.checkUnfilled(g)
+	c.checkLingering(g, abandoned > 0)
 	g.Counts.LongUnregistered = len(overdue)
 	g.Counts.Unregistered = max(0, len(g.unregistered)-len(g.claimed)-len(failed)-len(overdue))
 	g.Outstanding = max(0, g.Target-g.Live)
@@ -123,7 +126,7 @@ func (c *census) reviewLaunches(g *Group) {
 		c.discard(g, failed, reason.FailedLaunch, "failed to launch")
 	case len(overdue) > 0:
 		c.discard(g, overdue, reason.Unregistered, fmt.Sprintf("did not register within %v", g.Settings.MaxNodeProvisionTime))
-	case abandoned > 0 && g.Target > g.Min:
+	case abandoned > 0 && g.Target > g.Min && !g.memory.undeleted:
 		c.Cleanups = append(c.Cleanups, Cleanup{Group: g.ID, From: g.Target, To: max(g.Min, g.Target-abandoned),
 			Reason: reason.Reason{Code: reason.Unfilled, Group: g.ID, Text: fmt.Sprintf("%d ordered machines were never made", abandoned)}})
 	}
@@ -184,6 +187,22 @@ func (c *census) checkUnfilled(g *Group) int {
 		return 0
 	}
 	return unfilled
+}
+
+// checkLingering stops believing in deletions that the target still counts after the provision time.
+// Until then such a machine may be starting again, to fill an order.
+func (c *census) checkLingering(g *Group, overdue bool) {
+	listed := 0
+	for _, instance := range g.Instances {
+		if instance.State != provider.Deleting {
+			listed++
+		}
+	}
+	before := g.memory.undeleted
+	g.memory.undeleted = g.lingering > 0 && g.Target >= listed && (before || overdue)
+	if g.memory.undeleted && !before {
+		c.Pending(c.Now.Add(time.Second)) // the next look takes their nodes for draining
+	}
 }
 
 func (c *census) deletable(g *Group, instances []provider.Instance, belowMinimum bool) []provider.Instance {

@@ -115,7 +115,7 @@ func (c *census) classify(n *Node) {
 	_, removing := c.Removing[n.Name]
 	draining := removing || n.Taint(cluster.RemovalTaint) != nil || n.Object.DeletionTimestamp != nil
 	switch suspended, _ := n.Condition("Suspended"); {
-	case n.DeletionAccepted() && n.Group != nil && n.ReportsReady():
+	case n.State == StateDeleted && n.DeletionAccepted() && n.ReportsReady():
 		c.awaitShutdown(n)
 	case n.State == StateDeleted, draining && n.Group == nil && n.Object.Annotations[cluster.RemovalAnnotation] != "":
 		n.State = StateDeleted

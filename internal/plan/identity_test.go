@@ -120,7 +120,10 @@ func TestAMachineBeyondTheTargetIsNotRemovedAsUnregistered(t *testing.T) {
 
 func TestTheNoteOfADeletion(t *testing.T) {
 	deleted := func(s *scene, tainted time.Duration) *provider.Group {
-		g := s.group("g", "4", 1)
+		if len(s.groups) == 0 {
+			s.group("g", "4", 1)
+		}
+		g := s.groups[0]
 		n := s.node(g)
 		draining(n)
 		n.Spec.Taints[0].Value = fmt.Sprint(s.input.Now.Add(tainted).Unix())
@@ -136,6 +139,16 @@ func TestTheNoteOfADeletion(t *testing.T) {
 			deleted(s, -2*time.Minute).Instances[0].ID = "other://x"
 			s.input.Cloud.Claimed = map[string]string{"g-0": "g"}
 			s.decide(0).want()
+		}},
+		{"lapses if the target goes on counting the machine", func(s *scene) {
+			deleted(s, -2*time.Minute)
+			s.decide(0).want().decide(14 * time.Minute).want().decide(time.Minute).want().wantWake(time.Second)
+			s.decide(time.Second).want("-g-0").decide(time.Second).want("-g-0")
+		}},
+		{"but not for an order that another listed machine could fill", func(s *scene) {
+			deleted(s, -2*time.Minute)
+			deleted(s, -2*time.Minute).Target = 1
+			s.decide(0).decide(time.Hour).want("withdraw g to 0")
 		}},
 		{"says nothing of a later drain", func(s *scene) {
 			deleted(s, 0)
