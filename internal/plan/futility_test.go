@@ -49,7 +49,21 @@ func TestNothingIsTriedForEver(t *testing.T) {
 			s.wantKept(last.Name, reason.RecentlyFailed, "ended in a purchase").pod("new", "100m", on(last.Object))
 			s.decide(time.Second).want("-" + last.Name)
 		}},
-		{"so do consolidation steps", func(s *scene) {
+		{"a pod that loses and regains its node is no change of demand", func(s *scene) {
+			keeper, n, pod := s.eager().keeperAndNode("2")
+			filler := s.pod("filler", "1", priority(-100))
+			waiting := filler.DeepCopy()
+			for round := range 4 {
+				s.decide(7 * time.Hour).want("-" + n.Name)
+				n, pod = s.buyBack(keeper, n, pod)
+				waiting.DeepCopyInto(filler)
+				if round%2 == 0 {
+					on(keeper)(filler)
+				}
+			}
+			s.decide(7 * time.Hour).want()
+		}},
+		{"consolidation steps stop too", func(s *scene) {
 			if n := s.consolidating().undoRemovals("6"); n != 4 {
 				s.t.Fatalf("%d removals, want 4", n)
 			}

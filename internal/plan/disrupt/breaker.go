@@ -39,7 +39,8 @@ type churn struct {
 	missed time.Time
 }
 
-// reading is what the pods on all nodes ask for, DaemonSets aside, and what the nodes cost.
+// reading is what all pods ask for, DaemonSets aside, and what the nodes cost. Those that wait count
+// too, or a pod that davit's own removal left without a node would pass for a change of demand.
 type reading struct{ load, cost float64 }
 
 // noBetter reports whether the load is the same as before, and the cost no lower.
@@ -62,6 +63,11 @@ func read(f *fleet.Fleet) reading {
 		r.load += fleet.Estimate(&n.Requested)
 		for _, pod := range n.Daemons {
 			r.load -= fleet.Estimate(&pod.Requests)
+		}
+	}
+	for _, pod := range f.Cluster.Unbound {
+		if !pod.Daemon {
+			r.load += fleet.Estimate(&pod.Requests)
 		}
 	}
 	return r
