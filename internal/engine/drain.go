@@ -36,7 +36,7 @@ type drain struct {
 
 // vet asks the provider, and the Eviction API in a dry run, before the node is touched.
 func (d *drain) vet(t *task) error {
-	if err := askProvider(t, d.Group, d.Node.Ref()); err != nil {
+	if err := d.confirmOwned(t); err != nil {
 		return err
 	}
 	return each(t, d.Pods, allAtOnce, func(t *task, pod *cluster.Pod) error {
