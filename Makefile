@@ -20,6 +20,8 @@ test:
 vet:
 	$(call each,go vet ./...)
 
+# The linter caches findings with their paths, and misjudges those that another checkout left.
+lint: export GOLANGCI_LINT_CACHE = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/davit-ci/lint$(CURDIR)
 lint:
 	$(call each,golangci-lint run --config $(CURDIR)/.golangci.yml ./...)
 
