@@ -25,7 +25,18 @@ type auditor struct {
 	log   *strings.Builder
 	tally tally
 	// cordoned are the nodes whose cordon is davit's.
-	cordoned map[string]bool
+	cordoned  map[string]bool
+	evictions []eviction
+}
+
+// eviction is one that stopped a pod other than a daemon.
+type eviction struct {
+	at        time.Duration
+	app, node string
+}
+
+func newAuditor(r *run, log *strings.Builder) *auditor {
+	return &auditor{autoscaler: r.autoscaler, process: newProcess(), log: log, cordoned: map[string]bool{}}
 }
 
 // tally shows that the histories do what they are meant to.
@@ -179,9 +190,11 @@ func (a *auditor) audited(c *call) error {
 	case *engine.Remove:
 		return a.auditedRemoval(c, q)
 	case *engine.Evict:
+		before := a.meter.evictions
 		err := a.perform(q)
-		if err == nil && !q.DryRun {
+		if a.meter.evictions > before {
 			a.record("evict %s from %s", q.Pod, q.Pod.Node)
+			a.evictions = append(a.evictions, eviction{a.now, q.Pod.Labels["app"], q.Pod.Node})
 		}
 		return err
 	case *engine.Grow:

@@ -37,12 +37,11 @@ type chaos struct {
 	missed []engine.Event
 }
 
-func newChaos(a *auditor, seed uint64) *chaos {
-	c := &chaos{auditor: a, random: rand.New(rand.NewPCG(seed, 4))}
+// brew picks how hard the storm is.
+func (c *chaos) brew() {
 	some := func(chances ...float64) float64 { return chances[c.random.IntN(len(chances))] }
 	c.crashes, c.losses, c.delays = some(0, 0.005, 0.03), some(0, 0.03, 0.15), some(0, 0.05, 0.5)
 	c.outages, c.meddling = some(0, 0.005, 0.03), some(0, 0.2, 0.6)
-	return c
 }
 
 func (c *chaos) strikes(chance float64) bool { return c.now < storm && c.random.Float64() < chance }
@@ -93,10 +92,12 @@ func (c *chaos) crash() {
 	c.record("crash")
 	c.tally.crashes++
 	c.kill()
-	c.after(c.upTo(20*time.Second), func() {
-		c.frozen, c.missed, c.process = nil, nil, newProcess()
-		c.restart()
-	})
+	c.after(c.upTo(20*time.Second), c.revive)
+}
+
+func (c *chaos) revive() {
+	c.frozen, c.missed, c.process = nil, nil, newProcess()
+	c.restart()
 }
 
 // terminate asks the engine to stop, and kills it after the 20 s that the controller gives it.
@@ -230,9 +231,19 @@ func (c *chaos) visit(n *node, nodeName string, milliCPU int64) {
 
 // breakWatch freezes the cache. A short lag goes unnoticed; a break is noticed after a moment.
 func (c *chaos) breakWatch() {
+	unnoticed := c.upTo(maxDelay)
+	length := unnoticed
+	if c.random.IntN(2) == 0 {
+		length += c.upTo(2 * time.Minute)
+	}
+	c.freeze(unnoticed, length)
+}
+
+// freeze holds the cache still for a time. If that outlasts unnoticed, the engine is then told of it.
+func (c *chaos) freeze(unnoticed, length time.Duration) {
 	c.record("the watch falls behind")
 	c.tally.outages++
-	frozen, length := c.store.Snapshot(), c.upTo(maxDelay)
+	frozen := c.store.Snapshot()
 	c.frozen = frozen
 	still := func(do func()) func() {
 		return func() {
@@ -241,13 +252,12 @@ func (c *chaos) breakWatch() {
 			}
 		}
 	}
-	breaks := c.random.IntN(2) == 0
+	breaks := length > unnoticed
 	if breaks {
-		c.after(length, still(func() {
+		c.after(unnoticed, still(func() {
 			c.process.watchBroken = true
 			c.stepEngine(engine.WatchesChanged{Err: errWatch})
 		}))
-		length += c.upTo(2 * time.Minute)
 	}
 	c.after(length, still(func() {
 		c.record("the watch catches up")

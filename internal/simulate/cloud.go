@@ -44,10 +44,12 @@ type group struct {
 type machine struct {
 	group    *group
 	id, name string
-	size     cluster.Resources
-	state    provider.State
-	failure  *provider.Failure
-	paid     bool
+	// model is its group's at its launch.
+	model   *corev1.Node
+	size    cluster.Resources
+	state   provider.State
+	failure *provider.Failure
+	paid    bool
 	// node is nil until it registers.
 	node *node
 }
@@ -98,6 +100,17 @@ func (g *group) filled() (n int) {
 	return n
 }
 
+// emptiest is the first of the zones in which the group has the fewest nodes.
+func (g *group) emptiest(zones []string) string {
+	nodes := map[string]int{}
+	for _, m := range g.machines {
+		if m.node != nil && m.state != provider.Deleting {
+			nodes[m.node.object.Labels[corev1.LabelTopologyZone]]++
+		}
+	}
+	return slices.MinFunc(zones, func(a, b string) int { return nodes[a] - nodes[b] })
+}
+
 // fill launches machines until the group is at its target.
 func (c *cloud) fill(g *group) {
 	c.autoscaler.cloudChanged()
@@ -105,7 +118,7 @@ func (c *cloud) fill(g *group) {
 		return
 	}
 	for range g.target - g.filled() {
-		m := &machine{group: g, state: provider.Creating, size: cluster.NewResources(g.model.Status.Allocatable)}
+		m := &machine{group: g, model: g.model, state: provider.Creating, size: cluster.NewResources(g.model.Status.Allocatable)}
 		for m.name == "" || c.nodes[m.name] != nil {
 			g.launched++
 			m.name = fmt.Sprintf("%s-%d", g.ID, g.launched)
@@ -154,7 +167,12 @@ func (c *cloud) launch(m *machine) {
 func (c *cloud) destroy(m *machine) {
 	m.state = provider.Deleting
 	m.group.machines = slices.DeleteFunc(m.group.machines, func(other *machine) bool { return other == m })
-	if m.node != nil {
+	switch {
+	case m.node == nil:
+	case c.quirks.holds(m.node):
+		c.beginDeletion(m.node)
+		c.crash(m.node)
+	default:
 		c.deleteNode(m.node)
 	}
 	c.meter.bill(m, false)

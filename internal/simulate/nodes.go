@@ -63,9 +63,10 @@ func (r *run) editNode(n *node, edit func(*corev1.Node)) {
 }
 
 func (r *run) register(m *machine) {
-	o := *m.group.model
+	o := *m.model
 	o.Name, o.UID, o.Spec.ProviderID, o.CreationTimestamp = m.name, types.UID(m.id), m.id, metav1.NewTime(r.time())
 	o.Labels = labels.Merge(o.Labels, labels.Set{corev1.LabelHostname: m.name})
+	r.quirks.registers(m, &o)
 	m.node = &node{object: &o, machine: m}
 	r.nodes[m.name] = m.node
 	r.setReady(m.node, false)
@@ -121,6 +122,13 @@ func (r *run) runDaemons(n *node) {
 			object.Status = runningStatus(true)
 			r.addPod(object, nil)
 		}
+	}
+}
+
+// beginDeletion is all that deleting a Node does while it has a finalizer.
+func (r *run) beginDeletion(n *node) {
+	if n.object.DeletionTimestamp == nil {
+		r.editNode(n, func(o *corev1.Node) { o.DeletionTimestamp = new(metav1.NewTime(r.time())) })
 	}
 }
 

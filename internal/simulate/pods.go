@@ -22,10 +22,12 @@ type pod struct {
 	// workload is nil for a pod that nobody would make again.
 	workload *workload
 	// node is nil while the pod waits, and if its node is not in the scenario.
-	node     *node
-	requests cluster.Resources
-	budgets  []*budget
-	created  time.Duration
+	node *node
+	// nominated is the node on which it waits for its victims to stop.
+	nominated *node
+	requests  cluster.Resources
+	budgets   []*budget
+	created   time.Duration
 	// refused is set once the scheduler has found no node for it.
 	refused                         bool
 	resident, ready, stopping, gone bool
@@ -96,11 +98,27 @@ func (r *run) stop(p *pod, graceSeconds int64) {
 	grace := time.Duration(min(graceSeconds, 86400)) * time.Second
 	p.stopping = true
 	r.editPod(p, func(o *corev1.Pod) { o.DeletionTimestamp = new(metav1.NewTime(r.time().Add(grace))) })
-	r.after(min(grace, stopTime), func() { r.replace(p) })
+	switch r.quirks.stops(p) {
+	case promptly:
+		r.after(min(grace, stopTime), func() { r.replace(p) })
+	case atEndOfGrace:
+		r.after(grace, func() { r.replace(p) })
+	case notAtAll:
+	}
 	// A StatefulSet must wait for the name to be free.
 	if w := p.workload; w != nil && !w.stable {
 		p.disown()
 		r.reconcile(w)
+	}
+}
+
+// lingers reports whether a pod that is deleted would stay on its node long enough to matter.
+func (r *run) lingers(p *pod) bool { return !p.waiting() && r.quirks.stops(p) != promptly }
+
+// deleteGracefully gives a pod its own grace period.
+func (r *run) deleteGracefully(p *pod) {
+	if !p.stopping {
+		r.stop(p, r.store.Pod(nameOf(p.object)).GraceSeconds)
 	}
 }
 

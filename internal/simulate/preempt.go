@@ -9,10 +9,15 @@ import (
 )
 
 // preempt makes room by ending pods of a lower priority, the least and fewest that will do. It
-// returns nil if that helps nowhere. The victims go at once.
+// returns nil if that helps nowhere. The victims go at once; if one lingers, the pod is nominated and waits.
 func (o *round) preempt(need *fit.Need) *fit.Host {
-	if need.Pod.NeverPreempts {
+	preemptor := o.pods[need.Pod.Key()]
+	if need.Pod.NeverPreempts || o.awaitsVictims(need, o.nominatedHost(preemptor)) {
 		return nil
+	}
+	if preemptor.nominated != nil {
+		preemptor.nominated = nil
+		o.roomFreed()
 	}
 	var best *fit.Host
 	var bestVictims []*cluster.Pod
@@ -26,12 +31,28 @@ func (o *round) preempt(need *fit.Need) *fit.Host {
 		}
 	}
 	for _, victim := range bestVictims {
-		o.world.Evict(victim, best)
 		o.meter.totals.Preemptions++
-		o.replace(o.pods[victim.Key()])
-		clear(o.full)
+		if p := o.pods[victim.Key()]; o.lingers(p) {
+			preemptor.nominated = o.nodes[best.Node.Name]
+			o.deleteGracefully(p)
+		} else {
+			o.world.Evict(victim, best)
+			o.replace(p)
+			clear(o.full)
+		}
+	}
+	if preemptor.nominated != nil {
+		o.world.Nominate(need.Pod, best)
+		return nil
 	}
 	return best
+}
+
+// awaitsVictims reports whether a nominee's host, which may be nil, is still worth waiting for. As in
+// kube-scheduler, that is for as long as a pod of a lower priority is stopping there.
+func (o *round) awaitsVictims(need *fit.Need, h *fit.Host) bool {
+	stopping := func(p *cluster.Pod) bool { return p.Terminating() && p.Priority < need.Pod.Priority }
+	return h != nil && slices.ContainsFunc(h.Pods(), stopping) && len(o.victims(need, h)) > 0
 }
 
 // victims returns the pods that must leave a host, highest priority first.
@@ -42,12 +63,12 @@ func (o *round) victims(need *fit.Need, h *fit.Host) (victims []*cluster.Pod) {
 	for _, p := range lower {
 		o.world.Evict(p, h)
 	}
-	if !need.Fits(h) {
+	if !o.fits(need, h) {
 		return nil
 	}
 	for _, p := range lower {
 		o.world.Place(p, h)
-		if !need.Fits(h) {
+		if !o.fits(need, h) {
 			o.world.Evict(p, h)
 			victims = append(victims, p)
 		}

@@ -82,8 +82,9 @@ func runHistory(t *testing.T, seed uint64, log *strings.Builder) (a *auditor) {
 	h := newHistory(seed)
 	r := newRun(parse(t, h.files.String()), h.variant(), Options{Seed: seed})
 	defer r.autoscaler.kill()
-	a = &auditor{autoscaler: r.autoscaler, process: newProcess(), log: log, cordoned: map[string]bool{}}
-	r.autoscaler.link = newChaos(a, seed)
+	m := messOf(r, seed, log)
+	a = m.auditor
+	m.brew()
 	defer func() {
 		if fault := recover(); fault != nil {
 			a.faults = append(a.faults, fmt.Sprintf("at %v: panic: %v\n%s", r.now, fault, debug.Stack()))

@@ -8,7 +8,10 @@ import (
 	"github.com/davit/davit/provider"
 )
 
-var errTimeout = fmt.Errorf("%w: the call timed out", provider.ErrNoAnswer)
+var (
+	errTimeout      = fmt.Errorf("%w: the call timed out", provider.ErrNoAnswer)
+	errUnknownGroup = fmt.Errorf("%w: there is no such group", provider.ErrRefused)
+)
 
 // call keeps the contract of [provider.Provider].
 func (c *cloud) call(request engine.Request) error {
@@ -16,7 +19,9 @@ func (c *cloud) call(request engine.Request) error {
 	case *engine.ListGroups:
 		c.autoscaler.unread = false
 		for _, g := range c.groups {
-			q.Groups = append(q.Groups, c.read(g))
+			if c.quirks.lists(g) {
+				q.Groups = append(q.Groups, c.read(g))
+			}
 		}
 	case *engine.ReadGroup:
 		q.Group = c.read(c.groupsByID[q.ID])
@@ -24,6 +29,9 @@ func (c *cloud) call(request engine.Request) error {
 		return c.grow(c.groupsByID[q.Group], q.From, q.To)
 	case *engine.Withdraw:
 		g := c.groupsByID[q.Group]
+		if !c.quirks.lists(g) {
+			return errUnknownGroup
+		}
 		if g.target != q.From || g.filled() > q.To {
 			return provider.ErrConflict
 		}
@@ -35,6 +43,9 @@ func (c *cloud) call(request engine.Request) error {
 }
 
 func (c *cloud) read(g *group) provider.Group {
+	if !c.quirks.lists(g) {
+		return provider.Group{ID: g.ID, Err: errUnknownGroup}
+	}
 	if c.suffers(g, Unreadable) {
 		return provider.Group{ID: g.ID, Err: errTimeout}
 	}
@@ -68,6 +79,8 @@ func (c *cloud) write(g *group, change func()) (err error) {
 
 func (c *cloud) grow(g *group, from, to int) error {
 	switch {
+	case !c.quirks.lists(g):
+		return errUnknownGroup
 	case g.target != from:
 		return provider.ErrConflict
 	case c.suffers(g, Quota):
@@ -84,7 +97,7 @@ func (c *cloud) remove(g *group, named []provider.Machine) error {
 	machines := slices.DeleteFunc(slices.Clone(g.machines), func(m *machine) bool {
 		return !slices.ContainsFunc(named, func(n provider.Machine) bool { return n.ID == c.listedID(m) })
 	})
-	if len(machines) == 0 {
+	if len(machines) == 0 || !c.quirks.lists(g) {
 		return provider.ErrRefused
 	}
 	return c.write(g, func() {

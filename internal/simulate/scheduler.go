@@ -60,7 +60,7 @@ func (r *run) schedule() {
 	s.queue = slices.DeleteFunc(s.queue, func(p *pod) bool { return p.gone || !p.waiting() })
 	var due []*cluster.Pod
 	for _, p := range s.queue {
-		if stored := r.store.Pod(nameOf(p.object)); (s.retry || !p.refused) && stored.Verdict != cluster.Withheld {
+		if stored := r.store.Pod(nameOf(p.object)); (s.retry || !p.refused) && stored.Verdict != cluster.Withheld && r.quirks.schedules(stored) {
 			due = append(due, stored)
 		}
 	}
@@ -90,7 +90,30 @@ func (r *run) newRound() *round {
 			o.hosts = append(o.hosts, h)
 		}
 	}
+	for _, p := range r.scheduler.queue {
+		if h := o.nominatedHost(p); h != nil {
+			o.world.Nominate(r.store.Pod(nameOf(p.object)), h)
+		}
+	}
 	return o
+}
+
+func (o *round) host(name string) *fit.Host {
+	if i := slices.IndexFunc(o.hosts, func(h *fit.Host) bool { return h.Node.Name == name }); i >= 0 {
+		return o.hosts[i]
+	}
+	return nil
+}
+
+func (o *round) nominatedHost(p *pod) *fit.Host {
+	if p.nominated == nil {
+		return nil
+	}
+	return o.host(p.nominated.object.Name)
+}
+
+func (o *round) fits(need *fit.Need, h *fit.Host) bool {
+	return need.Fits(h) && o.quirks.admits(need.Pod, h)
 }
 
 // dependsOnOthers reports whether binding another pod could make room for this one.
@@ -102,12 +125,19 @@ func (o *round) try(stored *cluster.Pod) {
 		o.placed++
 		o.world.Place(stored, h)
 		o.bind(p, o.nodes[h.Node.Name])
+		if p.nominated != nil {
+			o.roomFreed() // for the rest of this round it counts twice
+		}
 		return
 	}
-	if !p.refused || stored.Nominated != "" {
+	nominated := ""
+	if p.nominated != nil {
+		nominated = p.nominated.object.Name
+	}
+	if !p.refused || stored.Nominated != nominated {
 		p.refused = true
 		o.editPod(p, func(object *corev1.Pod) {
-			object.Status = corev1.PodStatus{Phase: corev1.PodPending, Conditions: []corev1.PodCondition{
+			object.Status = corev1.PodStatus{Phase: corev1.PodPending, NominatedNodeName: nominated, Conditions: []corev1.PodCondition{
 				{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable}}}
 		})
 	}
@@ -127,19 +157,19 @@ func (o *round) best(p *cluster.Pod, hosts []*fit.Host) *fit.Host {
 }
 
 func (o *round) find(p *cluster.Pod) *fit.Host {
-	if at, known := o.full[p.Shape]; known && (at == o.placed || !dependsOnOthers(p)) {
+	if at, known := o.full[p.Shape]; known && (at == o.placed || !dependsOnOthers(p)) && o.pods[p.Key()].nominated == nil {
 		return nil
 	}
 	need := o.world.Need(p)
 	if p.Nominated != "" {
-		if i := slices.IndexFunc(o.hosts, func(h *fit.Host) bool { return h.Node.Name == p.Nominated }); i >= 0 && need.Fits(o.hosts[i]) {
-			return o.hosts[i]
+		if h := o.host(p.Nominated); h != nil && o.fits(&need, h) {
+			return h
 		}
 	}
 	var feasible []*fit.Host
 	for seen, sample := 0, pack.Sample(len(o.hosts)); seen < len(o.hosts) && len(feasible) < sample; seen++ {
 		o.scheduler.next = (o.scheduler.next + 1) % len(o.hosts)
-		if h := o.hosts[o.scheduler.next]; need.Fits(h) {
+		if h := o.hosts[o.scheduler.next]; o.fits(&need, h) {
 			feasible = append(feasible, h)
 		}
 	}
@@ -147,7 +177,7 @@ func (o *round) find(p *cluster.Pod) *fit.Host {
 		return o.best(p, feasible)
 	}
 	h := o.preempt(&need)
-	if h == nil && len(p.Volumes) == 0 {
+	if h == nil && len(p.Volumes) == 0 && o.pods[p.Key()].nominated == nil {
 		o.full[p.Shape] = o.placed
 	}
 	return h

@@ -74,6 +74,7 @@ type run struct {
 	clock
 	variant  Variant
 	progress func()
+	quirks   quirks
 
 	store   *cluster.Store
 	nodes   map[string]*node
@@ -82,6 +83,7 @@ type run struct {
 	budgets map[string][]*budget // by namespace
 	// staleBudgets are those whose status must be counted again.
 	staleBudgets []*budget
+	workloads    []*workload
 
 	scheduler  scheduler
 	cloud      *cloud
@@ -91,7 +93,7 @@ type run struct {
 
 func newRun(s *Scenario, v Variant, o Options) *run {
 	source := func(stream uint64) *rand.Rand { return rand.New(rand.NewPCG(o.Seed, stream)) }
-	r := &run{Scenario: s, variant: v, progress: func() {}, store: cluster.NewStore(), nodes: map[string]*node{}, pods: map[cluster.Name]*pod{},
+	r := &run{Scenario: s, variant: v, progress: func() {}, quirks: noQuirks{}, store: cluster.NewStore(), nodes: map[string]*node{}, pods: map[cluster.Name]*pod{},
 		claims: map[cluster.Name]*corev1.PersistentVolumeClaim{}, budgets: map[string][]*budget{}}
 	r.cloud = &cloud{run: r, groupsByID: map[string]*group{}, boots: source(1), lives: source(2)}
 	if length := s.length(); o.Progress != nil {

@@ -26,7 +26,6 @@ type workload struct {
 
 func (r *run) loadWorkloads(pods []*corev1.Pod) {
 	owners := map[cluster.Name]*workload{}
-	var all []*workload
 	for i := range r.Workloads {
 		w := &workload{Workload: &r.Workloads[i], replicas: len(r.Workloads[i].Pods)}
 		if ref := metav1.GetControllerOfNoCopy(w.Template); ref != nil {
@@ -35,7 +34,7 @@ func (r *run) loadWorkloads(pods []*corev1.Pod) {
 		for _, p := range w.Pods {
 			owners[nameOf(p)] = w
 		}
-		all = append(all, w)
+		r.workloads = append(r.workloads, w)
 	}
 	for _, p := range pods {
 		w := owners[nameOf(p)]
@@ -49,7 +48,7 @@ func (r *run) loadWorkloads(pods []*corev1.Pod) {
 			r.addPod(new(*p), standIn(p))
 		}
 	}
-	for _, w := range all {
+	for _, w := range r.workloads {
 		r.follow(w, w.Changes)
 	}
 }
@@ -101,8 +100,9 @@ func (r *run) reconcile(w *workload) {
 	if w.stable {
 		w.next = 0
 	}
-	for ; len(w.pods) < w.replicas; w.next++ {
+	for ; len(w.pods) < w.replicas && r.quirks.creates(w); w.next++ {
 		if object, storage := w.NewPod(w.next); r.pods[nameOf(object)] == nil {
+			object.CreationTimestamp = metav1.NewTime(r.time())
 			r.distinguish(object, storage)
 			r.addStorage(storage)
 			r.addPod(object, w)
@@ -111,9 +111,13 @@ func (r *run) reconcile(w *workload) {
 	if surplus := len(w.pods) - w.replicas; surplus > 0 {
 		for _, p := range w.firstToGo()[:surplus] {
 			p.workload = nil // all are disowned at once below
-			r.deletePod(p)
+			if r.lingers(p) {
+				r.deleteGracefully(p)
+			} else {
+				r.deletePod(p)
+			}
 		}
-		w.pods = slices.DeleteFunc(w.pods, func(p *pod) bool { return p.gone })
+		w.pods = slices.DeleteFunc(w.pods, func(p *pod) bool { return p.workload == nil })
 	}
 }
 
