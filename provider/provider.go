@@ -50,6 +50,9 @@ type Group struct {
 	// Template is the Node that a new machine would register as, without a name. If it is nil,
 	// the group can only grow while it has a live node to copy.
 	Template *corev1.Node
+	// Zones are those in which a new machine may come up, spelt as in the Nodes' label
+	// topology.kubernetes.io/zone. If there are none, davit goes by the template and the nodes.
+	Zones []string
 	// Price is nil if unknown; davit then estimates one from the machine's size.
 	Price *Price
 	// PriceFactor scales that estimate by what the cloud tells anyone, such as the machine's family,

@@ -39,6 +39,8 @@ type NodeGroupSpec struct {
 	HourlyPrice *float64 `json:"hourlyPrice,omitempty"`
 	// Template is the Node that each machine registers as.
 	Template corev1.Node `json:"template"`
+	// Zones are those that the machines are spread over. They replace the template's zone.
+	Zones []string `json:"zones,omitempty"`
 	// Options override flags for this group.
 	Options Options `json:"options,omitzero"`
 	// BootTime is how long a new machine takes to become a ready Node.
@@ -103,8 +105,23 @@ func (g *NodeGroup) Validate() error {
 	if _, err := spec.Options.overrides().Over(provider.DefaultSettings()); err != nil {
 		fault("spec.options", "%v", err)
 	}
+	validateZones(spec.Zones, fault)
 	validateTemplate(&spec.Template, fault)
 	return errors.Join(faults...)
+}
+
+func validateZones(zones []string, fault func(field, format string, a ...any)) {
+	for i, zone := range zones {
+		field := fmt.Sprintf("spec.zones[%d]", i)
+		switch why := validation.IsValidLabelValue(zone); {
+		case zone == "":
+			fault(field, "is empty")
+		case len(why) > 0:
+			fault(field, "%q cannot label a node: %s", zone, why[0])
+		case slices.Index(zones, zone) < i:
+			fault(field, "%q is listed twice", zone)
+		}
+	}
 }
 
 func validateTemplate(node *corev1.Node, fault func(field, format string, a ...any)) {
@@ -143,7 +160,7 @@ func validateTemplate(node *corev1.Node, fault func(field, format string, a ...a
 func (g *NodeGroup) Group() provider.Group {
 	group := provider.Group{
 		ID: g.Name, Min: g.Spec.MinSize, Max: g.Spec.MaxSize,
-		Template: g.template(), Options: g.Spec.Options.overrides(),
+		Template: g.template(), Zones: g.Spec.Zones, Options: g.Spec.Options.overrides(),
 	}
 	if g.Spec.HourlyPrice != nil {
 		group.Price = &provider.Price{Hourly: *g.Spec.HourlyPrice, Source: "the NodeGroup's hourlyPrice"}
@@ -158,6 +175,9 @@ func (g *NodeGroup) template() *corev1.Node {
 	labels := map[string]string{corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64"}
 	maps.Copy(labels, node.Labels)
 	labels[GroupLabel] = g.Name
+	if zones := g.Spec.Zones; len(zones) > 0 && !slices.Contains(zones, labels[corev1.LabelTopologyZone]) {
+		labels[corev1.LabelTopologyZone] = zones[0]
+	}
 	delete(labels, corev1.LabelHostname)
 	node.Labels = labels
 

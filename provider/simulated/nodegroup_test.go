@@ -32,6 +32,9 @@ func TestValidateNamesTheField(t *testing.T) {
 		{"a", `{minSize: -1}`, "spec.minSize"},
 		{"a", `{minSize: 11}`, "spec.maxSize"},
 		{"a", `{hourlyPrice: -1}`, "spec.hourlyPrice"},
+		{"a", `{zones: [a, ""]}`, "spec.zones[1]: is empty"},
+		{"a", `{zones: ["a b"]}`, `spec.zones[0]: "a b" cannot label a node`},
+		{"a", `{zones: [a, b, a]}`, `spec.zones[2]: "a" is listed twice`},
 		{"a", `{bootTime: -1s}`, "spec.bootTime"},
 		{"a", `{options: {maxNodeProvisionTime: 0s}}`, "spec.options"},
 		{"a", `{template: {status: {allocatable: {cpu: "0"}}}}`, "spec.template.status.allocatable.cpu: is required"},
@@ -55,6 +58,16 @@ func TestTheTemplateGetsWhatAKubeletWouldAdd(t *testing.T) {
 	}
 	if node.Name != "" || node.Status.Allocatable.Pods().Value() != 110 || node.Status.Capacity.Cpu().Value() != 4 {
 		t.Errorf("got %v", node)
+	}
+}
+
+func TestTheTemplateIsInOneOfTheStatedZones(t *testing.T) {
+	for written, want := range map[string]string{"c": "c", "elsewhere": "b"} {
+		doc := document(t, "a", `{zones: [b, c], template: {metadata: {labels: {topology.kubernetes.io/zone: `+written+`}}}}`)
+		g := doc.Group()
+		if got := g.Template.Labels["topology.kubernetes.io/zone"]; got != want || !cmp.Equal(g.Zones, []string{"b", "c"}) {
+			t.Errorf("a template in %s is in %s of %v, want %s", written, got, g.Zones, want)
+		}
 	}
 }
 
