@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -9,16 +10,32 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 	resourcehelper "k8s.io/component-helpers/resource"
 	"k8s.io/utils/ptr"
 )
 
-// interner makes pods that are alike share their parts.
+// interner makes pods and nodes that are alike share their parts.
 type interner struct {
 	shapes     map[shapeKey]*Shape
 	specs      map[string]*Spec
 	placements map[string]*Placement
-	owners     map[Owner]*Owner
+	owners     pool[Owner]
+	handlings  pool[Handling]
+	// sizes has nodes' capacity and allocatable.
+	sizes map[string][2]corev1.ResourceList
+	// nodeKeys are the keys of node labels that the specs go by.
+	nodeKeys sets.Set[string]
+}
+
+// pool holds one copy of each value.
+type pool[T comparable] map[T]*T
+
+func (p pool[T]) share(value T) *T {
+	if p[value] == nil {
+		p[value] = new(value)
+	}
+	return p[value]
 }
 
 type shapeKey struct {
@@ -27,7 +44,8 @@ type shapeKey struct {
 }
 
 func newInterner() *interner {
-	return &interner{shapes: map[shapeKey]*Shape{}, specs: map[string]*Spec{}, placements: map[string]*Placement{}, owners: map[Owner]*Owner{}}
+	return &interner{shapes: map[shapeKey]*Shape{}, specs: map[string]*Spec{}, placements: map[string]*Placement{},
+		owners: pool[Owner]{}, handlings: pool[Handling]{}, sizes: map[string][2]corev1.ResourceList{}, nodeKeys: sets.Set[string]{}}
 }
 
 func (in *interner) shape(pod *corev1.Pod, daemon bool) *Shape {
@@ -37,6 +55,7 @@ func (in *interner) shape(pod *corev1.Pod, daemon bool) *Shape {
 	if spec == nil {
 		spec = newSpec(pod.Namespace, view, in.placement(view))
 		in.specs[specKey] = spec
+		in.nodeKeys.Insert(spec.nodeKeys()...)
 	}
 	key := shapeKey{spec, labels.Set(pod.Labels).String()}
 	shape := in.shapes[key]
@@ -59,26 +78,39 @@ func (in *interner) placement(view *corev1.PodSpec) *Placement {
 	return in.placements[key]
 }
 
-func (in *interner) owner(o Owner) *Owner {
-	if in.owners[o] == nil {
-		in.owners[o] = new(o)
+// node shares the two resource lists, which are the largest part of a node.
+func (in *interner) node(node *corev1.Node) *Node {
+	n := NewNode(node)
+	status := &n.Object.Status
+	key, _ := (&corev1.ResourceRequirements{Limits: status.Capacity, Requests: status.Allocatable}).Marshal() // as in fingerprint
+	if lists, known := in.sizes[string(key)]; known {
+		status.Capacity, status.Allocatable = lists[0], lists[1]
+	} else {
+		in.sizes[string(key)] = [2]corev1.ResourceList{status.Capacity, status.Allocatable}
 	}
-	return in.owners[o]
+	return n
 }
 
 // keepOnly forgets whatever none of the pods uses.
-func (in *interner) keepOnly(pods map[Name]*Pod) {
+func (in *interner) keepOnly(pods iter.Seq[*Pod]) {
 	shapes, specs, placements, owners := map[*Shape]bool{}, map[*Spec]bool{}, map[*Placement]bool{}, map[*Owner]bool{}
-	for _, p := range pods {
-		shapes[p.Shape], specs[p.Spec], placements[p.Placement], owners[p.Owner] = true, true, true, true
+	handlings := map[*Handling]bool{}
+	for p := range pods {
+		shapes[p.Shape], specs[p.Spec], placements[p.Placement], owners[p.Owner], handlings[p.Handling] = true, true, true, true, true
 	}
 	maps.DeleteFunc(in.shapes, func(_ shapeKey, s *Shape) bool { return !shapes[s] })
 	maps.DeleteFunc(in.specs, func(_ string, s *Spec) bool { return !specs[s] })
 	maps.DeleteFunc(in.placements, func(_ string, p *Placement) bool { return !placements[p] })
 	maps.DeleteFunc(in.owners, func(_ Owner, o *Owner) bool { return !owners[o] })
+	maps.DeleteFunc(in.handlings, func(_ Handling, h *Handling) bool { return !handlings[h] })
+	clear(in.sizes)
+	clear(in.nodeKeys)
+	for spec := range specs {
+		in.nodeKeys.Insert(spec.nodeKeys()...)
+	}
 }
 
-func (in *interner) size() int { return len(in.shapes) + len(in.owners) }
+func (in *interner) size() int { return len(in.shapes) + len(in.handlings) + len(in.sizes) }
 
 func fingerprint(spec *corev1.PodSpec) string {
 	data, _ := spec.Marshal() // generated code that sorts maps and cannot fail

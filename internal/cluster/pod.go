@@ -17,16 +17,28 @@ type Name = types.NamespacedName
 // Pod is a pod cut down to what davit decides by. It never changes once made.
 type Pod struct {
 	*Shape
-	Name string
-	UID  types.UID
-	// Owner is the controlling owner, or nil.
-	Owner           *Owner
+	*Handling
+	Name            string
+	UID             types.UID
 	Node, Nominated string
 	Created         time.Time
 	// Deadline is when a terminating pod's grace period ends. It is zero for any other pod.
-	Deadline     time.Time
+	Deadline time.Time
+	Volumes  []Volume
+
+	Verdict        Verdict
+	Eviction       Eviction
+	DoNotDisrupt   bool
+	Daemon, Mirror bool
+	// Started is false in phase Pending.
+	Started, Ready bool
+}
+
+// Handling is who owns a pod and how it asks to be treated. Siblings share one, which keeps a Pod small.
+type Handling struct {
+	// Owner is the controlling owner, or nil.
+	Owner        *Owner
 	GraceSeconds int64
-	Volumes      []Volume
 	// ScaleUpDelay is the pod's own least age for a scale-up.
 	ScaleUpDelay time.Duration
 	// LocalVolume names a volume whose data would be lost with the node.
@@ -35,13 +47,6 @@ type Pod struct {
 	Malformed string
 	// EvictDaemon overrides the flags on evicting daemon pods. It is nil if the pod does not say.
 	EvictDaemon *bool
-
-	Verdict        Verdict
-	Eviction       Eviction
-	DoNotDisrupt   bool
-	Daemon, Mirror bool
-	// Started is false in phase Pending.
-	Started, Ready bool
 	// generation is the DaemonSet template that a daemon pod was made from.
 	generation string
 }
@@ -75,6 +80,9 @@ const (
 )
 
 var evictions = map[string]Eviction{"": EvictByRules, "true": EvictFreely, "false": EvictNever, "on-completion": EvictOnCompletion}
+
+// answers let two handlings that say the same be equal.
+var answers = map[bool]*bool{false: new(false), true: new(true)}
 
 // Key returns the pod's namespace and name.
 func (p *Pod) Key() Name { return Name{Namespace: p.Namespace, Name: p.Name} }
@@ -116,8 +124,9 @@ func NewPod(pod *corev1.Pod) *Pod { return newInterner().pod(pod) }
 
 func (in *interner) pod(pod *corev1.Pod) *Pod {
 	p := &Pod{Name: pod.Name, UID: pod.UID, Node: pod.Spec.NodeName, Created: pod.CreationTimestamp.Time,
-		GraceSeconds: ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds),
-		Started:      pod.Status.Phase != corev1.PodPending, Volumes: volumesOf(pod), generation: pod.Labels["pod-template-generation"]}
+		Started: pod.Status.Phase != corev1.PodPending, Volumes: volumesOf(pod)}
+	p.Handling = &Handling{generation: pod.Labels["pod-template-generation"],
+		GraceSeconds: ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)}
 	if p.Node == "" {
 		p.Nominated = pod.Status.NominatedNodeName
 	}
@@ -125,12 +134,12 @@ func (in *interner) pod(pod *corev1.Pod) *Pod {
 		p.Deadline = pod.DeletionTimestamp.Time
 	}
 	if ref := metav1.GetControllerOfNoCopy(pod); ref != nil {
-		p.Owner = in.owner(Owner{ref.APIVersion, ref.Kind, ref.Name, ref.UID})
+		p.Owner = in.owners.share(Owner{ref.APIVersion, ref.Kind, ref.Name, ref.UID})
 		p.Daemon = ref.Kind == "DaemonSet"
 	}
 	p.readAnnotations(pod)
 	p.readConditions(pod)
-	p.Shape = in.shape(pod, p.Daemon)
+	p.Shape, p.Handling = in.shape(pod, p.Daemon), in.handlings.share(*p.Handling)
 	return p
 }
 
@@ -163,7 +172,7 @@ func (p *Pod) readAnnotations(pod *corev1.Pod) {
 		p.Eviction, p.Malformed = EvictNever, SafeToEvictAnnotation+" is "+a[SafeToEvictAnnotation]+", not true, false or on-completion"
 	}
 	if value, ok := a[DaemonEvictionAnnotation]; ok {
-		p.EvictDaemon = new(value == "true")
+		p.EvictDaemon = answers[value == "true"]
 	}
 	if value, ok := a[ScaleUpDelayAnnotation]; ok {
 		var err error

@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -133,6 +134,25 @@ func newSpec(namespace string, view *corev1.PodSpec, placement *Placement) *Spec
 	s.addAffinity(namespace, view.Affinity)
 	s.addSpread(namespace, view.TopologySpreadConstraints)
 	return s
+}
+
+// nodeKeys lists the keys of the node labels that decide where the pod may run.
+func (s *Spec) nodeKeys() []string {
+	keys := slices.Collect(maps.Keys(s.Placement.NodeSelector))
+	if s.Placement.NodeAffinity != nil {
+		for _, term := range s.Placement.NodeAffinity.NodeSelectorTerms {
+			for _, r := range term.MatchExpressions {
+				keys = append(keys, r.Key)
+			}
+		}
+	}
+	for _, term := range slices.Concat(s.Affinity, s.AntiAffinity) {
+		keys = append(keys, term.TopologyKey)
+	}
+	for _, spread := range s.Spread {
+		keys = append(keys, spread.TopologyKey)
+	}
+	return keys
 }
 
 func isNumeric(t corev1.Toleration) bool {

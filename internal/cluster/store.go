@@ -16,7 +16,7 @@ type Store struct {
 	interner *interner
 	sweepAt  int
 
-	pods    map[Name]*Pod
+	pods    podIndex
 	unbound map[Name]*Pod
 	daemons map[Name]map[string]*Pod // by DaemonSet, then pod name
 	slots   map[string]*slot
@@ -26,6 +26,7 @@ type Store struct {
 
 // slot gathers a node and its pods, either of which may be seen first.
 type slot struct {
+	name string
 	bare *Node
 	pods []*Pod
 	full *Node // nil after a change
@@ -51,7 +52,7 @@ const (
 
 // NewStore returns a store of these objects.
 func NewStore(objects ...runtime.Object) *Store {
-	s := &Store{interner: newInterner(), pods: map[Name]*Pod{}, unbound: map[Name]*Pod{},
+	s := &Store{interner: newInterner(), pods: podIndex{byNamespace: map[string]map[string]*Pod{}}, unbound: map[Name]*Pod{},
 		daemons: map[Name]map[string]*Pod{}, slots: map[string]*slot{}}
 	for _, o := range objects {
 		s.Set(o)
@@ -69,6 +70,10 @@ func (s *Store) Delete(object runtime.Object) Change { return s.apply(object, fa
 func (s *Store) apply(object runtime.Object, present bool) Change {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.interner.size() > s.sweepAt {
+		s.interner.keepOnly(s.pods.all)
+		s.sweepAt = 2*s.interner.size() + s.pods.count/8 + 1000
+	}
 	switch o := object.(type) {
 	case *corev1.Pod:
 		var pod *Pod
@@ -79,7 +84,7 @@ func (s *Store) apply(object runtime.Object, present bool) Change {
 	case *corev1.Node:
 		var node *Node
 		if present {
-			node = NewNode(o)
+			node = s.interner.node(o)
 		}
 		return s.setNode(o.Name, node)
 	}
@@ -88,16 +93,12 @@ func (s *Store) apply(object runtime.Object, present bool) Change {
 }
 
 func (s *Store) setPod(name Name, pod *Pod) Change {
-	old := s.pods[name]
+	old := s.pods.get(name)
 	if old != nil {
 		s.unlink(name, old)
 	}
 	if pod != nil {
 		s.link(pod)
-	}
-	if s.interner.size() > s.sweepAt {
-		s.interner.keepOnly(s.pods)
-		s.sweepAt = 2*s.interner.size() + len(s.pods)/8 + 1000
 	}
 	waited := old != nil && old.Node == "" && old.Verdict == Unschedulable
 	switch {
@@ -123,11 +124,12 @@ func (s *Store) draining(node string) bool {
 }
 
 func (s *Store) link(pod *Pod) {
-	s.pods[pod.Key()] = pod
+	s.pods.add(pod)
 	if pod.Node == "" {
 		s.unbound[pod.Key()] = pod
 	} else {
 		at := s.slot(pod.Node)
+		pod.Node = at.name // one copy of the name serves all its pods
 		i, _ := slices.BinarySearchFunc(at.pods, pod, ByName)
 		at.pods, at.full = slices.Insert(at.pods, i, pod), nil
 	}
@@ -141,7 +143,7 @@ func (s *Store) link(pod *Pod) {
 }
 
 func (s *Store) unlink(name Name, pod *Pod) {
-	delete(s.pods, name)
+	s.pods.remove(name)
 	delete(s.unbound, name)
 	if at := s.slots[pod.Node]; at != nil && pod.Node != "" {
 		at.pods, at.full = slices.DeleteFunc(at.pods, func(p *Pod) bool { return p == pod }), nil
@@ -173,7 +175,7 @@ func (s *Store) setNode(name string, node *Node) Change {
 		return NodeChanged
 	}
 	sameCondition := func(a, b corev1.NodeCondition) bool { return a.Type == b.Type && a.Status == b.Status }
-	if old.Profile == node.Profile && old.Object.Spec.ProviderID == node.Object.Spec.ProviderID &&
+	if (old.Profile == node.Profile || s.idlyRelabelled(old.Object, node.Object)) && old.Object.Spec.ProviderID == node.Object.Spec.ProviderID &&
 		slices.Equal(old.Allocatable.Amounts(), node.Allocatable.Amounts()) &&
 		slices.EqualFunc(old.Object.Status.Conditions, node.Object.Status.Conditions, sameCondition) {
 		return Routine
@@ -181,9 +183,21 @@ func (s *Store) setNode(name string, node *Node) Change {
 	return NodeChanged
 }
 
+// idlyRelabelled reports whether two states of a node have the same taints, and differ in no label that a pod goes by.
+func (s *Store) idlyRelabelled(a, b *corev1.Node) bool {
+	for key := range s.interner.nodeKeys {
+		was, had := a.Labels[key]
+		if is, has := b.Labels[key]; was != is || had != has {
+			return false
+		}
+	}
+	sameTaint := func(a, b corev1.Taint) bool { return a.MatchTaint(&b) && a.Value == b.Value }
+	return a.Spec.Unschedulable == b.Spec.Unschedulable && slices.EqualFunc(a.Spec.Taints, b.Spec.Taints, sameTaint)
+}
+
 func (s *Store) slot(node string) *slot {
 	if s.slots[node] == nil {
-		s.slots[node] = &slot{}
+		s.slots[node] = &slot{name: node}
 	}
 	return s.slots[node]
 }
@@ -198,7 +212,7 @@ func (s *Store) dropIfEmpty(node string) {
 func (s *Store) Pod(name Name) *Pod {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.pods[name]
+	return s.pods.get(name)
 }
 
 // Node returns the latest known state of a node, or nil.

@@ -93,6 +93,19 @@ func TestChanges(t *testing.T) {
 	}
 }
 
+func TestOnlyLabelsThatPodsGoByAreNews(t *testing.T) {
+	picky, spread := testPod("a", "web", ""), testPod("b", "api", "n")
+	picky.Spec.NodeSelector = map[string]string{"disk": "ssd"}
+	spread.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{MaxSkew: 1, TopologyKey: "rack", LabelSelector: &metav1.LabelSelector{}}}
+	for key, want := range map[string]Change{"disk": NodeChanged, "rack": NodeChanged, "last-scan": Routine} {
+		store, node := NewStore(picky, spread, testNode("n")), testNode("n")
+		node.Labels = map[string]string{key: ""}
+		if got := store.Set(node); got != want || len(store.Node("n").Object.Labels) != 1 {
+			t.Errorf("label %s is change %d, want %d; the node has %v", key, got, want, store.Node("n").Object.Labels)
+		}
+	}
+}
+
 func TestDaemonRequests(t *testing.T) {
 	ds := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "agent", Annotations: map[string]string{appsv1.DeprecatedTemplateGeneration: "2"}}}
 	ds.Spec.Template.Spec.Containers = []corev1.Container{{Resources: corev1.ResourceRequirements{Limits: cpu("2")}}, {}}
