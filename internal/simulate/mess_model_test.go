@@ -2,6 +2,7 @@ package simulate
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -30,8 +31,8 @@ func TestMessyNodesDifferFromTheirTemplate(t *testing.T) {
 }
 
 func TestMessyCloudPicksZonesAndChangesTypes(t *testing.T) {
-	m := newMess(t, groupFile("g", "", "")+workloadFile("web", "3", "0h=3, 5m=3, 5m=4", ""))
-	m.spread("g", evenly, "a", "b", "c")
+	m := newMess(t, strings.Replace(groupFile("g", "", ""), "maxSize", "zones: [a, b, c], maxSize", 1)+workloadFile("web", "3", "0h=3, 5m=3, 5m=5", ""))
+	m.at(4*time.Minute, func() { m.spread("g", evenly, "b", "c") })
 	m.at(10*time.Second, func() { m.retype("g", setResource(corev1.ResourceCPU, "5")) })
 	m.play(8 * time.Minute)
 	var got []string
@@ -39,7 +40,7 @@ func TestMessyCloudPicksZonesAndChangesTypes(t *testing.T) {
 		o := m.nodes[name].object
 		got = append(got, o.Labels[corev1.LabelTopologyZone]+o.Status.Allocatable.Cpu().String())
 	}
-	if want := []string{"a4", "b4", "c4", "a5"}; !slices.Equal(got, want) {
+	if want := []string{"a4", "b4", "c4", "b5", "c5"}; !slices.Equal(got, want) {
 		t.Errorf("zones and cores are %v, want %v", got, want)
 	}
 }

@@ -20,7 +20,7 @@ package simulate
 //	A label differs on every node      bornAs(g, ownLabel(k)), and editAll for those that exist
 //	Later edits                        edit, editAll, editPods
 //	The machine type changes           retype
-//	A group spans zones                spread
+//	A group spans zones                zones in its spec, which the cloud evens out; spread
 //	A node sickens                     sicken and heal; with afterJoining, while it is young
 //	The scheduler is down or absent    stopScheduler, startScheduler
 //	It has a rule of its own           capPerNode

@@ -66,6 +66,9 @@ func (r *run) register(m *machine) {
 	o := *m.model
 	o.Name, o.UID, o.Spec.ProviderID, o.CreationTimestamp = m.name, types.UID(m.id), m.id, metav1.NewTime(r.time())
 	o.Labels = labels.Merge(o.Labels, labels.Set{corev1.LabelHostname: m.name})
+	if zones := m.group.Zones; len(zones) > 0 {
+		o.Labels[corev1.LabelTopologyZone] = m.group.emptiest(zones)
+	}
 	r.quirks.registers(m, &o)
 	m.node = &node{object: &o, machine: m}
 	r.nodes[m.name] = m.node
