@@ -97,7 +97,7 @@ func (p *program) serve(ctx context.Context, s *flags.Settings) error {
 // lead does all that only the leader may. That includes opening the provider, which may write.
 func (p *program) lead(ctx context.Context, s *flags.Settings, config controller.Config, reporter *telemetry.Reporter) (err error) {
 	var stop func()
-	config.Backoffs, stop = reporter.Start(ctx)
+	config.Saved, stop = reporter.Start(ctx)
 	defer stop()
 
 	// Once it is open, the provider outlives the signal to stop, so that writes in flight can finish.

@@ -53,7 +53,7 @@ func (p *program) lookAtCluster(cmd *cobra.Command, s *flags.Settings, files []s
 		in.Priorities = *over.priorities
 	}
 	saved := telemetry.Config{Settings: s.Telemetry, Plan: s.Plan, Client: config.Client, Namespace: s.Namespace, Log: p.log}
-	in.Memory = plan.NewMemory(telemetry.SavedBackoffs(cmd.Context(), saved))
+	in.Memory = plan.NewMemory(telemetry.Restore(cmd.Context(), saved))
 	switch {
 	case config.Provider != nil:
 		in.Cloud.Groups = withTrialGroups(in.Cloud.Groups, over.groups, cmd.ErrOrStderr())

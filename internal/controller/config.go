@@ -8,7 +8,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit/davit/internal/engine"
-	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/plan/scaleup"
 	"github.com/davit/davit/provider"
 )
@@ -22,8 +22,8 @@ type Config struct {
 	Namespace string
 	// Advisor is the gRPC expander. It may be nil.
 	Advisor func(context.Context, []scaleup.Option) (groups []string, err error)
-	// Backoffs are those that an earlier run left behind.
-	Backoffs map[string]fleet.Backoff
+	// Saved is what an earlier run left behind.
+	Saved plan.Saved
 	// Extra objects are laid over the live ones by Look.
 	Extra     []runtime.Object
 	Observers []engine.Observer

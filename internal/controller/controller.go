@@ -73,7 +73,7 @@ func newController(life context.Context, config Config) *controller {
 
 // drive steps the engine until it has stopped.
 func (c *controller) drive(first engine.Event, carryOut func(engine.Effect)) {
-	e := engine.New(c.Settings, traitsOf(c.Provider), c.store, c.Backoffs)
+	e := engine.New(c.Settings, traitsOf(c.Provider), c.store, c.Saved)
 	defer e.Close()
 	for event := first; c.life.Err() == nil; {
 		out := e.Step(time.Now(), event)

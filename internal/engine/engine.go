@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/davit/davit/internal/cluster"
-	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
 )
 
@@ -43,12 +42,12 @@ type Engine struct {
 	removals map[string]*removal
 }
 
-// New returns an engine that plans once it has heard that the watches are current. The backoffs are
-// those that an earlier run left behind.
-func New(settings Settings, traits Traits, cache Cache, backoffs map[string]fleet.Backoff) *Engine {
+// New returns an engine that plans once it has heard that the watches are current. It starts from
+// what an earlier run saved.
+func New(settings Settings, traits Traits, cache Cache, saved plan.Saved) *Engine {
 	e := &Engine{settings: settings, cache: cache, removals: map[string]*removal{}}
 	e.root.Engine = e
-	e.loop = loop{memory: plan.NewMemory(backoffs), watches: ErrLoading}
+	e.loop = loop{memory: plan.NewMemory(saved), watches: ErrLoading}
 	e.cloud = cloud{Traits: traits, groups: map[string]*group{}, claims: map[string]claim{}, err: ErrLoading, stale: true}
 	jobs := []func(*task){followCloud, runLoop, runSearches}
 	if !settings.DryRun {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/flags"
+	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/provider"
 )
 
@@ -95,7 +96,7 @@ func (s *script) command(name string, args []string) {
 		s.change("pod", "web", []string{"on=a-1", "cpu=1"})
 	case "start":
 		s.events = nil
-		s.engine = engine.New(s.settings, engine.Traits{ReadsGroup: true, ResolvesNodes: true, Vetoes: s.vetoes}, s.cache, nil)
+		s.engine = engine.New(s.settings, engine.Traits{ReadsGroup: true, ResolvesNodes: true, Vetoes: s.vetoes}, s.cache, plan.Saved{})
 		s.step(engine.WatchesChanged{})
 		s.step(engine.WatchesChanged{}) // asks for a full pass, which spares each scenario the wait for a scan
 		s.wait(s.now.Add(100 * time.Millisecond))

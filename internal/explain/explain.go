@@ -12,6 +12,8 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/placement"
+	"github.com/davit/davit/internal/prediction"
 	"github.com/davit/davit/internal/reason"
 )
 
@@ -90,6 +92,15 @@ func (e *Explanation) advise(advice string) {
 func (e *Explanation) orElse(advice string) {
 	if len(e.Advice) == 0 {
 		e.advise(advice)
+	}
+}
+
+// misses adds the latest few failed predictions that are about the object.
+func (v View) misses(e *Explanation, about func(prediction.Miss) bool) {
+	const few = 3
+	misses := placement.Filter(v.Plan.Memory.Misses, about)
+	for _, m := range misses[:min(few, len(misses))] {
+		e.fact("Failed prediction", moment(m.At, v.Input.Now)+": "+m.Reason("").Text)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan/scaleup"
+	"github.com/davit/davit/internal/prediction"
 )
 
 // Group explains whether a group can grow, and what its next node would be like.
@@ -29,6 +30,7 @@ func (v View) Group(id string) (*Explanation, error) {
 	e.fact("Nodes", counts(g))
 	e.fact("Price", price(g))
 	e.fact("Backoff", v.backoff(g))
+	v.misses(e, func(m prediction.Miss) bool { return m.Group == id })
 	e.fact("No removals", g.NoRemoval)
 	e.fact("Mismatch", g.Mismatch)
 	e.fact("Scale-down", fmt.Sprintf("after %s under %.0f%% requested", g.Settings.ScaleDownUnneededTime, 100*g.Settings.ScaleDownUtilizationThreshold))

@@ -10,6 +10,7 @@ import (
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan/disrupt"
+	"github.com/davit/davit/internal/prediction"
 	"github.com/davit/davit/internal/reason"
 )
 
@@ -33,6 +34,7 @@ func (v View) Node(name string) (*Explanation, error) {
 	e.fact("State", strings.TrimSuffix(string(n.State)+": "+n.Awaits, ": "))
 	e.fact("Requested", usage(n.Node))
 	e.fact("Taints", taints(n.Node))
+	v.misses(e, func(m prediction.Miss) bool { return m.Node == name })
 	e.conclude("stays", "Node %s stays", name)
 	if i := slices.IndexFunc(v.Plan.Removals, func(r disrupt.Removal) bool { return r.Node.Name == name }); i >= 0 {
 		v.goes(e, n, v.Plan.Removals[i])

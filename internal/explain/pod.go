@@ -9,6 +9,7 @@ import (
 	"github.com/davit/davit/internal/fit"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/plan/disrupt"
+	"github.com/davit/davit/internal/prediction"
 	"github.com/davit/davit/internal/reason"
 )
 
@@ -29,6 +30,7 @@ func (v View) Pod(name string, settings plan.Settings) (*Explanation, error) {
 		e.fact("Controller", pod.Owner.Kind+" "+pod.Owner.Name)
 	}
 	e.fact("Malformed", pod.Malformed)
+	v.misses(e, func(m prediction.Miss) bool { return m.Pod == name })
 	if pod.Node != "" {
 		v.boundPod(e, pod)
 	} else {

@@ -19,6 +19,7 @@ import (
 	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/internal/plan/placement"
 	"github.com/davit/davit/internal/plan/scaleup"
+	"github.com/davit/davit/internal/prediction"
 	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
@@ -83,12 +84,23 @@ type Memory struct {
 	placement placement.Memory
 	scaleUp   scaleup.Memory
 	disrupt   disrupt.Memory
+	// Misses are the predictions that have failed, the latest first.
+	Misses []prediction.Miss
 }
 
-// NewMemory returns the memory for a process's first plan. The saved backoffs may be nil.
-func NewMemory(backoffs map[string]fleet.Backoff) *Memory {
-	return &Memory{Memory: fleet.Memory{Backoffs: maps.Clone(backoffs)}}
+// Saved is the part of the memory that outlasts a restart.
+type Saved struct {
+	Backoffs map[string]fleet.Backoff
+	Misses   []prediction.Miss
 }
+
+// NewMemory returns the memory for a process's first plan.
+func NewMemory(saved Saved) *Memory {
+	return &Memory{Memory: fleet.Memory{Backoffs: maps.Clone(saved.Backoffs)}, Misses: saved.Misses}
+}
+
+// Saved returns what to keep for the next process.
+func (m *Memory) Saved() Saved { return Saved{Backoffs: m.Backoffs, Misses: m.Misses} }
 
 // Plan is what to do now, and why everything else stays as it is. Nothing in it may be changed.
 type Plan struct {
@@ -106,8 +118,9 @@ type Plan struct {
 	Nodes  []*fleet.Node
 	Health fleet.Health
 	Cost   Cost
-	// LaunchFailures are those that this plan is the first to see.
+	// LaunchFailures and Misses are those that this plan is the first to see.
 	LaunchFailures []fleet.LaunchFailure
+	Misses         []prediction.Miss
 	// Warnings are faults in the set-up. Each is repeated for as long as it holds.
 	Warnings reason.Warnings
 
@@ -143,6 +156,7 @@ func Make(in Input, settings Settings) *Plan {
 	}
 	p.Result, next.disrupt = remover.Conclude()
 	next.placement = state.Remember()
+	p.Misses, next.Misses = state.Misses.Fresh, state.Misses.All()
 	p.ScaleUps, p.Hints, p.Pods, p.Wake = buyer.ScaleUps(), state.Hints(), outcomes(state, buyer), state.Wake
 	p.Warnings = slices.Concat(state.Fleet.Warnings, buyer.Warnings(), state.Warnings)
 	p.addUpCost(state)
@@ -163,9 +177,9 @@ func Search(in Input, settings Settings, cursor int) disrupt.SearchResult {
 }
 
 func takeStock(in Input, settings *Settings) (*placement.State, *scaleup.Buyer) {
-	clock := fleet.Clock{Now: in.Now, Preview: in.Preview}
-	f := fleet.New(fleet.Input{Clock: clock, Cluster: in.Cluster, Cloud: in.Cloud, Failures: in.Failures, Removing: in.Removing}, &settings.Fleet, cmp.Or(in.Memory, &Memory{}).Memory)
-	state := placement.New(f, drainability.New(in.Cluster, settings.Drainability, in.Now), &settings.Placement)
+	clock, last := fleet.Clock{Now: in.Now, Preview: in.Preview}, cmp.Or(in.Memory, &Memory{})
+	f := fleet.New(fleet.Input{Clock: clock, Cluster: in.Cluster, Cloud: in.Cloud, Failures: in.Failures, Removing: in.Removing}, &settings.Fleet, last.Memory)
+	state := placement.New(f, drainability.New(in.Cluster, settings.Drainability, in.Now), prediction.Open(last.Misses, in.Now), &settings.Placement)
 	return state, scaleup.New(state, scaleup.Input{Priorities: in.Priorities, Advisor: in.Advisor, HoldPurchases: in.HoldPurchases}, &settings.ScaleUp)
 }
 

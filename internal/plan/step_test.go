@@ -37,7 +37,7 @@ func (s *scene) annotate(nodes ...*corev1.Node) *scene {
 
 // restart also turns the search off, so that whatever follows comes from the records.
 func (s *scene) restart() *scene {
-	s.input.Memory, s.settings.ScaleDown.Consolidation.MinSaving = plan.NewMemory(nil), 1
+	s.input.Memory, s.settings.ScaleDown.Consolidation.MinSaving = plan.NewMemory(plan.Saved{}), 1
 	return s
 }
 

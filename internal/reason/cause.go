@@ -31,6 +31,9 @@ const (
 	NoReadyNodes     Cause = "NoReadyNodes"
 )
 
+// PredictionFailed is why an act that did not have its expected outcome is not repeated.
+const PredictionFailed Cause = "PredictionFailed"
+
 // Why a pod is ignored or postponed.
 const (
 	Expendable     Cause = "Expendable"

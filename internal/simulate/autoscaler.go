@@ -32,9 +32,9 @@ type autoscaler struct {
 	searchWake time.Time
 	draining   bool
 
-	// last is the latest full plan, and backoffs are what the status ConfigMap would hold.
+	// last is the latest full plan, and saved what the status ConfigMap would hold.
 	last     *plan.Plan
-	backoffs map[string]fleet.Backoff
+	saved    plan.Saved
 	prices   map[string]price
 	warnings []string
 }
@@ -73,10 +73,10 @@ func (d direct) carryOut(effect engine.Effect) {
 	}
 }
 
-// restart starts the autoscaler afresh. It finds the marks that it left, and its backoffs.
+// restart starts the autoscaler afresh. It finds the marks that it left, and what it saved.
 func (a *autoscaler) restart() {
 	a.kill()
-	a.engine = engine.New(a.variant.Settings, engine.Traits{ReadsGroup: true}, a.link, a.backoffs)
+	a.engine = engine.New(a.variant.Settings, engine.Traits{ReadsGroup: true}, a.link, a.saved)
 	a.changed()
 	a.link.notify(engine.WatchesChanged{})
 }
@@ -181,7 +181,7 @@ func (a *autoscaler) note(pass engine.Pass) {
 			a.meter.totals.FailedDrains++
 		}
 	}
-	a.backoffs, a.draining = p.Memory.Backoffs, len(pass.Input.Removing) > 0
+	a.saved, a.draining = p.Memory.Saved(), len(pass.Input.Removing) > 0
 	if pass.Input.GrowOnly {
 		return
 	}

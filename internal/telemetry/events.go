@@ -13,6 +13,7 @@ import (
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/internal/plan/scaleup"
+	"github.com/davit/davit/internal/prediction"
 	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
@@ -124,6 +125,19 @@ func (e *events) launchFailed(s fleet.LaunchFailure) {
 		e.onStatus(warning, "ScaleUpTimedOut", "Nodes added to group %s failed to register in time: %s", s.Group, s.Message)
 	} else {
 		e.onStatus(warning, "ScaleUpFailed", "Failed adding %d nodes to group %s due to %s: %s", s.Machines, s.Group, s.Code, s.Message)
+	}
+}
+
+// missed tells the owners of the pod, of the node and of the cluster.
+func (e *events) missed(m prediction.Miss, snapshot *cluster.Snapshot) {
+	const failed = string(reason.PredictionFailed)
+	message := m.Reason("").Text
+	e.onStatus(warning, failed, "%s", message)
+	if node := snapshot.Node(m.Node); node != nil {
+		e.onNode(node, warning, failed, message)
+	}
+	if i := slices.IndexFunc(snapshot.Unbound, func(pod *cluster.Pod) bool { return pod.String() == m.Pod }); i >= 0 {
+		e.onPod(snapshot.Unbound[i], warning, failed, message)
 	}
 }
 

@@ -162,7 +162,16 @@ func (g *gauges) ownGauges() []gauge {
 				add(1, string(k.Reason.Code))
 			}
 		}},
+		{"davit_hold_offs", "Failed predictions that keep an act from being repeated at present. The group is empty if it is no one group's.", by("act", "node_group"), planned, holdOffs},
 		{"davit_warnings", "Faults in the set-up, each of which is in the log.", nil, planned, func(v *view, add adder) { add.count(len(v.Plan.Warnings)) }},
+	}
+}
+
+func holdOffs(v *view, add adder) {
+	for _, m := range v.Plan.Memory.Misses {
+		if m.Until.After(v.Input.Now) {
+			add(1, string(m.Act), m.Group)
+		}
 	}
 }
 

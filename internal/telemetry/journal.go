@@ -11,6 +11,7 @@ import (
 	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan/disrupt"
+	"github.com/davit/davit/internal/prediction"
 	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
@@ -212,4 +213,8 @@ func (j *journal) reviewKept(kept []disrupt.Kept) {
 	if fresh > linesPerReview {
 		j.log.Log(context.Background(), levelDetail, "keeping more nodes; see davit plan", "nodes", fresh-linesPerReview)
 	}
+}
+
+func (j *journal) missed(m prediction.Miss) {
+	j.log.Warn("a prediction failed", "act", m.Act, "group", m.Group, "expected", m.Expected, "saw", m.Saw, "holdOff", m.Until.Sub(m.At))
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan/disrupt"
+	"github.com/davit/davit/internal/prediction"
 	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
@@ -28,13 +29,13 @@ type metrics struct {
 	registry *prometheus.Registry
 	catalog  []metricInfo
 
-	activity                                         *prometheus.GaugeVec
-	errors, skipped, evicted, failedNodes, actions   *prometheus.CounterVec
-	scaledUp, scaledDown, failedUps                  *prometheus.CounterVec
-	scaledUpGPU, scaledDownGPU, failedUpsGPU         *prometheus.CounterVec
-	unregistered, droppedEvents                      prometheus.Counter
-	durations, removalLatency, podWait, decisionTime *prometheus.HistogramVec
-	quantiles                                        *prometheus.SummaryVec
+	activity                                               *prometheus.GaugeVec
+	errors, skipped, evicted, failedNodes, actions, misses *prometheus.CounterVec
+	scaledUp, scaledDown, failedUps                        *prometheus.CounterVec
+	scaledUpGPU, scaledDownGPU, failedUpsGPU               *prometheus.CounterVec
+	unregistered, droppedEvents                            prometheus.Counter
+	durations, removalLatency, podWait, decisionTime       *prometheus.HistogramVec
+	quantiles                                              *prometheus.SummaryVec
 }
 
 // metricInfo is a line of the reference page.
@@ -75,6 +76,7 @@ func (m *metrics) defineCounters() {
 	m.skipped = counter(stock+"skipped_scale_events_count", "Passes, at most one a second, in which a limit on cores or memory held back a change.", "direction", "reason")
 	m.unregistered = counter(stock+"old_unregistered_nodes_removed_count", "Machines removed because they never registered.").WithLabelValues()
 	m.actions = counter("davit_actions_total", "Actions by kind, by the plan's reason, and by result: ok, failed or dryRun.", "action", "reason", "result")
+	m.misses = counter("davit_failed_predictions_total", "Purchases, placements and drains that did not have the outcome that davit expected.", "act")
 	m.droppedEvents = counter("davit_dropped_events_total", "Events that found their queue full, or that could not be written.").WithLabelValues()
 }
 
@@ -122,6 +124,9 @@ func (m *metrics) startAtZero() {
 		m.skipped.WithLabelValues("up", string(cause))
 		m.skipped.WithLabelValues("down", string(cause))
 	}
+	for _, act := range []prediction.Act{prediction.Purchase, prediction.Placement, prediction.Drain} {
+		m.misses.WithLabelValues(string(act))
+	}
 	m.scaledUp.WithLabelValues("", "", "")
 	m.evicted.WithLabelValues("succeeded")
 	m.evicted.WithLabelValues("failed")
@@ -152,6 +157,9 @@ func (m *metrics) planned(now time.Time, pass engine.Pass, lastRefresh time.Dura
 	m.decisionTime.WithLabelValues().Observe(pass.Took.Seconds())
 	if pass.Refresh != lastRefresh {
 		m.timed("cloudProviderRefresh", pass.Refresh)
+	}
+	for _, miss := range pass.Plan.Misses {
+		m.misses.WithLabelValues(string(miss.Act)).Inc()
 	}
 	for _, s := range pass.Plan.LaunchFailures {
 		var group *fleet.Group

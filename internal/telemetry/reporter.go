@@ -17,7 +17,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit/davit/internal/engine"
-	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/provider"
@@ -103,13 +102,13 @@ func New(config Config) *Reporter {
 	return r
 }
 
-// Start begins the reports of a leader, and returns the backoffs that an earlier one left behind.
+// Start begins the reports of a leader, and returns what an earlier one saved.
 // Reports go on after ctx ends, until stop is called.
-func (r *Reporter) Start(ctx context.Context) (backoffs map[string]fleet.Backoff, stop func()) {
+func (r *Reporter) Start(ctx context.Context) (saved plan.Saved, stop func()) {
 	r.leading.Store(true)
 	r.health.start(time.Now())
 	if r.config.WriteStatus {
-		backoffs = r.status.restore(ctx)
+		saved = r.status.restore(ctx)
 	}
 	writes, abort := context.WithCancel(context.WithoutCancel(ctx))
 	stopping, worded := make(chan struct{}), make(chan struct{})
@@ -119,7 +118,7 @@ func (r *Reporter) Start(ctx context.Context) (backoffs map[string]fleet.Backoff
 	if r.config.WriteStatus && !r.config.DryRun {
 		running.Go(func() { r.status.publish(writes, stopping, r.toPublish, r.latest.Load) })
 	}
-	return backoffs, func() {
+	return saved, func() {
 		defer abort()
 		defer time.AfterFunc(flushTime, abort).Stop()
 		close(stopping)
@@ -145,11 +144,15 @@ func (r *Reporter) Planned(pass engine.Pass) {
 	r.mu.Unlock()
 
 	// A review may skip this pass, and miss what only it has to say.
-	if p := pass.Plan; p != nil && len(p.LaunchFailures)+len(p.ScaleUps) > 0 {
+	if p := pass.Plan; p != nil && len(p.LaunchFailures)+len(p.Misses)+len(p.ScaleUps) > 0 {
 		r.later(func() {
 			for _, failure := range p.LaunchFailures {
 				r.journal.launchFailed(failure)
 				r.events.launchFailed(failure)
+			}
+			for _, miss := range p.Misses {
+				r.journal.missed(miss)
+				r.events.missed(miss, pass.Input.Cluster)
 			}
 			r.journal.warn(p.Warnings, now)
 			r.events.priorities(p)

@@ -14,6 +14,7 @@ import (
 	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan/placement"
 	"github.com/davit/davit/internal/plan/scaleup"
+	"github.com/davit/davit/internal/prediction"
 	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
@@ -58,7 +59,7 @@ func TestANewMethodGetsReplacementsTheBudgetAndARecord(t *testing.T) {
 		t.Helper()
 		in := fleet.Input{Clock: fleet.Clock{Now: time.Unix(1e9, 0)}, Cluster: store.Snapshot(), Cloud: fleet.Cloud{Groups: []provider.Group{group}}}
 		state := placement.New(fleet.New(in, &fleet.Settings{Group: provider.DefaultSettings()}, fleet.Memory{}),
-			drainability.New(in.Cluster, drainability.Settings{}, in.Now), &placement.Settings{Limits: placement.Limits{Cores: placement.Range{Max: 99}}})
+			drainability.New(in.Cluster, drainability.Settings{}, in.Now), prediction.Open(nil, in.Now), &placement.Settings{Limits: placement.Limits{Cores: placement.Range{Max: 99}}})
 		buyer := scaleup.New(state, scaleup.Input{}, &scaleup.Settings{})
 		p := New(state, buyer, &Settings{Enabled: true, MaxRemovals: 9, MaxDrains: 1}, Memory{})
 		state.Gather(placement.Filter(state.Nodes, p.Leaves), placement.Memory{})

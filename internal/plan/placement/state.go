@@ -13,6 +13,7 @@ import (
 	"github.com/davit/davit/internal/drainability"
 	"github.com/davit/davit/internal/fit"
 	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/prediction"
 	"github.com/davit/davit/internal/reason"
 )
 
@@ -40,6 +41,8 @@ type State struct {
 	Rules    *drainability.Rules
 	World    *fit.World
 	Ledger   *Ledger
+	// Misses are no part of the undo log: what was seen stays seen.
+	Misses *prediction.Record
 	// Hosts begin with one for each of the fleet's nodes, in the same order.
 	Hosts []*Host
 	// Demands are those that Gather found, and Ignored the waiting pods that are no demand.
@@ -120,8 +123,8 @@ const (
 )
 
 // New starts from the nodes that exist and those on their way.
-func New(f *fleet.Fleet, rules *drainability.Rules, settings *Settings) *State {
-	s := &State{Fleet: f, Settings: settings, Rules: rules, World: fit.NewWorld(f.Cluster, settings.Scheduler.Fit), log: new(undoLog),
+func New(f *fleet.Fleet, rules *drainability.Rules, misses *prediction.Record, settings *Settings) *State {
+	s := &State{Fleet: f, Misses: misses, Settings: settings, Rules: rules, World: fit.NewWorld(f.Cluster, settings.Scheduler.Fit), log: new(undoLog),
 		Hosts: make([]*Host, len(f.Nodes)), shadows: map[*cluster.Shape]*cluster.Shape{}}
 	s.Ledger, s.popAssignment = newLedger(f, &settings.Limits, s.log), s.unassignLast
 	hosts := make([]Host, len(f.Nodes))

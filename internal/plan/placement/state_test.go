@@ -17,6 +17,7 @@ import (
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/drainability"
 	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/prediction"
 	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
@@ -52,7 +53,7 @@ func randomState(random *rand.Rand) *State {
 	}
 	in := fleet.Input{Clock: fleet.Clock{Now: time.Unix(1e9, 0)}, Cluster: store.Snapshot(), Cloud: cloud}
 	f := fleet.New(in, &fleet.Settings{Group: provider.DefaultSettings()}, fleet.Memory{})
-	s := New(f, drainability.New(in.Cluster, drainability.Settings{}, in.Now), &Settings{Headroom: []Headroom{{Pods: 2, Requests: cpus(1)}},
+	s := New(f, drainability.New(in.Cluster, drainability.Settings{}, in.Now), prediction.Open(nil, time.Time{}), &Settings{Headroom: []Headroom{{Pods: 2, Requests: cpus(1)}},
 		Limits: Limits{MaxNodes: 20, MaxNodesAtOnce: 9, Cores: Range{Min: 8, Max: 99}}})
 	s.Gather(nil, Memory{})
 	return s

@@ -1,0 +1,139 @@
+package telemetry
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/prediction"
+)
+
+// These annotations of the status ConfigMap carry what davit has learnt from one leader to the
+// next. Their sizes add up to less than the API's limit of 256 KiB.
+const (
+	backoffAnnotation = "davit.dev/backoffs"
+	maxBackoffBytes   = 96 << 10
+	missAnnotation    = "davit.dev/misses"
+	maxMissBytes      = 64 << 10
+)
+
+// versioned begins each of them.
+type versioned struct {
+	Version int `json:"version"`
+}
+
+func (v versioned) version() int { return v.Version }
+
+var current = versioned{1}
+
+type savedBackoffs struct {
+	versioned
+	Groups map[string]fleet.Backoff `json:"groups"`
+}
+
+type savedMisses struct {
+	versioned
+	Misses []prediction.Miss `json:"misses"`
+}
+
+// Restore returns what the controller has left in its status ConfigMap.
+func Restore(ctx context.Context, config Config) plan.Saved {
+	return newStatusWriter(config).restore(ctx)
+}
+
+// restore returns what it can read. Without the rest, what failed is merely tried once more.
+func (w *statusWriter) restore(ctx context.Context) (saved plan.Saved) {
+	object, err := w.client().Get(ctx, w.config.StatusName, metav1.GetOptions{})
+	if err == nil {
+		saved, err = load(object.Annotations, w.config.Plan.Fleet.Health.MaxBackoff, time.Now())
+	}
+	if err != nil && !apierrors.IsNotFound(err) && ctx.Err() == nil {
+		w.config.Log.Warn("starting without some of what an earlier run had learnt", "configMap", w.config.StatusName, "err", err)
+	}
+	return saved
+}
+
+func load(annotations map[string]string, longestBackoff time.Duration, now time.Time) (plan.Saved, error) {
+	backoffs, backoffErr := decodeBackoffs(annotations[backoffAnnotation], longestBackoff, now)
+	misses, missErr := decode[savedMisses](missAnnotation, annotations[missAnnotation])
+	return plan.Saved{Backoffs: backoffs, Misses: misses.Misses}, errors.Join(backoffErr, missErr)
+}
+
+func save(saved plan.Saved, annotations map[string]string) error {
+	var backoffErr, missErr error
+	annotations[backoffAnnotation], backoffErr = encodeBackoffs(saved.Backoffs)
+	annotations[missAnnotation], missErr = encodeMisses(saved.Misses)
+	return errors.Join(backoffErr, missErr)
+}
+
+// decode returns the zero value for an annotation that is absent or unreadable.
+func decode[T interface{ version() int }](annotation, text string) (T, error) {
+	var saved, none T
+	if text == "" {
+		return none, nil
+	}
+	if err := json.Unmarshal([]byte(text), &saved); err != nil {
+		return none, fmt.Errorf("annotation %s: %w", annotation, err)
+	}
+	if saved.version() != current.Version {
+		return none, fmt.Errorf("annotation %s has version %d, not %d", annotation, saved.version(), current.Version)
+	}
+	return saved, nil
+}
+
+// decodeBackoffs trusts no entry to close a group for longer than the flags now allow.
+func decodeBackoffs(text string, longest time.Duration, now time.Time) (map[string]fleet.Backoff, error) {
+	saved, err := decode[savedBackoffs](backoffAnnotation, text)
+	for group, b := range saved.Groups {
+		if b.Failed.After(now) {
+			b.Failed = now
+		}
+		if limit := b.Failed.Add(longest); b.Until.After(limit) {
+			b.Until = limit
+		}
+		b.Length = min(max(b.Length, 0), longest)
+		saved.Groups[group] = b
+	}
+	return saved.Groups, err
+}
+
+func encodeBackoffs(backoffs map[string]fleet.Backoff) (string, error) {
+	saved := savedBackoffs{versioned: current, Groups: map[string]fleet.Backoff{}}
+	latestFirst := slices.SortedFunc(maps.Keys(backoffs), func(a, b string) int { return backoffs[b].Until.Compare(backoffs[a].Until) })
+	size := 0
+	for _, group := range latestFirst {
+		b := backoffs[group]
+		b.Message = clip(b.Message, maxBackoffMessage)
+		entry, err := json.Marshal(map[string]fleet.Backoff{group: b})
+		if err != nil {
+			return "", err
+		}
+		size += len(entry)
+		if size > maxBackoffBytes {
+			break
+		}
+		saved.Groups[group] = b
+	}
+	text, err := json.Marshal(saved)
+	return string(text), err
+}
+
+// encodeMisses keeps the latest, which come first.
+func encodeMisses(misses []prediction.Miss) (string, error) {
+	for {
+		text, err := json.Marshal(savedMisses{current, misses})
+		if len(text) <= maxMissBytes {
+			return string(text), err
+		}
+		misses = misses[:len(misses)*maxMissBytes/len(text)]
+	}
+}
