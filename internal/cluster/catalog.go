@@ -62,8 +62,11 @@ func (t *table[K, V]) share() map[K]V {
 func nameOf(o metav1.Object) Name { return Name{Namespace: o.GetNamespace(), Name: o.GetName()} }
 
 func (c *catalog) apply(object runtime.Object, present bool) {
-	workload := func(kind string, o metav1.Object, replicas int32) {
+	workload := func(kind string, o metav1.Object, replicas int32, template *corev1.PodTemplateSpec) {
 		key, w := WorkloadKey{kind, nameOf(o)}, Workload{UID: o.GetUID(), Replicas: int(replicas)}
+		if template != nil {
+			w.NodeName = template.Spec.NodeName
+		}
 		if old, ok := c.workloads.entries[key]; ok != present || old != w {
 			c.workloads.put(key, w, present)
 		}
@@ -74,15 +77,15 @@ func (c *catalog) apply(object runtime.Object, present bool) {
 	case *policyv1.PodDisruptionBudget:
 		c.budgets.put(nameOf(o), newBudget(o), present)
 	case *appsv1.ReplicaSet:
-		workload("ReplicaSet", o, ptr.Deref(o.Spec.Replicas, 1))
+		workload("ReplicaSet", o, ptr.Deref(o.Spec.Replicas, 1), &o.Spec.Template)
 	case *corev1.ReplicationController:
-		workload("ReplicationController", o, ptr.Deref(o.Spec.Replicas, 1))
+		workload("ReplicationController", o, ptr.Deref(o.Spec.Replicas, 1), o.Spec.Template)
 	case *appsv1.StatefulSet:
-		workload("StatefulSet", o, ptr.Deref(o.Spec.Replicas, 1))
+		workload("StatefulSet", o, ptr.Deref(o.Spec.Replicas, 1), &o.Spec.Template)
 	case *batchv1.Job:
-		workload("Job", o, jobReplicas(o))
+		workload("Job", o, jobReplicas(o), &o.Spec.Template)
 	case *appsv1.DaemonSet:
-		workload("DaemonSet", o, 0)
+		workload("DaemonSet", o, 0, nil)
 		c.daemonSets.put(nameOf(o), o, present && o.DeletionTimestamp == nil)
 		c.resolved = nil
 	case *corev1.LimitRange:

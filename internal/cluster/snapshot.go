@@ -50,6 +50,8 @@ type Workload struct {
 	UID types.UID
 	// Replicas is how many pods it wants at once.
 	Replicas int
+	// NodeName is the node that its template binds every pod to, if any.
+	NodeName string
 }
 
 // Node returns the node with this name, or nil.

@@ -23,12 +23,17 @@ type Settings struct {
 	// SystemPodTimeout is the age at which a kube-system pod stops blocking.
 	SystemPodTimeout time.Duration
 	MinReplicas      int
+	// Bands are drained lowest first. There is always at least one.
+	Bands []Band
 }
 
 // Expendable reports whether a pod is too unimportant to buy or keep a node for.
 func (s *Settings) Expendable(pod *cluster.Pod) bool { return pod.Priority < s.PriorityCutoff }
 
-const lingerAfter = 30 * time.Second
+const (
+	lingerAfter = 30 * time.Second
+	clockSkew   = time.Minute
+)
 
 // Lingers reports whether a pod is so far past its grace period that it will not finish stopping.
 func Lingers(pod *cluster.Pod, now time.Time) bool {
@@ -81,6 +86,8 @@ func (r *Rules) StartBlocker(pods []*cluster.Pod) reason.Reason { return r.block
 // ChangesAt is when time alone changes the verdict on a pod. It may be past, or zero for never.
 func (r *Rules) ChangesAt(pod *cluster.Pod) time.Time {
 	switch {
+	case pod.Terminating() && r.stopsInTimeFrom(pod).After(r.now):
+		return r.stopsInTimeFrom(pod)
 	case pod.Terminating():
 		return pod.Deadline.Add(lingerAfter + time.Nanosecond)
 	case r.youngSystemPod(pod):
@@ -89,9 +96,14 @@ func (r *Rules) ChangesAt(pod *cluster.Pod) time.Time {
 	return time.Time{}
 }
 
-func (r *Rules) blocker(pods []*cluster.Pod, heedAllowance bool) (why reason.Reason) {
+func (r *Rules) blocker(pods []*cluster.Pod, starting bool) (why reason.Reason) {
 	about := func(pod *cluster.Pod, cause reason.Cause, text, advice string) reason.Reason {
 		return reason.Reason{Code: cause, Pod: pod.String(), Text: "pod " + pod.String() + " " + text, Advice: advice}
+	}
+	// The API server's clock dates the end of a grace period, and must not call off a drain for its own evictions.
+	latestStart := r.now.Add(clockSkew)
+	if starting {
+		latestStart = r.now
 	}
 	for _, pod := range pods {
 		if pod.Mirror || Lingers(pod, r.now) {
@@ -99,6 +111,10 @@ func (r *Rules) blocker(pods []*cluster.Pod, heedAllowance bool) (why reason.Rea
 		}
 		if text, advice := r.podBlocker(pod); text != "" {
 			return about(pod, reason.PodBlocks, text, advice)
+		}
+		if !pod.Daemon && pod.Terminating() && r.stopsInTimeFrom(pod).After(latestStart) {
+			why = about(pod, reason.AwaitsPod, "may take until "+reason.Time(pod.Deadline)+" to stop, which is longer than a drain waits",
+				"wait, or raise --max-graceful-termination-sec")
 		}
 		if pod.Daemon || pod.Terminating() {
 			continue
@@ -109,7 +125,7 @@ func (r *Rules) blocker(pods []*cluster.Pod, heedAllowance bool) (why reason.Rea
 		case len(over) > 1 && pod.Started:
 			return about(pod, reason.BudgetBlocks, fmt.Sprintf("is covered by budgets %s and %s, and the Eviction API refuses a pod with two",
 				over[0].Name.Name, over[1].Name.Name), "make the budgets' selectors disjoint")
-		case !heedAllowance || len(over) != 1:
+		case !starting || len(over) != 1:
 		case over[0].Allowed < 1 && over[0].Charges(pod):
 			return about(pod, reason.BudgetBlocks, "is covered by budget "+over[0].Name.Name+", which allows no disruption", "add a replica, or loosen the budget")
 		case r.Expendable(pod) || len(pod.Affinity) > 0:
@@ -137,6 +153,8 @@ func (r *Rules) podBlocker(pod *cluster.Pod) (text, advice string) {
 		return "is annotated " + cluster.SafeToEvictAnnotation + "=false", "remove the annotation"
 	case pod.DoNotDisrupt:
 		return "is annotated " + cluster.DoNotDisruptAnnotation, "remove the annotation"
+	case !pod.Terminating() && r.pinned(pod):
+		return fmt.Sprintf("would come straight back, as the template of %s %s names this node", pod.Owner.Kind, pod.Owner.Name), "remove nodeName from the template"
 	case r.Expendable(pod) || pod.Terminating():
 		return "", ""
 	}
@@ -153,6 +171,10 @@ func (r *Rules) podBlocker(pod *cluster.Pod) (text, advice string) {
 		return "has local data in volume " + pod.LocalVolume, "list the volume in " + cluster.SafeVolumesAnnotation
 	}
 	return "", ""
+}
+
+func (r *Rules) pinned(pod *cluster.Pod) bool {
+	return pod.Node != "" && r.snapshot.Workloads[pod.Workload()].NodeName == pod.Node
 }
 
 // timedSystemPod reports whether a pod blocks until it is old enough, and then not even by its local data.

@@ -122,24 +122,14 @@ func (d *drain) evictAll(t *task) error {
 	if s.OrderedDaemons {
 		pods, daemons = append(pods, daemons...), nil
 	}
-	for _, band := range s.Bands {
-		if err := d.evictBand(t, placement.Filter(pods, func(p *cluster.Pod) bool { return s.bandOf(p) == band }), band.Grace); err != nil {
+	for _, band := range t.settings.Plan.Drainability.Bands {
+		if err := d.evictBand(t, placement.Filter(pods, func(p *cluster.Pod) bool { return t.settings.Plan.Drainability.BandOf(p) == band }), band.Grace); err != nil {
 			return err
 		}
 	}
 	// Daemons go last, since they carry the others' network and logs, and on a best effort.
 	_ = each(t, daemons, allAtOnce, func(t *task, pod *cluster.Pod) error { return d.evict(t, pod, 0) })
 	return nil
-}
-
-// bandOf is the highest band not above the pod's priority, or else the lowest.
-func (s *DrainSettings) bandOf(pod *cluster.Pod) Band {
-	for _, band := range slices.Backward(s.Bands) {
-		if band.Priority <= pod.Priority {
-			return band
-		}
-	}
-	return s.Bands[0]
 }
 
 func (d *drain) evictBand(t *task, pods []*cluster.Pod, grace time.Duration) error {
@@ -172,7 +162,7 @@ func (d *drain) evictBand(t *task, pods []*cluster.Pod, grace time.Duration) err
 
 func (d *drain) evict(t *task, pod *cluster.Pod, retryFor time.Duration) error {
 	deadline, pauses := t.now.Add(retryFor), doubling(250*time.Millisecond, 10*time.Second)
-	grace := min(pod.GraceSeconds, int64(t.settings.Drain.bandOf(pod).Grace.Seconds()))
+	grace := min(pod.GraceSeconds, int64(t.settings.Plan.Drainability.BandOf(pod).Grace.Seconds()))
 	for t.err() == nil {
 		err := requestEviction(t, &Evict{Pod: pod, GraceSeconds: grace})
 		if err != nil && t.now.Before(deadline) {

@@ -34,8 +34,6 @@ type DrainSettings struct {
 	Cordon bool
 	// AfterTaint is the wait for the scheduler to see the taint.
 	AfterTaint time.Duration
-	// Bands are drained lowest first. There is always at least one.
-	Bands []Band
 	// OrderedDaemons makes the eviction of daemon pods part of their band, and binding.
 	OrderedDaemons bool
 	// EvictionRetry is how long a refused eviction is tried again.
@@ -49,14 +47,8 @@ type DrainSettings struct {
 	MaxSoftTaints int
 }
 
-// Band gives the pods from a priority upwards a cap on their grace period.
-type Band struct {
-	Priority int32
-	Grace    time.Duration
-}
-
 // Defaults are Cluster Autoscaler's.
 func Defaults() Settings {
 	return Settings{Plan: plan.Defaults(), ScanInterval: 10 * time.Second, Drain: DrainSettings{Cordon: true, AfterTaint: 5 * time.Second,
-		Bands: []Band{{Grace: 600 * time.Second}}, EvictionRetry: 2 * time.Minute, EvictDaemonsIfDrained: true, DelayTimeout: 2 * time.Minute, MaxSoftTaints: 10}}
+		EvictionRetry: 2 * time.Minute, EvictDaemonsIfDrained: true, DelayTimeout: 2 * time.Minute, MaxSoftTaints: 10}}
 }

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/davit/davit/internal/engine"
+	"github.com/davit/davit/internal/drainability"
 	"github.com/davit/davit/internal/plan/placement"
 )
 
@@ -52,15 +52,15 @@ func gpuLimits(setting *map[string]placement.Range) value {
 }
 
 // graceCap is one band for all pods.
-func graceCap(setting *[]engine.Band) value {
-	return single(setting, "int", fmt.Sprint((*setting)[0].Grace.Seconds()), func(text string) ([]engine.Band, error) {
+func graceCap(setting *[]drainability.Band) value {
+	return single(setting, "int", fmt.Sprint((*setting)[0].Grace.Seconds()), func(text string) ([]drainability.Band, error) {
 		seconds, err := parseInt(text, 0)
-		return []engine.Band{{Grace: time.Duration(seconds) * time.Second}}, err
+		return []drainability.Band{{Grace: time.Duration(seconds) * time.Second}}, err
 	})
 }
 
 // parseBands reads "priority:seconds,...". Empty text is no bands.
-func parseBands(text string) (bands []engine.Band, err error) {
+func parseBands(text string) (bands []drainability.Band, err error) {
 	if text == "" {
 		return nil, nil
 	}
@@ -71,12 +71,12 @@ func parseBands(text string) (bands []engine.Band, err error) {
 		if errPriority != nil || errSeconds != nil {
 			return nil, fmt.Errorf("%q is not priority:seconds, such as 1000:60", item)
 		}
-		if slices.ContainsFunc(bands, func(b engine.Band) bool { return b.Priority == int32(priority) }) {
+		if slices.ContainsFunc(bands, func(b drainability.Band) bool { return b.Priority == int32(priority) }) {
 			return nil, fmt.Errorf("priority %d is there twice", priority)
 		}
-		bands = append(bands, engine.Band{Priority: int32(priority), Grace: time.Duration(seconds) * time.Second})
+		bands = append(bands, drainability.Band{Priority: int32(priority), Grace: time.Duration(seconds) * time.Second})
 	}
-	slices.SortFunc(bands, func(a, b engine.Band) int { return cmp.Compare(a.Priority, b.Priority) })
+	slices.SortFunc(bands, func(a, b drainability.Band) int { return cmp.Compare(a.Priority, b.Priority) })
 	return bands, nil
 }
 

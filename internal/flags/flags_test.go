@@ -127,7 +127,7 @@ func FuzzParse(f *testing.F) {
 		if strings.Contains(arg, "file") {
 			return // names a file to read
 		}
-		if s, err := Parse([]string{arg}); err == nil && (len(s.Drain.Bands) == 0 || s.ScanInterval <= 0 || s.Plan.Placement.Limits.Memory.Max < 0) {
+		if s, err := Parse([]string{arg}); err == nil && (len(s.Plan.Drainability.Bands) == 0 || s.ScanInterval <= 0 || s.Plan.Placement.Limits.Memory.Max < 0) {
 			t.Errorf("%q gives unusable settings: %+v", arg, s)
 		}
 	})

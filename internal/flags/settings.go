@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/davit/davit/internal/drainability"
 	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/plan/scaleup"
 	"github.com/davit/davit/internal/reason"
@@ -37,7 +38,7 @@ type Settings struct {
 	// Notices name the flags that were given and have no effect.
 	Notices reason.Warnings
 
-	priorityBands              []engine.Band
+	priorityBands              []drainability.Band
 	schedulerConfig, priceFile string
 }
 
@@ -130,7 +131,7 @@ func (s *Settings) settleBands(given func(name string) bool) error {
 	if given("max-graceful-termination-sec") {
 		return errors.New("give either --drain-priority-config or --max-graceful-termination-sec, not both")
 	}
-	s.Drain.Bands, s.Drain.OrderedDaemons = s.priorityBands, true
+	s.Plan.Drainability.Bands, s.Drain.OrderedDaemons = s.priorityBands, true
 	return nil
 }
 

@@ -230,7 +230,7 @@ func (s *Settings) shrinkRows() []row {
 func (s *Settings) drainRows() []row {
 	d := &s.Drain
 	return []row{
-		{honoured, "max-graceful-termination-sec", graceCap(&d.Bands), "Cap on an evicted pod's grace period, in seconds."},
+		{honoured, "max-graceful-termination-sec", graceCap(&s.Plan.Drainability.Bands), "Cap on an evicted pod's grace period, in seconds."},
 		{honoured, "drain-priority-config", single(&s.priorityBands, "string", "", parseBands),
 			"Evict by priority, lowest first, each band with its own cap, as priority:seconds,..."},
 		{honoured, "max-pod-eviction-time", wait(&d.EvictionRetry), "How long a refused eviction is tried again."},

@@ -13,7 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"github.com/davit/davit/internal/engine"
+	"github.com/davit/davit/internal/drainability"
 	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/internal/plan/placement"
 	"github.com/davit/davit/internal/plan/scaleup"
@@ -166,9 +166,9 @@ func effects(t *testing.T) map[string]func(*Settings) {
 		"--max-drain-parallelism=7":                      func(s *Settings) { s.Plan.ScaleDown.MaxDrains = 7 },
 		"--node-deletion-candidate-ttl=77s":              func(s *Settings) { s.Plan.ScaleDown.CandidateTTL = d },
 
-		"--max-graceful-termination-sec=77": func(s *Settings) { s.Drain.Bands = []engine.Band{{Grace: d}} },
+		"--max-graceful-termination-sec=77": func(s *Settings) { s.Plan.Drainability.Bands = []drainability.Band{{Grace: d}} },
 		"--drain-priority-config=1000:77,-5:0": func(s *Settings) {
-			s.Drain.Bands, s.Drain.OrderedDaemons = []engine.Band{{Priority: -5}, {Priority: 1000, Grace: d}}, true
+			s.Plan.Drainability.Bands, s.Drain.OrderedDaemons = []drainability.Band{{Priority: -5}, {Priority: 1000, Grace: d}}, true
 		},
 		"--max-pod-eviction-time=77s":                   func(s *Settings) { s.Drain.EvictionRetry = d },
 		"--cordon-node-before-terminating=false":        func(s *Settings) { s.Drain.Cordon = false },

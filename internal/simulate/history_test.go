@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/davit/davit/internal/engine"
+	"github.com/davit/davit/internal/drainability"
 	"github.com/davit/davit/internal/plan/placement"
 	"github.com/davit/davit/internal/plan/scaleup"
 )
@@ -142,7 +142,7 @@ func (h *history) variant() Variant {
 	option(20, "--scale-down-utilization-threshold=0.9", func() { s.Fleet.Group.ScaleDownUtilizationThreshold = 0.9 })
 	option(40, "--scale-down-unneeded-time=1m --scale-down-delay-after-add=0s", func() { s.Fleet.Group.ScaleDownUnneededTime, s.ScaleDown.DelayAfterAdd = time.Minute, 0 })
 	option(15, "--drain-priority-config=0:5,100:30", func() {
-		v.Drain.Bands, v.Drain.OrderedDaemons = []engine.Band{{Grace: 5 * time.Second}, {Priority: 100, Grace: 30 * time.Second}}, true
+		v.Plan.Drainability.Bands, v.Drain.OrderedDaemons = []drainability.Band{{Grace: 5 * time.Second}, {Priority: 100, Grace: 30 * time.Second}}, true
 	})
 	option(20, "--node-deletion-batcher-interval=20s", func() { v.Drain.BatchInterval = 20 * time.Second })
 	option(15, "--node-delete-delay-after-taint=0s", func() { v.Drain.AfterTaint = 0 })

@@ -6,8 +6,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/drainability"
 	"github.com/davit/davit/internal/fit"
 	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/reason"
 )
 
 // Assign gives a demand a host, whether or not it fits.
@@ -103,7 +105,9 @@ func (s *State) Evacuate(n *fleet.Node) []*Demand {
 	}
 	demands := make([]Demand, 0, len(n.Pods)-len(n.Daemons))
 	for _, pod := range n.Pods {
-		if !pod.Resident() && !pod.Terminating() && !s.Rules.Expendable(pod) && pod.Eviction != cluster.EvictOnCompletion {
+		// A StatefulSet makes the replacement only once the pod is gone, so its room is kept until then.
+		moves := !pod.Terminating() || n.State == fleet.StateDraining && pod.Workload().Kind == "StatefulSet" && !drainability.Lingers(pod, s.Now)
+		if !pod.Resident() && moves && !s.Rules.Expendable(pod) && pod.Eviction != cluster.EvictOnCompletion {
 			demands = append(demands, Demand{Pod: pod, Kind: Displaced})
 		}
 	}
@@ -148,7 +152,8 @@ func (s *State) Returning(n *fleet.Node) *cluster.Pod {
 func (s *State) Reopen(n *fleet.Node) []*Demand {
 	// A pod with no verdict yet keeps a node from being tainted, but calls off no drain.
 	unmet := Filter(s.Demands, func(d *Demand) bool {
-		return d.Unassigned() && (d.Buys() || d.Kind == Untried && n.State != fleet.StateDraining)
+		young := d.Held != nil && d.Held.Code == reason.TooYoung
+		return d.Unassigned() && (d.Buys() || young || d.Kind == Untried && n.State != fleet.StateDraining)
 	})
 	if len(unmet) == 0 || !n.ReportsReady() {
 		return nil
