@@ -64,8 +64,10 @@ type Verdict uint8
 const (
 	Untried Verdict = iota
 	Unschedulable
-	// Withheld covers scheduling gates and scheduler errors, which no node would cure.
+	// Withheld has a scheduling gate.
 	Withheld
+	// Errored was put back for another cause than a lack of nodes, such as a binding that failed.
+	Errored
 )
 
 // Eviction is the value of the safe-to-evict annotation.
@@ -148,11 +150,11 @@ func (p *Pod) readConditions(pod *corev1.Pod) {
 		switch {
 		case c.Type == corev1.PodReady:
 			p.Ready = c.Status == corev1.ConditionTrue
-		case c.Type != corev1.PodScheduled || c.Status != corev1.ConditionFalse || c.Reason == "":
+		case c.Type != corev1.PodScheduled || c.Status != corev1.ConditionFalse || c.Reason == "" || c.Reason == corev1.PodReasonSchedulingGated:
 		case c.Reason == corev1.PodReasonUnschedulable:
 			p.Verdict = Unschedulable
 		default:
-			p.Verdict = Withheld
+			p.Verdict = Errored
 		}
 	}
 	if len(pod.Spec.SchedulingGates) > 0 {

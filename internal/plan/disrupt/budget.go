@@ -73,7 +73,7 @@ func (b *budget) note(g *fleet.Group, event int) {
 
 func (b *budget) notePurchases() {
 	for _, h := range b.state.Hosts {
-		if h.Stage == placement.Ordered && h.Why.Code != reason.Replacement {
+		if h.Stage == placement.Ordered && h.Why.Code != reason.Replacement && !b.state.Retries(h) {
 			b.note(h.Group, afterAdd)
 		}
 	}

@@ -44,7 +44,7 @@ func (m consolidation) propose(p *Planner) []*command {
 	if p.Preview {
 		proposal = p.Search(0).Proposal
 	}
-	if proposal == nil || p.buyer.HoldPurchases || !m.mayBegin(p) {
+	if proposal == nil || !m.mayBegin(p) {
 		return nil
 	}
 	var nodes []*fleet.Node
@@ -68,12 +68,12 @@ func (m consolidation) propose(p *Planner) []*command {
 		receivers: receivers(p.state, proposal.avoid), step: Step{Saving: t.saving, avoid: proposal.avoid}}}
 }
 
-// mayBegin wants a window open, and nothing on its way in or out.
+// mayBegin wants a window open, and no node on its way in or out. A waiting pod keeps only the node
+// that it has room on, since a busy cluster is never without such pods.
 func (m consolidation) mayBegin(p *Planner) bool {
 	s := &p.settings.Consolidation
-	coming := func(h *placement.Host) bool { return h.Stage >= placement.Upcoming }
-	landing := func(d *placement.Demand) bool { return d.Kind == placement.Pending && (d.Host != nil || d.Held != nil) }
-	busy := len(p.steps)+p.state.Ledger.Removals > 0 || slices.ContainsFunc(p.state.Hosts, coming) || slices.ContainsFunc(p.state.Demands, landing)
+	coming := func(h *placement.Host) bool { return h.Stage >= placement.Upcoming && !p.state.Retries(h) }
+	busy := len(p.steps)+p.state.Ledger.Removals > 0 || slices.ContainsFunc(p.state.Hosts, coming)
 	return s.Enabled && !busy && !p.Waits(nextOpen(s.Windows, p.Now)) && !p.breaker.tripped(m.policy())
 }
 

@@ -40,6 +40,8 @@ type Demand struct {
 	Host *Host
 	// Held, unless nil, is why nothing is bought for it now.
 	Held *reason.Reason
+	// stranded marks a nominee that waited in vain. The scheduler preempts no other pod for it.
+	stranded bool
 }
 
 // Kind is where a demand comes from.
@@ -53,7 +55,8 @@ const (
 	Expected
 	// Displaced is on a node that is to go.
 	Displaced
-	// Untried awaits the scheduler's verdict. It holds room but buys none.
+	// Untried awaits the scheduler's verdict, or another try after an error. It holds room for a
+	// while, but buys none.
 	Untried
 	// Spare is headroom.
 	Spare
@@ -88,7 +91,8 @@ func (s *State) Defer(d *Demand, deferred bool) { set(s.log, &d.Deferred, deferr
 // Gather finds the pods that need a place, those of the leaving nodes among them, and gives each
 // one if it can. It is called once, before any checkpoint.
 func (s *State) Gather(leaving []*fleet.Node, last Memory) {
-	s.Demands = append(s.unbound(), s.uncreated()...)
+	s.timeWaits(last.patience)
+	s.Demands = append(s.unbound(), s.uncreated(last.patience)...)
 	for _, n := range leaving {
 		s.Demands = append(s.Demands, s.Evacuate(n)...)
 	}
@@ -103,8 +107,27 @@ func (s *State) Gather(leaving []*fleet.Node, last Memory) {
 		}
 	}
 	s.AssignAt(near)
-	s.AssignAnywhere(Filter(s.Demands, func(d *Demand) bool { return d.Kind != Spare && !expected[d] }), s.Finder(Ready))
+	s.AssignAnywhere(Filter(s.Demands, func(d *Demand) bool { return d.Kind != Spare && !expected[d] }), s.fullestFirst())
 	s.AssignTentatively(far)
+}
+
+// fullestFirst searches the ready hosts so that a waiting pod keeps one that would stay anyway.
+// Otherwise a trickle of such pods could start an empty node's timer again and again.
+func (s *State) fullestFirst() *fit.Finder {
+	const last = 10
+	var byRoom [last + 1][]*fit.Host
+	for _, h := range s.Hosts {
+		if h.Stage != Ready {
+			continue
+		}
+		free := fleet.Estimate(&h.Free) / (fleet.Estimate(&h.Node.Allocatable) + 1e-9)
+		band := min(max(0, int(free*last)), last-1)
+		if len(h.Member.Pods) == len(h.Member.Daemons) {
+			band = last
+		}
+		byRoom[band] = append(byRoom[band], h.Host)
+	}
+	return fit.NewFinder(slices.Concat(byRoom[:]...))
 }
 
 // unbound sorts the pods without a node into demand and the rest.
@@ -118,43 +141,47 @@ func (s *State) unbound() (all []*Demand) {
 			s.Warnings.Add(reason.MalformedPod, pod.String(), "pod %s: %s", pod, pod.Malformed)
 		}
 		d, delay := &Demand{Pod: pod, Held: s.ignores(pod)}, max(settings.MinAge, pod.ScaleUpDelay)
-		switch {
-		case d.Held != nil:
-			if d.Held.Code == reason.Nominated {
-				s.World.Nominate(pod, s.Hosts[s.NodeByName[pod.Nominated].Index].Host)
+		if n := s.nominatedTo(pod); n != nil && d.Held == nil {
+			d.Held = s.awaitsNode(pod, n)
+			d.stranded = d.Held == nil
+			if !d.stranded {
+				s.World.Nominate(pod, s.Hosts[n.Index].Host)
 			}
-			s.Ignored = append(s.Ignored, d)
-			continue
-		case pod.Verdict == cluster.Untried && !slices.Contains(settings.BypassedSchedulers, pod.Scheduler):
+		}
+		counts := d.Held == nil
+		switch {
+		case !counts:
+		case pod.Verdict == cluster.Errored, pod.Verdict == cluster.Untried && !slices.Contains(settings.BypassedSchedulers, pod.Scheduler):
 			d.Kind = Untried
-			d.Held = &reason.Reason{Code: reason.NoVerdict, Text: "scheduler " + pod.Scheduler + " has not tried it yet", Advice: "check that this scheduler is running"}
+			d.Held, counts = s.awaitsVerdict(pod)
 		case delay > 0 && s.Waits(pod.Created.Add(delay)):
 			d.Held = &reason.Reason{Code: reason.TooYoung, Text: "too new for a scale-up until " + reason.Time(pod.Created.Add(delay)),
 				Advice: "lower --new-pod-scale-up-delay or the pod's own delay"}
 		}
-		all = append(all, d)
+		if counts {
+			all = append(all, d)
+		} else {
+			s.Ignored = append(s.Ignored, d)
+		}
 	}
 	return all
 }
 
 func (s *State) ignores(pod *cluster.Pod) *reason.Reason {
-	switch allowed, nominee := s.Settings.Demand.AllowedSchedulers, s.NodeByName[pod.Nominated]; {
+	switch allowed := s.Settings.Demand.AllowedSchedulers; {
 	case s.Rules.Expendable(pod):
 		return &reason.Reason{Code: reason.Expendable, Text: fmt.Sprintf("its priority %d is below the cutoff of %d", pod.Priority, s.Rules.PriorityCutoff),
 			Advice: "raise its priority, or lower --expendable-pods-priority-cutoff"}
 	case len(allowed) > 0 && !slices.Contains(allowed, pod.Scheduler):
 		return &reason.Reason{Code: reason.OtherScheduler, Text: "scheduler " + pod.Scheduler + " is not among the allowed", Advice: "add it to --allowed-scheduler-names"}
 	case pod.Verdict == cluster.Withheld:
-		return &reason.Reason{Code: reason.NoVerdict, Text: "a scheduling gate or a scheduler error holds it", Advice: "see its PodScheduled condition"}
-	case nominee != nil && nominee.State == fleet.StateReady && (nominee.Terminating || !s.Settings.Hints):
-		// A hint stays demand, with its assignment. Any other nomination is the scheduler's.
-		return &reason.Reason{Code: reason.Nominated, Text: "the scheduler is making room for it on " + nominee.Name}
+		return &reason.Reason{Code: reason.NoVerdict, Text: "a scheduling gate holds it", Advice: "see its spec.schedulingGates"}
 	}
 	return nil
 }
 
 // uncreated makes a stand-in for each replica that a controller wants and has not made yet.
-func (s *State) uncreated() (all []*Demand) {
+func (s *State) uncreated(last patience) (all []*Demand) {
 	if !s.Settings.Demand.Proactive {
 		return nil
 	}
@@ -173,6 +200,9 @@ func (s *State) uncreated() (all []*Demand) {
 	}
 	for _, model := range models {
 		stand, key := *model, model.Workload()
+		if have[key] >= s.Cluster.Workloads[key].Replicas || !s.expectsMore(key, have[key], last) {
+			continue
+		}
 		stand.Node, stand.Nominated, stand.Verdict, stand.Volumes, stand.Created = "", "", cluster.Unschedulable, nil, s.Now
 		for i := have[key]; i < s.Cluster.Workloads[key].Replicas && len(all) < room && s.ignores(&stand) == nil; i++ {
 			pod := stand
@@ -187,14 +217,14 @@ func (s *State) uncreated() (all []*Demand) {
 func (s *State) Prepare(demands []*Demand) {
 	for _, d := range demands {
 		pod := d.Pod
-		if len(pod.Affinity) > 0 && len(s.shadows) > 0 && !s.Rules.Expendable(pod) {
-			// It cannot count on the room of expendable pods, since it may need them beside it.
+		if (len(pod.Affinity) > 0 || d.stranded) && len(s.shadows) > 0 && !s.Rules.Expendable(pod) {
+			// It cannot count on the room of expendable pods, since it may need them beside it, or they do not stop.
 			pod = s.shadow(pod, func(spec *cluster.Spec) { spec.NeverPreempts = true })
 		}
 		d.Need = s.World.Need(pod)
 	}
 	for i, d := range demands {
-		if last := demands[max(0, i-1)]; i > 0 && last.Pod.Shape == d.Pod.Shape && len(last.Pod.Volumes)+len(d.Pod.Volumes) == 0 {
+		if last := demands[max(0, i-1)]; i > 0 && last.Need.Pod.Shape == d.Need.Pod.Shape && len(last.Pod.Volumes)+len(d.Pod.Volumes) == 0 {
 			d.Class = Class{last.Class.Class, d.Only}
 		} else {
 			d.Class = Class{d.Need.Class(), d.Only}

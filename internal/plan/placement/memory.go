@@ -9,7 +9,10 @@ import (
 
 // Memory keeps assignments from one plan to the next. A tight packing is hard to find twice, and
 // missing it would buy nodes again.
-type Memory struct{ hosts []rememberedHost }
+type Memory struct {
+	hosts    []rememberedHost
+	patience patience
+}
 
 type rememberedHost struct {
 	// node is empty until the machine is ready.
@@ -19,6 +22,7 @@ type rememberedHost struct {
 
 // Remember notes the assignments.
 func (s *State) Remember() (m Memory) {
+	m.patience = s.patience
 	for _, h := range s.Hosts {
 		if h.Stage == Closed || h.Stage == OrderedLater || len(h.Assigned) == 0 {
 			continue

@@ -59,9 +59,10 @@ type State struct {
 	// popAssignment is unassignLast, bound once, as it is logged for every pod.
 	popAssignment func()
 	// byIndex finds a host by its index in the world.
-	byIndex []*Host
-	shadows map[*cluster.Shape]*cluster.Shape
-	probes  int
+	byIndex  []*Host
+	shadows  map[*cluster.Shape]*cluster.Shape
+	probes   int
+	patience patience
 }
 
 // undoLog holds the inverse of each change, oldest first.
