@@ -170,7 +170,7 @@ func (c *cloud) describe(ctx context.Context, g *group, state *scaleset.State, e
 		return provider.Group{ID: g.id, Err: err}
 	}
 	c.roster.learn(g.name, state.Machines)
-	out := provider.Group{ID: g.id, Target: state.Target, Instances: state.Instances, Failure: state.Failure}
+	out := provider.Group{ID: g.id, Target: state.Target, Instances: state.Instances, Failure: state.Failure, Zones: template.SpecOf(state.Model).Zones}
 	if out.Min, out.Max, err = c.limits(g)(state.Model); err != nil {
 		return provider.Group{ID: g.id, Err: err}
 	}

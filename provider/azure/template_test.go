@@ -89,3 +89,12 @@ func TestTemplates(t *testing.T) {
 		})
 	}
 }
+
+func TestZonesAreSpeltAsOnTheNodes(t *testing.T) {
+	cloud := azuretest.Start(t)
+	cloud.AddScaleSet(azuretest.ScaleSet{Name: "zonal", Zones: []string{"3", "1"}})
+	cloud.AddScaleSet(azuretest.ScaleSet{Name: "regional"})
+	all := groups(t, open(t, cloud, "0:1:zonal", "0:1:regional"))
+	equal(t, "a set in two zones", fmt.Sprint(all["zonal"].Zones), "[westeurope-1 westeurope-3]")
+	equal(t, "a set in none", len(all["regional"].Zones), 0)
+}

@@ -21,7 +21,7 @@ var errPaused = errors.New("it is paused")
 // describe turns a family into what the planner sees.
 func (p *clusterAPI) describe(ctx context.Context, f *family) (provider.Group, error) {
 	r := f.owner.ref()
-	g := provider.Group{ID: r.String(), Target: f.owner.replicas()}
+	g := provider.Group{ID: r.String(), Target: f.owner.replicas(), Zones: f.owner.zones()}
 	var err error
 	if g.Min, g.Max, err = p.limits(f.owner); err != nil {
 		return provider.Group{}, err

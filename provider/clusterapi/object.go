@@ -57,6 +57,7 @@ type object struct {
 		Template       machineTemplate       `json:"template"`
 		ProviderID     string                `json:"providerID"`
 		ProviderIDList []string              `json:"providerIDList"`
+		FailureDomains []string              `json:"failureDomains"`
 	} `json:"spec"`
 	Status struct {
 		NodeRef struct {
@@ -96,6 +97,7 @@ type machineTemplate struct {
 		Node              labelled          `json:"metadata"`
 		InfrastructureRef infrastructureRef `json:"infrastructureRef"`
 		Taints            []corev1.Taint    `json:"taints"`
+		FailureDomain     string            `json:"failureDomain"`
 	} `json:"spec"`
 }
 

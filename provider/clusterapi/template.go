@@ -64,6 +64,22 @@ func buildTemplate(o *object, s shape, defaultArch string) (node *corev1.Node, s
 	return node, skipped, nil
 }
 
+// zonalInfrastructure begins the kinds whose failure domains bear the names of their Nodes' zones.
+// Azure's are bare numbers, and vSphere's are the names of objects.
+var zonalInfrastructure = []string{"AWS", "GCP", "OpenStack"}
+
+// zones are the group's failure domains, where those are known to be zones.
+func (o *object) zones() []string {
+	machine := &o.Spec.Template.Spec
+	switch {
+	case !slices.ContainsFunc(zonalInfrastructure, func(prefix string) bool { return strings.HasPrefix(machine.InfrastructureRef.Kind, prefix) }):
+		return nil
+	case len(o.Spec.FailureDomains) == 0 && machine.FailureDomain != "":
+		return []string{machine.FailureDomain}
+	}
+	return o.Spec.FailureDomains
+}
+
 // reachesNode reports whether Cluster API copies a Machine's label to its Node.
 func reachesNode(key string) bool {
 	domain, _, _ := strings.Cut(key, "/")

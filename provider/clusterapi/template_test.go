@@ -134,3 +134,17 @@ func FuzzAnnotationsAndFlags(f *testing.F) {
 		}
 	})
 }
+
+func TestFailureDomainsAreZonesWhereNodesSpellThemAlike(t *testing.T) {
+	s := newSite(t, v1beta2)
+	s.add(kindDeployment, "one", 0, "")
+	s.add(kindPool, "two", 0, "")
+	s.add(kindPool, "azure", 0, "")
+	s.patch(kindDeployment, "one", "spec: {template: {spec: {failureDomain: eu-west-1a, infrastructureRef: {kind: AWSMachineTemplate}}}}")
+	s.patch(kindPool, "two", "spec: {failureDomains: [eu-west-1b, eu-west-1c], template: {spec: {infrastructureRef: {kind: AWSMachinePool}}}}")
+	s.patch(kindPool, "azure", `spec: {failureDomains: ["1", "2"]}`)
+	all := s.open().list()
+	same(t, "a deployment", all["one"].Zones, []string{"eu-west-1a"})
+	same(t, "a pool", all["two"].Zones, []string{"eu-west-1b", "eu-west-1c"})
+	same(t, "a pool on Azure", all["azure"].Zones, nil)
+}

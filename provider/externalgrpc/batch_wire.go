@@ -52,7 +52,7 @@ func outcome(rejection *batchpb.Rejection, err error) error {
 
 func encodeGroup(g provider.Group) *batchpb.Group {
 	sent := &batchpb.Group{
-		Id: g.ID, MinSize: size(g.Min), MaxSize: size(g.Max), Target: size(g.Target), PriceFactor: g.PriceFactor,
+		Id: g.ID, MinSize: size(g.Min), MaxSize: size(g.Max), Target: size(g.Target), PriceFactor: g.PriceFactor, Zones: g.Zones,
 		Instances: make([]*batchpb.Instance, len(g.Instances)),
 		Options:   encodeOptions(g.Options), NoRemoval: clip(g.NoRemoval), Failure: encodeFailure(g.Failure),
 	}
@@ -89,7 +89,7 @@ func decodeGroup(sent *batchpb.Group) provider.Group {
 	g := provider.Group{
 		ID: sent.GetId(), Min: int(sent.GetMinSize()), Max: int(sent.GetMaxSize()), Target: int(sent.GetTarget()),
 		Instances: make([]provider.Instance, len(sent.GetInstances())), Template: anonymous(template), PriceFactor: sent.GetPriceFactor(),
-		Options: decodeOverrides(sent.GetOptions()), NoRemoval: clip(sent.GetNoRemoval()), Failure: decodeFailure(sent.GetFailure()),
+		Options: decodeOverrides(sent.GetOptions()), NoRemoval: clip(sent.GetNoRemoval()), Failure: decodeFailure(sent.GetFailure()), Zones: sent.GetZones(),
 	}
 	if price := sent.GetPrice(); price != nil {
 		g.Price = &provider.Price{Hourly: price.GetHourly(), Source: cmp.Or(clip(price.GetSource()), "the gRPC provider")}
@@ -103,7 +103,7 @@ func decodeGroup(sent *batchpb.Group) provider.Group {
 			g.Instances[i].State = provider.Deleting
 		}
 	}
-	if err := errors.Join(err, screenPrice(sent.GetPrice().GetHourly()), screenPrice(g.PriceFactor), screenGroup(&g)); err != nil {
+	if err := errors.Join(err, screenPrice(sent.GetPrice().GetHourly()), screenPrice(g.PriceFactor), screenZones(g.Zones), screenGroup(&g)); err != nil {
 		return provider.Group{ID: g.ID, Err: err}
 	}
 	return g

@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/davit/davit/provider"
 )
@@ -20,6 +21,7 @@ const (
 	maxListingBytes  = 8 << 20
 	maxTemplateBytes = 512 << 10
 	maxGroups        = 10_000
+	maxZones         = 100
 	maxTarget        = 1_000_000
 	maxIDBytes       = 2048
 	maxTextBytes     = 1024
@@ -90,6 +92,18 @@ func screenGroup(g *provider.Group) error {
 		seen[instance.ID] = true
 	}
 	return screenSize(g)
+}
+
+func screenZones(zones []string) error {
+	if len(zones) > maxZones {
+		return malformedf("%d zones, where the limit is %d", len(zones), maxZones)
+	}
+	for _, zone := range zones {
+		if zone == "" || len(validation.IsValidLabelValue(zone)) > 0 {
+			return malformedf("the zone %q cannot label a node", zone)
+		}
+	}
+	return nil
 }
 
 func screenPrice(hourly float64) error {

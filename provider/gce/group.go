@@ -106,7 +106,7 @@ func (p *gce) describe(ctx context.Context, s sighting, reuse bool) (provider.Gr
 		return provider.Group{}, err
 	}
 	bounds, _ := p.selection.limits(s.mig)
-	g := provider.Group{ID: s.mig.id(), Min: bounds.low, Max: bounds.high, Target: now.target}
+	g := provider.Group{ID: s.mig.id(), Min: bounds.low, Max: bounds.high, Target: now.target, Zones: s.zones()}
 	for _, v := range now.vms {
 		if !v.standby {
 			g.Instances = append(g.Instances, v.Instance)

@@ -129,3 +129,11 @@ func TestAResizeFromAStaleSizeIsAConflict(t *testing.T) {
 	wantError(t, p.Grow(t.Context(), g.id(), 3, 4), provider.ErrConflict)
 	same(t, "size", c.size(g), 9)
 }
+
+func TestAGroupReportsItsZones(t *testing.T) {
+	c := newCloud(t)
+	regional, zonal := c.add(region, "pool-a", 0, plain()), c.add(zoneB, "pool-b", 0, plain())
+	p := c.open(t, provider.Config{Nodes: []provider.StaticGroup{{Max: 1, Name: regional.id()}, {Max: 1, Name: zonal.id()}}})
+	same(t, "a regional group", p.read(regional).Zones, []string{path.Base(zoneA), path.Base(zoneB)})
+	same(t, "a zonal group", p.read(zonal).Zones, []string{path.Base(zoneB)})
+}

@@ -159,7 +159,9 @@ type Group struct {
 	Failure *Failure `protobuf:"bytes,11,opt,name=failure,proto3" json:"failure,omitempty"`
 	// Scales the price that davit estimates where there is none: 1 is an on-demand, general-purpose
 	// x86 machine of the same size. With 0, davit goes by the template's labels.
-	PriceFactor   float64 `protobuf:"fixed64,12,opt,name=price_factor,json=priceFactor,proto3" json:"price_factor,omitempty"`
+	PriceFactor float64 `protobuf:"fixed64,12,opt,name=price_factor,json=priceFactor,proto3" json:"price_factor,omitempty"`
+	// Those in which a new machine may come up, spelt as in the Nodes' label topology.kubernetes.io/zone.
+	Zones         []string `protobuf:"bytes,13,rep,name=zones,proto3" json:"zones,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -276,6 +278,13 @@ func (x *Group) GetPriceFactor() float64 {
 		return x.PriceFactor
 	}
 	return 0
+}
+
+func (x *Group) GetZones() []string {
+	if x != nil {
+		return x.Zones
+	}
+	return nil
 }
 
 type Instance struct {
@@ -1500,7 +1509,7 @@ var File_davit_provider_v1_provider_proto protoreflect.FileDescriptor
 
 const file_davit_provider_v1_provider_proto_rawDesc = "" +
 	"\n" +
-	" davit/provider/v1/provider.proto\x12\x11davit.provider.v1\x1a\x1egoogle/protobuf/duration.proto\"\xb0\x03\n" +
+	" davit/provider/v1/provider.proto\x12\x11davit.provider.v1\x1a\x1egoogle/protobuf/duration.proto\"\xc6\x03\n" +
 	"\x05Group\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05error\x18\x02 \x01(\tR\x05error\x12\x19\n" +
@@ -1515,7 +1524,8 @@ const file_davit_provider_v1_provider_proto_rawDesc = "" +
 	"no_removal\x18\n" +
 	" \x01(\tR\tnoRemoval\x124\n" +
 	"\afailure\x18\v \x01(\v2\x1a.davit.provider.v1.FailureR\afailure\x12!\n" +
-	"\fprice_factor\x18\f \x01(\x01R\vpriceFactor\"\x80\x01\n" +
+	"\fprice_factor\x18\f \x01(\x01R\vpriceFactor\x12\x14\n" +
+	"\x05zones\x18\r \x03(\tR\x05zones\"\x80\x01\n" +
 	"\bInstance\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12.\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x18.davit.provider.v1.StateR\x05state\x124\n" +

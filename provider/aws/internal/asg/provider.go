@@ -134,6 +134,7 @@ func (p *Provider) describe(ctx context.Context, found []group) []provider.Group
 			ID: g.name, Min: least, Max: most, Target: g.target(),
 			Instances:   g.instances(),
 			Template:    b.template(p.region, g),
+			Zones:       slices.Sorted(slices.Values(g.AvailabilityZones)),
 			PriceFactor: orders[i].Factor(),
 			Options:     b.declared.Options,
 			NoRemoval:   g.noRemoval(),

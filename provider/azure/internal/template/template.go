@@ -36,8 +36,9 @@ type Spec struct {
 	// Sizes has more than one entry in a scale set with an instance mix.
 	Sizes         []string
 	Spot, Windows bool
+	// Zones are in order, and spelt as a Node's label has them.
+	Zones []string
 
-	zone    string
 	diskGiB int64
 	// diskKind is "managed" or "ephemeral", and diskTier such as "Premium_LRS".
 	diskKind, diskTier string
@@ -69,8 +70,8 @@ func SpecOf(set *armcompute.VirtualMachineScaleSet) Spec {
 	if len(spec.Sizes) == 0 {
 		spec.Sizes = []string{client.Value(client.Value(set.SKU).Name)}
 	}
-	if len(set.Zones) > 0 {
-		spec.zone = spec.Region + "-" + slices.Min(client.Values(set.Zones))
+	for _, number := range slices.Sorted(slices.Values(client.Values(set.Zones))) {
+		spec.Zones = append(spec.Zones, spec.Region+"-"+number)
 	}
 	return spec
 }
@@ -111,7 +112,8 @@ func smallest(ctx context.Context, spec Spec, sizes *Sizes) (shape, error) {
 
 // node has the labels and taints that the kubelet, the cloud controller and AKS give.
 func (s Spec) node(machine shape, pool string) *corev1.Node {
-	platform := kit.Platform{Arch: machine.arch, Region: s.Region, Zone: cmp.Or(s.zone, "0")}
+	zone := cmp.Or(s.Zones...)
+	platform := kit.Platform{Arch: machine.arch, Region: s.Region, Zone: cmp.Or(zone, "0")}
 	if s.Windows {
 		platform.OS = "windows"
 	}
@@ -119,7 +121,7 @@ func (s Spec) node(machine shape, pool string) *corev1.Node {
 		platform.InstanceType = s.Sizes[0]
 	}
 	node := kit.NewNode(platform)
-	node.Labels["topology.disk.csi.azure.com/zone"] = s.zone
+	node.Labels["topology.disk.csi.azure.com/zone"] = zone
 	kit.SetLabel(node, pool, "agentpool", "kubernetes.azure.com/agentpool")
 	kit.SetLabel(node, s.diskKind, "storageprofile", "kubernetes.azure.com/storageprofile")
 	kit.SetLabel(node, s.diskTier, "storagetier", "kubernetes.azure.com/storagetier")
