@@ -123,9 +123,10 @@ func TestFailedLaunches(t *testing.T) {
 				}
 				return n.ProviderID
 			}
-			s.pods("web", 2, "3")
+			web := s.pods("web", 2, "3")
 			g := s.groups[0]
-			s.decide(0).want("g+1").wantKept("g-0", reason.Unmanaged, "").boot(g)
+			on(s.decide(0).want("g+1").wantKept("g-0", reason.Unmanaged, "").boot(g))(web[1])
+			on(n)(web[0])
 			s.decide(time.Hour).want()
 			// Its machine is known, so it cannot be on another.
 			n.Status.Conditions[0].LastTransitionTime.Time = s.input.Now

@@ -123,7 +123,7 @@ func obstacles(state *placement.State, buyer *scaleup.Buyer, classes [][]*placem
 		}
 		for i, like := range classes {
 			// A misfit comes first, since it would remain when the rest had passed.
-			why := cmp.Or(misfit(like[0], g, h), blocker)
+			why := cmp.Or(misfit(like[0], g, h), like[0].Doubt(g), blocker)
 			why.Group = g.ID
 			reasons[i] = append(reasons[i], why)
 		}

@@ -17,10 +17,10 @@ func (s *scene) arrive() *corev1.Node {
 
 func TestUndeclaredTaints(t *testing.T) {
 	tell(t, []story{
-		{"a pod waits two minutes for one to be lifted, and then gets another node", func(s *scene) {
+		{"a pod waits two minutes for one to be lifted, and then gives the node up", func(s *scene) {
 			s.pod("web", "3")
 			taint(s.arrive(), "stuck")
-			s.decide(0).decide(2*time.Minute - time.Second).want().decide(time.Second).want("g+1")
+			s.decide(0).decide(2*time.Minute-time.Second).wantPod("web-0", plan.AwaitsNode, "").decide(time.Second).want().wantPod("web-0", plan.Unplaced, "stuck")
 		}},
 		{"it does not wait for one that came after the node was ready", func(s *scene) {
 			s.pod("web", "3")

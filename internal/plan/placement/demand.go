@@ -66,6 +66,7 @@ const (
 type Class struct {
 	fit.Class
 	only *fleet.Group
+	doubt
 }
 
 // Unassigned reports whether the demand is looking for a host.
@@ -97,6 +98,9 @@ func (s *State) Gather(leaving []*fleet.Node, last Memory) {
 		s.Demands = append(s.Demands, s.Evacuate(n)...)
 	}
 	s.Demands = append(s.Demands, s.headroom()...)
+	s.checker.last = last.forecasts
+	s.checker.checkRoom()
+	s.doubts.review()
 	s.Prepare(s.Demands)
 	s.Recalled = len(last.hosts) > 0
 	near, far := s.recall(last)
@@ -109,6 +113,9 @@ func (s *State) Gather(leaving []*fleet.Node, last Memory) {
 	s.AssignAt(near)
 	s.AssignAnywhere(Filter(s.Demands, func(d *Demand) bool { return d.Kind != Spare && !expected[d] }), s.fullestFirst())
 	s.AssignTentatively(far)
+	s.checker.checkPurchases()
+	s.doubts.review()
+	s.doubts.pickScouts()
 }
 
 // fullestFirst searches the ready hosts so that a waiting pod keeps one that would stay anyway.
@@ -225,9 +232,9 @@ func (s *State) Prepare(demands []*Demand) {
 	}
 	for i, d := range demands {
 		if last := demands[max(0, i-1)]; i > 0 && last.Need.Pod.Shape == d.Need.Pod.Shape && len(last.Pod.Volumes)+len(d.Pod.Volumes) == 0 {
-			d.Class = Class{last.Class.Class, d.Only}
+			d.Class = Class{last.Class.Class, d.Only, s.doubts.of(d)}
 		} else {
-			d.Class = Class{d.Need.Class(), d.Only}
+			d.Class = Class{d.Need.Class(), d.Only, s.doubts.of(d)}
 		}
 	}
 	slices.SortStableFunc(demands, func(a, b *Demand) int {

@@ -10,8 +10,9 @@ import (
 // Memory keeps assignments from one plan to the next. A tight packing is hard to find twice, and
 // missing it would buy nodes again.
 type Memory struct {
-	hosts    []rememberedHost
-	patience patience
+	hosts     []rememberedHost
+	patience  patience
+	forecasts forecasts
 }
 
 type rememberedHost struct {
@@ -22,7 +23,7 @@ type rememberedHost struct {
 
 // Remember notes the assignments.
 func (s *State) Remember() (m Memory) {
-	m.patience = s.patience
+	m.patience, m.forecasts = s.patience, s.checker.next()
 	for _, h := range s.Hosts {
 		if h.Stage == Closed || h.Stage == OrderedLater || len(h.Assigned) == 0 {
 			continue

@@ -55,7 +55,9 @@ type State struct {
 	Recalled bool
 	Warnings reason.Warnings
 
-	log *undoLog
+	checker checker
+	doubts  doubts
+	log     *undoLog
 	// popAssignment is unassignLast, bound once, as it is logged for every pod.
 	popAssignment func()
 	// byIndex finds a host by its index in the world.
@@ -128,6 +130,7 @@ func New(f *fleet.Fleet, rules *drainability.Rules, misses *prediction.Record, s
 	s := &State{Fleet: f, Misses: misses, Settings: settings, Rules: rules, World: fit.NewWorld(f.Cluster, settings.Scheduler.Fit), log: new(undoLog),
 		Hosts: make([]*Host, len(f.Nodes)), shadows: map[*cluster.Shape]*cluster.Shape{}}
 	s.Ledger, s.popAssignment = newLedger(f, &settings.Limits, s.log), s.unassignLast
+	s.checker, s.doubts = checker{State: s}, doubts{State: s, subjects: map[*cluster.Spec]string{}}
 	hosts := make([]Host, len(f.Nodes))
 	for i, n := range f.Nodes {
 		hosts[i] = s.hostFor(n)

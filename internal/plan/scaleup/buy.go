@@ -18,14 +18,15 @@ type request struct {
 	upcoming upcomingUse
 	// steered is set if the pods will go where hints tell them to.
 	mayDefer, steered bool
-	// failedAt, unless nil, keeps each group from the pods that it has failed already.
-	failedAt func(*fleet.Group) time.Time
+	// backoffs, unless nil, keep each group from the pods that it has failed already.
+	backoffs map[string]fleet.Backoff
 }
 
 func (r request) allows(like []*placement.Demand, g *fleet.Group) bool {
-	return r.failedAt == nil || !slices.ContainsFunc(like, func(d *placement.Demand) bool {
-		return d.Kind == placement.Pending && d.Pod.Created.Before(r.failedAt(g))
-	})
+	failed := func(d *placement.Demand) bool {
+		return d.Kind == placement.Pending && d.Pod.Created.Before(r.backoffs[g.ID].Failed) || !d.MissedAt(g).IsZero()
+	}
+	return like[0].Doubt(g).Code == "" && (r.backoffs == nil || !slices.ContainsFunc(like, failed))
 }
 
 // upcomingUse is how a purchase treats the empty nodes that are on their way.
@@ -51,11 +52,9 @@ const (
 func (b *Buyer) buy(demands []*placement.Demand, r request) {
 	// A group that has failed a pod gets its next try only after the others, or pods would go
 	// round the same broken groups for ever.
-	failedAt := func(g *fleet.Group) time.Time { return b.state.Memory.Backoffs[g.ID].Failed }
-	failed := placement.Filter(b.state.Open, func(g *fleet.Group) bool { return !failedAt(g).IsZero() })
-	first := r
+	failed, first := b.failedGroups(demands), r
 	if len(failed) > 0 {
-		first.failedAt = failedAt
+		first.backoffs = b.state.Memory.Backoffs
 	}
 	for groups := b.state.Open; slices.ContainsFunc(demands, (*placement.Demand).Unassigned); {
 		demands = placement.Unassigned(demands)
@@ -66,10 +65,24 @@ func (b *Buyer) buy(demands []*placement.Demand, r request) {
 		}
 		groups = placement.Filter(groups, func(g *fleet.Group) bool { return !slices.Contains(chosen, g) })
 	}
-	slices.SortStableFunc(failed, func(x, y *fleet.Group) int { return failedAt(x).Compare(failedAt(y)) })
 	for _, g := range failed {
 		b.buyFrom(placement.Unassigned(demands), []*fleet.Group{g}, r)
 	}
+}
+
+// failedGroups are the open groups that have failed to launch, or failed such demands, longest ago first.
+func (b *Buyer) failedGroups(demands []*placement.Demand) []*fleet.Group {
+	failedAt, scouts := map[*fleet.Group]time.Time{}, placement.Filter(demands, (*placement.Demand).Scouts)
+	for _, g := range b.state.Open {
+		times := []time.Time{b.state.Memory.Backoffs[g.ID].Failed}
+		for _, d := range scouts {
+			times = append(times, d.MissedAt(g))
+		}
+		failedAt[g] = slices.MaxFunc(times, time.Time.Compare)
+	}
+	failed := placement.Filter(b.state.Open, func(g *fleet.Group) bool { return !failedAt[g].IsZero() })
+	slices.SortStableFunc(failed, func(x, y *fleet.Group) int { return failedAt[x].Compare(failedAt[y]) })
+	return failed
 }
 
 // buyFrom buys the cheapest mix of the groups.
@@ -120,6 +133,7 @@ func (b *Buyer) Blocker(g *fleet.Group) reason.Reason {
 // buyWhole takes a zero-or-max group to its maximum, if that gives any pod a place.
 func (b *Buyer) buyWhole(demands []*placement.Demand, g *fleet.Group, r request) {
 	s, before := b.state, b.state.Checkpoint()
+	demands = placement.Filter(demands, func(d *placement.Demand) bool { return d.Doubt(g).Code == "" })
 	if len(demands) == 0 || b.Blocker(g).Code != "" || !r.allows(demands, g) {
 		return
 	}
