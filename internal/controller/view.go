@@ -47,7 +47,7 @@ func (c *controller) receive(o object, present bool) {
 		return
 	}
 	if pod, ok := o.(*corev1.Pod); ok {
-		event.Scheduler = pod.Spec.SchedulerName
+		event.Pod, event.Scheduler = cluster.Name{Namespace: pod.Namespace, Name: pod.Name}, pod.Spec.SchedulerName
 		c.timeWait(pod, event.Change, present)
 	}
 	c.send(event)

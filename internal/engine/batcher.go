@@ -1,6 +1,13 @@
 package engine
 
-import "time"
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/davit/davit/internal/cluster"
+)
 
 // A lone pod is bought for almost at once. The more pods have come lately, the longer a silence it
 // takes to believe that they have stopped. Once the batch is old, a short gap will do.
@@ -13,25 +20,84 @@ const (
 	maxBatch   = 4 * time.Second
 	// lately is how long a silence makes the next pod a lone one again.
 	lately = 2 * time.Second
+	// moment is the longest wait that cannot have been for a new node.
+	moment = 5 * time.Second
 )
 
 // batcher holds the batch window, in which a burst of pods is gathered into one purchase.
+//
+// A burst is a backlog that grows. So a pod that waits only for a moment is struck from the record,
+// and leaves a vacancy: the next pod merely takes its place, and keeps no window open.
 type batcher struct {
-	// first is when the window opened, and zero if it is closed; last is the latest trigger.
-	first, last time.Time
-	recent      int
+	// first is when the window opened, and zero if it is closed.
+	first time.Time
+	// recent are the latest triggers with no long silence between them, oldest first.
+	recent []trigger
+	// newcomers are the pods that may yet turn out to wait only for a moment.
+	newcomers map[cluster.Name]newcomer
+	// vacancies are when such pods left, oldest first, and fleeting when one of each spec last did.
+	vacancies []time.Time
+	fleeting  map[*cluster.Spec]time.Time
+	// later is when to look at the changes that opened no window, or zero.
+	later time.Time
 }
 
-// trigger notes that a pod began or ceased to wait.
-func (b *batcher) trigger(now time.Time) {
-	if now.Sub(b.last) > lately {
-		b.recent = 0
+type trigger struct {
+	pod cluster.Name
+	at  time.Time
+}
+
+type newcomer struct {
+	spec  *cluster.Spec
+	since time.Time
+}
+
+// arrive notes that a pod began to wait. Its state is nil if it is gone already.
+func (b *batcher) arrive(pod cluster.Name, state *cluster.Pod, now time.Time) {
+	if b.newcomers == nil {
+		b.newcomers, b.fleeting = map[cluster.Name]newcomer{}, map[*cluster.Spec]time.Time{}
 	}
-	if b.first.IsZero() {
-		b.first = now
+	n := newcomer{since: now}
+	if state != nil {
+		n.spec = state.Spec
 	}
-	b.last = now
-	b.recent++
+	b.newcomers[pod] = n
+	old, _ := slices.BinarySearchFunc(b.vacancies, now.Add(-lately), time.Time.Compare)
+	b.vacancies = b.vacancies[old:]
+	if len(b.vacancies) == 0 {
+		b.extend(pod, now)
+		return
+	}
+	b.vacancies = b.vacancies[1:]
+	if now.Sub(b.fleeting[n.spec]) <= lately {
+		b.postpone(now) // a pass for each of them would keep a core busy
+	} else {
+		b.first = earliest(b.first, now)
+	}
+}
+
+// settle notes that a pod ceased to wait.
+func (b *batcher) settle(pod cluster.Name, now time.Time) {
+	n := b.newcomers[pod]
+	delete(b.newcomers, pod)
+	if now.Sub(n.since) > moment {
+		b.extend(cluster.Name{}, now) // the scheduler is filling new nodes
+		return
+	}
+	b.recent = slices.DeleteFunc(b.recent, func(t trigger) bool { return t.pod == pod })
+	b.vacancies, b.fleeting[n.spec] = append(b.vacancies, now), now
+	b.postpone(now)
+}
+
+func (b *batcher) postpone(now time.Time) { b.later = earliest(b.later, now.Add(lately)) }
+
+func (b *batcher) extend(pod cluster.Name, now time.Time) {
+	b.first, b.recent = earliest(b.first, now), append(b.recent, trigger{pod, now})
+	from := len(b.recent) - 1
+	for from > 0 && b.recent[from].at.Sub(b.recent[from-1].at) <= lately && len(b.recent)-from < int(maxIdle/idlePerPod) {
+		from--
+	}
+	b.recent = b.recent[from:]
 }
 
 // end returns when the window closes, or zero if it is closed.
@@ -39,14 +105,24 @@ func (b *batcher) end() time.Time {
 	if b.first.IsZero() {
 		return time.Time{}
 	}
-	idle := min(maxIdle, minIdle+time.Duration(b.recent)*idlePerPod, max(oldIdle, b.first.Add(oldBatch).Sub(b.last)))
-	return earliest(b.last.Add(idle), b.first.Add(maxBatch))
+	last, pods := b.first, 1
+	if n := len(b.recent); n > 0 && b.first.Sub(b.recent[n-1].at) <= lately {
+		last, pods = slices.MaxFunc([]time.Time{last, b.recent[n-1].at}, time.Time.Compare), n
+	}
+	idle := min(maxIdle, minIdle+time.Duration(pods)*idlePerPod, max(oldIdle, b.first.Add(oldBatch).Sub(last)))
+	return earliest(last.Add(idle), b.first.Add(maxBatch))
 }
 
-// expire closes the window if its time has come, and reports whether it is still open.
+// due returns when the next pass is called for, or zero.
+func (b *batcher) due() time.Time { return cmp.Or(b.end(), b.later) }
+
+// expire is called as a pass begins. It closes the window if its time has come, and reports whether it is still open.
 func (b *batcher) expire(now time.Time) (open bool) {
 	if !b.end().After(now) {
 		b.first = time.Time{}
 	}
+	b.later = time.Time{}
+	maps.DeleteFunc(b.newcomers, func(_ cluster.Name, n newcomer) bool { return now.Sub(n.since) > moment })
+	maps.DeleteFunc(b.fleeting, func(_ *cluster.Spec, at time.Time) bool { return now.Sub(at) > lately })
 	return !b.first.IsZero()
 }

@@ -1,12 +1,77 @@
 package engine
 
 import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
+
+	"github.com/davit/davit/internal/cluster"
 )
 
+const ms = time.Millisecond
+
+// waiter is a pod that begins to wait at a time. Unless stays is zero, it ceases to after so long.
+type waiter struct {
+	at, stays time.Duration
+	spec      *cluster.Spec
+}
+
+func stream(from time.Duration, pods int, gap time.Duration) (all []waiter) {
+	for i := range pods {
+		all = append(all, waiter{at: from + time.Duration(i)*gap, spec: new(cluster.Spec)})
+	}
+	return all
+}
+
+// flicker is a minute of pods that come at random and soon leave. With no spec, each has its own.
+func flicker(perSecond int, stays time.Duration, spec *cluster.Spec) (all []waiter) {
+	random := rand.New(rand.NewPCG(1, 1))
+	for range 60 * perSecond {
+		w := waiter{time.Duration(random.Int64N(int64(time.Minute))), stays, spec}
+		if spec == nil {
+			w.spec = new(cluster.Spec)
+		}
+		all = append(all, w)
+	}
+	return all
+}
+
+// passes returns when a batcher calls for a pass in which purchases are allowed.
+func passes(pods []waiter) (times []time.Duration) {
+	type change struct {
+		at    time.Time
+		apply func(now time.Time)
+	}
+	var b batcher
+	start := time.Unix(1000, 0)
+	changes := []change{{start.Add(time.Hour), func(time.Time) {}}}
+	for i, w := range pods {
+		name, pod := cluster.Name{Name: fmt.Sprint(i)}, &cluster.Pod{Shape: &cluster.Shape{Spec: w.spec}}
+		changes = append(changes, change{start.Add(w.at), func(now time.Time) { b.arrive(name, pod, now) }})
+		if w.stays > 0 {
+			changes = append(changes, change{start.Add(w.at + w.stays), func(now time.Time) { b.settle(name, now) }})
+		}
+	}
+	slices.SortStableFunc(changes, func(a, b change) int { return a.at.Compare(b.at) })
+	now := start
+	for _, c := range changes {
+		if due := b.due(); !due.IsZero() && due.Before(c.at) && !b.expire(due) {
+			times = append(times, max(due.Sub(start), now.Sub(start)))
+		}
+		now = c.at
+		c.apply(now)
+	}
+	return times
+}
+
+func waitAfter(at time.Duration, passes []time.Duration) time.Duration {
+	i, _ := slices.BinarySearch(passes, at)
+	return passes[i] - at
+}
+
 func TestBatchWindow(t *testing.T) {
-	const ms = time.Millisecond
 	for _, c := range []struct {
 		name      string
 		pods      int
@@ -17,15 +82,52 @@ func TestBatchWindow(t *testing.T) {
 		{"a short gap ends a long burst", 200, 10 * ms, 2190 * ms},
 		{"a stream that never pauses is cut", 400, 10 * ms, 4000 * ms},
 	} {
-		t.Run(c.name, func(t *testing.T) {
-			var b batcher
-			start := time.Unix(1000, 0)
-			for i := range c.pods {
-				b.trigger(start.Add(time.Duration(i) * c.gap))
-			}
-			if got := b.end().Sub(start); got != c.want || !b.expire(start.Add(c.want-ms)) || b.expire(start.Add(c.want)) || !b.end().IsZero() {
-				t.Errorf("the burst ends after %v, want %v", got, c.want)
-			}
-		})
+		if got := passes(stream(0, c.pods, c.gap)); got[0] != c.want {
+			t.Errorf("%s: passes at %v, want the first at %v", c.name, got, c.want)
+		}
+	}
+}
+
+func TestWindowStaysOpenWhileNewNodesFill(t *testing.T) {
+	pods := stream(0, 100, 10*ms)
+	for i := range pods {
+		pods[i].stays = time.Minute
+	}
+	if got := waitAfter(time.Minute, passes(pods)); got < 990*ms {
+		t.Errorf("the window closed after %v of 990ms of bindings", got)
+	}
+}
+
+func TestPodsThatWaitForAMomentDelayNoOther(t *testing.T) {
+	for name, noise := range map[string][]waiter{
+		"a few of one kind":  flicker(5, time.Second, new(cluster.Spec)),
+		"many of one kind":   flicker(100, 300*ms, new(cluster.Spec)),
+		"no two alike":       flicker(30, time.Second, nil),
+		"for a few seconds":  flicker(10, 4*time.Second, nil),
+		"after a real burst": append(flicker(10, time.Second, nil), stream(time.Second, 500, ms)...),
+	} {
+		lone := stream(10*time.Second, 11, 4*time.Second)
+		times := passes(slices.Concat(noise, lone))
+		var waits []time.Duration
+		for _, pod := range lone {
+			waits = append(waits, waitAfter(pod.at, times))
+		}
+		if slices.Sort(waits); waits[len(waits)/2] > 150*ms {
+			t.Errorf("%s: lone pods wait %v", name, waits)
+		}
+	}
+}
+
+func TestBurstIsGatheredAmongPodsThatWaitForAMoment(t *testing.T) {
+	const from, length = 30 * time.Second, time.Second
+	times := passes(append(flicker(5, time.Second, new(cluster.Spec)), stream(from, 200, length/200)...))
+	if got := waitAfter(from, times); got < length {
+		t.Errorf("the window closed after %v of a burst of %v", got, length)
+	}
+}
+
+func TestLikePodsThatWaitForAMomentStartFewPasses(t *testing.T) {
+	if got := len(passes(flicker(20, time.Second, new(cluster.Spec)))); got > 90 {
+		t.Errorf("%d passes in a minute", got)
 	}
 }

@@ -108,8 +108,9 @@ type (
 		Request Request
 		Err     error
 	}
-	// ClusterChanged follows an update of the cache that was not routine. Scheduler is a new pod's.
+	// ClusterChanged follows an update of the cache that was not routine. Pod and Scheduler are set for a pod.
 	ClusterChanged struct {
+		Pod       cluster.Name
 		Change    cluster.Change
 		Scheduler string
 	}
@@ -145,8 +146,11 @@ func (c ClusterChanged) apply(e *Engine) {
 	switch {
 	case c.Change == cluster.NodeChanged:
 		e.loop.wantsQuick = true
-	case e.loop.loaded && (bypasses || c.Change == cluster.PodWaits || c.Change == cluster.PodSettled):
-		e.loop.batcher.trigger(e.now)
+	case !e.loop.loaded:
+	case c.Change == cluster.PodSettled:
+		e.loop.batcher.settle(c.Pod, e.now)
+	case c.Change == cluster.PodWaits || bypasses:
+		e.loop.batcher.arrive(c.Pod, e.cache.Pod(c.Pod), e.now)
 	}
 }
 

@@ -46,7 +46,7 @@ func (l *loop) due(now time.Time) (quick, full time.Time) {
 		}
 		return alarm
 	}
-	return at(l.wantsQuick, earliest(l.batcher.end(), l.quickAlarm), l.quickRest), at(l.wantsFull, earliest(l.fullAlarm, l.searchAlarm), l.fullRest)
+	return at(l.wantsQuick, earliest(l.batcher.due(), l.quickAlarm), l.quickRest), at(l.wantsFull, earliest(l.fullAlarm, l.searchAlarm), l.fullRest)
 }
 
 func runLoop(t *task) {

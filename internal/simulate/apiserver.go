@@ -17,6 +17,7 @@ func (r *run) watched(object runtime.Object, change cluster.Change) {
 	r.autoscaler.changed()
 	event := engine.ClusterChanged{Change: change}
 	if p, ok := object.(*corev1.Pod); ok {
+		event.Pod = cluster.Name{Namespace: p.Namespace, Name: p.Name}
 		event.Scheduler = cmp.Or(p.Spec.SchedulerName, corev1.DefaultSchedulerName)
 	}
 	if change != cluster.Routine {
