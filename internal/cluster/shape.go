@@ -60,6 +60,11 @@ type Preferences struct {
 	Nodes *nodeaffinity.PreferredSchedulingTerms
 	// Apart lists the topology keys over which the pod would like to be spread.
 	Apart []string
+	// Affinity, AntiAffinity and Spread are the soft kinds of the spec's.
+	Affinity, AntiAffinity []Term
+	Spread                 []Spread
+	// LeastScore rules out the nodes that score less by Nodes. No real pod has one.
+	LeastScore int64
 }
 
 // Port is a host port. IP is empty for every address.
@@ -170,13 +175,23 @@ func (s *Spec) addAffinity(namespace string, a *corev1.Affinity) {
 	if p := a.PodAffinity; p != nil {
 		s.Affinity = s.terms(namespace, p.RequiredDuringSchedulingIgnoredDuringExecution)
 		s.Preferences.Any = s.Preferences.Any || len(p.PreferredDuringSchedulingIgnoredDuringExecution) > 0
+		s.Preferences.Affinity = softTerms(namespace, p.PreferredDuringSchedulingIgnoredDuringExecution)
 	}
 	if p := a.PodAntiAffinity; p != nil {
 		s.AntiAffinity = s.terms(namespace, p.RequiredDuringSchedulingIgnoredDuringExecution)
+		s.Preferences.AntiAffinity = softTerms(namespace, p.PreferredDuringSchedulingIgnoredDuringExecution)
 		for _, soft := range p.PreferredDuringSchedulingIgnoredDuringExecution {
 			s.preferApart(soft.PodAffinityTerm.TopologyKey)
 		}
 	}
+}
+
+// softTerms leaves out a malformed term, which bars no node.
+func softTerms(namespace string, weighted []corev1.WeightedPodAffinityTerm) (compiled []Term) {
+	for _, w := range weighted {
+		compiled = append(compiled, new(Spec).terms(namespace, []corev1.PodAffinityTerm{w.PodAffinityTerm})...)
+	}
+	return compiled
 }
 
 func (s *Spec) preferApart(key string) {
@@ -200,20 +215,23 @@ func (s *Spec) terms(namespace string, terms []corev1.PodAffinityTerm) (compiled
 }
 
 func (s *Spec) addSpread(namespace string, constraints []corev1.TopologySpreadConstraint) {
+	soft := &Spec{}
 	for _, c := range constraints {
+		into := s
 		if c.WhenUnsatisfiable == corev1.ScheduleAnyway {
 			s.preferApart(c.TopologyKey)
-			continue
+			into = soft
 		}
 		selector, err := parseSelector(c.LabelSelector, []string{namespace}, nil)
 		if err != nil {
-			s.Unknown = fmt.Sprintf("a malformed spread selector (%v)", err)
+			into.Unknown = fmt.Sprintf("a malformed spread selector (%v)", err)
 			continue
 		}
-		s.Spread = append(s.Spread, Spread{Term: Term{c.TopologyKey, selector}, MaxSkew: c.MaxSkew, MinDomains: ptr.Deref(c.MinDomains, 1),
+		into.Spread = append(into.Spread, Spread{Term: Term{c.TopologyKey, selector}, MaxSkew: c.MaxSkew, MinDomains: ptr.Deref(c.MinDomains, 1),
 			HonourAffinity: ptr.Deref(c.NodeAffinityPolicy, corev1.NodeInclusionPolicyHonor) == corev1.NodeInclusionPolicyHonor,
 			HonourTaints:   ptr.Deref(c.NodeTaintsPolicy, corev1.NodeInclusionPolicyIgnore) == corev1.NodeInclusionPolicyHonor})
 	}
+	s.Preferences.Spread = soft.Spread
 }
 
 // withLabelKeys folds matchLabelKeys into each constraint's selector.

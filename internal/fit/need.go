@@ -56,6 +56,18 @@ func (n *Need) Why(h *Host) Reason {
 // Suits reports whether the pod would fit the host if no rule about other pods' whereabouts applied.
 func (n *Need) Suits(h *Host) bool { return n.checkHost(h).code == Fits }
 
+// Obeys reports whether the rules about other pods' whereabouts allow the pod on the host.
+func (n *Need) Obeys(h *Host) bool { return n.rules.check(h, "").code == Fits }
+
+// Dislikes reports whether the host scores less than the pod insists on.
+func (n *Need) Dislikes(h *Host) bool {
+	p := &n.Pod.Preferences
+	return p.LeastScore > 0 && p.Nodes.Score(h.Node.Object) < p.LeastScore
+}
+
+// Code is the code of [Need.Why] for a host with no nominees, without the cost of its words.
+func (n *Need) Code(h *Host) Code { return n.check(h).code }
+
 func (n *Need) placeNominees(h *Host) Mark {
 	mark := n.world.Mark()
 	n.world.storage.placingNominees = true
@@ -84,6 +96,9 @@ func (n *Need) checkHost(h *Host) misfit {
 	}
 	if name := n.world.Lacks(n.Pod, h); name != "" {
 		return misfit{code: Resources, resource: name}
+	}
+	if n.Dislikes(h) {
+		return misfit{code: Disliked}
 	}
 	for i, port := range n.Pod.Ports {
 		if portHolder(h, port) != nil {

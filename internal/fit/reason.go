@@ -36,11 +36,12 @@ const (
 	PodAffinity
 	PodAntiAffinity
 	Repelled
+	Disliked
 )
 
 var codeNames = [...]string{"Fits", "Unknown", "NodeAffinity", "Cordoned", "Taint", "Resources", "HostPort", "Claim", "ClaimInUse",
 	"VolumeTopology", "Provisioning", "DiskConflict", "DriverMissing", "AttachLimit", "TopologyLabel", "Spread", "PodAffinity",
-	"PodAntiAffinity", "Repelled"}
+	"PodAntiAffinity", "Repelled", "Disliked"}
 
 func (c Code) String() string { return codeNames[c] }
 
@@ -60,6 +61,8 @@ func (n *Need) describe(m misfit, h *Host) Reason {
 		return Reason{m.code, "fit is unknown: davit does not model " + pod.Unknown, "provide its nodes another way, such as a group's minimum size"}
 	case NodeAffinity:
 		return unselectedReason(pod.Placement, node)
+	case Disliked:
+		return Reason{m.code, "it prefers the node that it is on", "loosen its preferred node affinity"}
 	case Cordoned:
 		return Reason{m.code, "the node is cordoned", "uncordon it, or set --scale-from-unschedulable"}
 	case Taint:

@@ -103,7 +103,7 @@ func (p *Planner) screen(n *fleet.Node) (*candidate, reason.Reason) {
 		c.since = since
 	}
 	// Those whose timers are running come before those whose are not, so that they keep their places.
-	for _, later := range []bool{why.Code != "", n.State == fleet.StateReady, drainability.Occupied(n.Pods, p.Now), c.since.IsZero()} {
+	for _, later := range []bool{why.Code != "", n.State == fleet.StateReady, !cordoned(n), drainability.Occupied(n.Pods, p.Now), c.since.IsZero()} {
 		c.tier *= 2
 		if later {
 			c.tier++
@@ -112,9 +112,20 @@ func (p *Planner) screen(n *fleet.Node) (*candidate, reason.Reason) {
 	return c, reason.Reason{}
 }
 
+func cordoned(n *fleet.Node) bool {
+	return n.Object.Spec.Unschedulable || n.Taint(corev1.TaintNodeUnschedulable) != nil
+}
+
+func evictions(nodes ...*fleet.Node) (pods int) {
+	for _, n := range nodes {
+		pods += len(n.Pods) - len(n.Daemons)
+	}
+	return pods
+}
+
 func (p *Planner) rank(all []*candidate) {
 	order := func(a, b *candidate) int {
-		return cmp.Or(a.tier-b.tier, b.size-a.size, cmp.Compare(a.utilisation, b.utilisation), cmp.Compare(b.Price, a.Price), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(a.tier-b.tier, b.size-a.size, cmp.Compare(a.utilisation, b.utilisation), cmp.Compare(b.Price, a.Price), evictions(a.Node)-evictions(b.Node), cmp.Compare(a.Name, b.Name))
 	}
 	slices.SortFunc(all, order)
 	if p.buyer.Settings.Balance.Enabled {

@@ -19,10 +19,12 @@ import (
 	"github.com/davit/davit/internal/reason"
 )
 
-// methods are in order of urgency.
+// methods are in order of urgency. Where only some nodes may go, those that take no pods should.
 var methods = []method{
 	consolidation{},
 	unready{},
+	empty{cordoned: true},
+	underused{cordoned: true},
 	empty{},
 	underused{},
 }

@@ -7,12 +7,12 @@ import (
 )
 
 // empty removes the nodes that run only their own pods. That moves nothing, so it is no churn.
-type empty struct{}
+type empty struct{ cordoned bool }
 
 func (empty) policy() policy { return policy{cause: reason.Empty, paced: true} }
 
-func (empty) applies(p *Planner, n *fleet.Node) bool {
-	return n.State == fleet.StateReady && !drainability.Occupied(n.Pods, p.Now)
+func (m empty) applies(p *Planner, n *fleet.Node) bool {
+	return n.State == fleet.StateReady && cordoned(n) == m.cordoned && !drainability.Occupied(n.Pods, p.Now)
 }
 
 func (m empty) propose(p *Planner) []*command {

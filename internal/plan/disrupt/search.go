@@ -2,18 +2,14 @@ package disrupt
 
 import (
 	"cmp"
-	"math"
 	"math/big"
-	"math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/fit"
 	"github.com/davit/davit/internal/fleet"
-	"github.com/davit/davit/internal/pack"
 	"github.com/davit/davit/internal/plan/placement"
-	"github.com/davit/davit/internal/score"
 )
 
 // Proposal names nodes that it would pay to replace.
@@ -82,30 +78,70 @@ type search struct {
 	// podPrice is what the average pod costs, and priceLevel converts an estimate to this cluster's
 	// prices, which may be in any unit.
 	podPrice, priceLevel float64
+	// cordoned are the cordoned nodes that nothing keeps. A minimum lets them go before any other.
+	cordoned []*fleet.Node
 }
 
 func newSearch(p *Planner) *search {
-	pods, paid, estimated := 1, 0.0, 1e-9
-	for _, n := range p.Nodes {
-		pods += len(n.Pods) - len(n.Daemons)
-	}
+	pods, paid, estimated := 1+evictions(p.Nodes...), 0.0, 1e-9
 	for _, g := range p.Groups {
 		if g.Template != nil {
 			paid, estimated = paid+g.Hourly, estimated+fleet.Estimate(&g.Template.Node.Capacity)
 		}
 	}
-	return &search{p.Fleet, p, p.state, p.HourlyCost / float64(pods), paid / estimated}
+	first := placement.Filter(p.Nodes, func(n *fleet.Node) bool {
+		return cordoned(n) && n.State == fleet.StateReady && cmp.Or(p.nodeBlocker(n, proposed), p.podBlocker(n)).Code == ""
+	})
+	return &search{p.Fleet, p, p.state, p.HourlyCost / float64(pods), paid / estimated, first}
 }
 
 // best tries sets of the nodes, first keeping their pods off the other wasteful ones and then not.
 func (s *search) best(nodes []*fleet.Node, turn int) *Proposal {
 	efficiency := s.rate(nodes)
-	slices.SortStableFunc(nodes, func(a, b *fleet.Node) int { return cmp.Compare(efficiency[a.Index], efficiency[b.Index]) })
+	slices.SortStableFunc(nodes, func(a, b *fleet.Node) int {
+		return cmp.Or(cmp.Compare(efficiency[a.Index], efficiency[b.Index]), evictions(a)-evictions(b))
+	})
 	sets, avoid := s.sets(nodes, turn), names(placement.Filter(nodes, func(n *fleet.Node) bool { return efficiency[n.Index] < wasteful }))
-	if best := s.bestOf(sets, avoid); best != nil || len(avoid) == 0 {
-		return best
+	choices := [][]string{avoid, nil}
+	if len(avoid) == 0 {
+		choices = choices[1:]
 	}
-	return s.bestOf(sets, nil)
+	for i, avoid := range choices {
+		if best := s.bestOf(sets, avoid); best.margin > 0 {
+			return s.gentlest(best, sets, choices[i:])
+		}
+	}
+	return nil
+}
+
+// gentlest proposes, of the steps that save the same as the best, the one that evicts the fewest pods.
+func (s *search) gentlest(best trial, sets [][]*fleet.Node, choices [][]string) *Proposal {
+	rivals := placement.Filter(sets, func(set []*fleet.Node) bool {
+		return evictions(set...) < evictions(best.nodes...) && priceOf(set) >= best.saving*(1-exactly)
+	})
+	slices.SortStableFunc(rivals, func(a, b []*fleet.Node) int { return evictions(a...) - evictions(b...) })
+	same := func(t trial) bool { return t.margin > 0 && t.saving >= best.saving*(1-exactly) }
+	proposal, fewest := &Proposal{names(best.nodes), choices[0]}, evictions(best.nodes...)
+	for _, avoid := range choices {
+		finder, tries := receivers(s.state, avoid), 0
+		for _, set := range rivals {
+			if tries == finalists || evictions(set...) >= fewest || !same(s.try(set, finder, true)) {
+				continue
+			}
+			tries++
+			if same(s.try(set, finder, false)) {
+				proposal, fewest = &Proposal{names(set), avoid}, evictions(set...)
+			}
+		}
+	}
+	return proposal
+}
+
+func priceOf(nodes []*fleet.Node) (price float64) {
+	for _, n := range nodes {
+		price += n.Price
+	}
+	return price
 }
 
 // rate gives, by node index, the least that a node's load could cost as a share of its price.
@@ -193,7 +229,7 @@ func (s *search) sets(nodes []*fleet.Node, turn int) (sets [][]*fleet.Node) {
 }
 
 // bestOf ranks the sets roughly, and gives the leaders the full treatment that a plan will give them.
-func (s *search) bestOf(sets [][]*fleet.Node, avoid []string) (best *Proposal) {
+func (s *search) bestOf(sets [][]*fleet.Node, avoid []string) (best trial) {
 	finder := receivers(s.state, avoid)
 	var leaders []trial
 	for _, set := range sets {
@@ -205,13 +241,12 @@ func (s *search) bestOf(sets [][]*fleet.Node, avoid []string) (best *Proposal) {
 		leaders = append(leaders, t)
 	}
 	slices.SortStableFunc(leaders, func(a, b trial) int { return cmp.Compare(b.margin, a.margin) })
-	margin := 0.0
 	for _, rough := range leaders[:min(len(leaders), finalists)] {
-		if rough.margin <= margin {
+		if rough.margin <= best.margin {
 			break
 		}
-		if t := s.try(rough.nodes, finder, false); t.margin > margin {
-			best, margin = &Proposal{names(t.nodes), avoid}, t.margin
+		if t := s.try(rough.nodes, finder, false); t.margin > best.margin {
+			best = t
 		}
 	}
 	return best
@@ -230,86 +265,4 @@ func receivers(state *placement.State, except []string) *fit.Finder {
 		}
 	}
 	return fit.NewFinder(hosts)
-}
-
-// trial is what replacing some nodes would come to.
-type trial struct {
-	nodes []*fleet.Node
-	// margin is by how much the saving beats the bar. It is not positive if the step is no good.
-	saving, margin float64
-	// culprit is a node that cannot be part of the step.
-	culprit *fleet.Node
-}
-
-func (s *search) try(nodes []*fleet.Node, finder *fit.Finder, rough bool) trial {
-	defer s.state.Rollback(s.state.Checkpoint())
-	c, hosts := &command{policy: consolidation{}.policy(), nodes: nodes, receivers: finder, rough: rough}, len(s.state.Hosts)
-	no := s.planner.validate(c)
-	if no.Code != "" {
-		return trial{nodes: nodes, culprit: no.node}
-	}
-	price := 0.0
-	for _, n := range nodes {
-		price += n.Price
-	}
-	saving := price
-	for _, h := range s.state.Hosts[hosts:] {
-		if h.Stage == placement.Ordered {
-			saving -= h.Group.Hourly
-		}
-	}
-	if !rough {
-		saving -= s.strandedCost(c)
-	}
-	// A step that disturbs more than its share of pods has to save in proportion.
-	bar := s.planner.settings.Consolidation.MinSaving * max(price, float64(len(c.displaced))*s.podPrice)
-	return trial{nodes: nodes, saving: saving, margin: saving - max(1e-6, bar)}
-}
-
-// strandedCost plays the scheduler on the nodes' pods, and returns the expected cost of new nodes
-// for those that it would leave without one. Evicted pods bind before anyone can steer them, so a
-// step that only works if each takes its planned place does not work.
-func (s *search) strandedCost(c *command) (cost float64) {
-	demands := placement.Filter(c.displaced, func(d *placement.Demand) bool { return d.Kind == placement.Displaced })
-	var hosts []*fit.Host
-	for _, d := range demands {
-		s.state.World.Evict(d.Pod, d.Host.Host)
-		if !slices.Contains(hosts, d.Host.Host) {
-			hosts = append(hosts, d.Host.Host)
-		}
-	}
-	planned := len(hosts)
-	for _, h := range c.receivers.Hosts() {
-		if len(hosts) < planned+bystanders && h.Present() && !slices.Contains(hosts[:planned], h) {
-			hosts = append(hosts, h)
-		}
-	}
-	random := rand.New(rand.NewPCG(1, 1))
-	for i := range rehearsals {
-		before, model := s.state.Checkpoint(), pack.Scheduler{Packs: s.state.Settings.Scheduler.Packs, BalanceByChange: i%2 == 1}
-		random.Shuffle(len(demands), func(a, b int) { demands[a], demands[b] = demands[b], demands[a] })
-		share, node := 0.0, 0.0
-		for _, d := range demands {
-			if feasible := placement.Filter(hosts, d.Need.Fits); len(feasible) > 0 {
-				scores := score.Hosts(model, d.Pod, feasible)
-				s.state.World.Place(d.Pod, feasible[slices.Index(scores, slices.Max(scores))])
-			} else {
-				share, node = share+fleet.Estimate(&d.Pod.Requests), max(node, s.cheapestNodeFor(&d.Pod.Requests))
-			}
-		}
-		cost += strandedMarkup * max(node, share*s.priceLevel)
-		s.state.Rollback(before)
-	}
-	return cost / rehearsals
-}
-
-// cheapestNodeFor goes by size alone.
-func (s *search) cheapestNodeFor(want *cluster.Resources) float64 {
-	price := math.MaxFloat32
-	for _, g := range s.Open {
-		if !slices.ContainsFunc(want.Amounts(), func(a cluster.Amount) bool { return a.Value > g.Template.Room.Get(a.Name) }) {
-			price = min(price, g.Hourly)
-		}
-	}
-	return price
 }

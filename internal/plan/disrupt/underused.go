@@ -8,14 +8,14 @@ import (
 
 // underused drains the nodes below the utilisation threshold. In a busy cluster purchases follow
 // drains all day long, so it takes any change of load for a fresh start.
-type underused struct{}
+type underused struct{ cordoned bool }
 
 func (underused) policy() policy {
 	return policy{cause: reason.Underutilized, paced: true, sameLoad: exactly}
 }
 
-func (underused) applies(p *Planner, n *fleet.Node) bool {
-	return n.State == fleet.StateReady && drainability.Occupied(n.Pods, p.Now)
+func (m underused) applies(p *Planner, n *fleet.Node) bool {
+	return n.State == fleet.StateReady && cordoned(n) == m.cordoned && drainability.Occupied(n.Pods, p.Now)
 }
 
 func (m underused) propose(p *Planner) []*command {

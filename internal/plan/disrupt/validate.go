@@ -45,6 +45,9 @@ func (p *Planner) firstRefusal(c *command) refusal {
 			p.budget.count(n)
 		}
 	}
+	if c.replaces && c.phase == proposed {
+		p.state.KeepPreferences(c.nodes)
+	}
 	for _, n := range c.nodes {
 		c.displaced = append(c.displaced, p.state.Evacuate(n)...)
 	}

@@ -132,7 +132,11 @@ func (s *State) Evacuate(n *fleet.Node) []*Demand {
 func (s *State) Returning(n *fleet.Node) *cluster.Pod {
 	h := s.Hosts[n.Index]
 	for _, d := range h.Displaced {
-		if d.Kind == Displaced && len(d.Pod.Placement.Tolerations) > 0 && d.Need.Fits(h.drained) {
+		need := d.Need
+		if h.strict[d.Pod] != nil {
+			need = s.World.Need(d.Pod)
+		}
+		if d.Kind == Displaced && len(d.Pod.Placement.Tolerations) > 0 && need.Fits(h.drained) {
 			return d.Pod
 		}
 	}

@@ -94,6 +94,7 @@ func (s *State) Defer(d *Demand, deferred bool) { set(s.log, &d.Deferred, deferr
 func (s *State) Gather(leaving []*fleet.Node, last Memory) {
 	s.timeWaits(last.patience)
 	s.Demands = append(s.unbound(), s.uncreated(last.patience)...)
+	s.KeepPreferences(Filter(leaving, func(n *fleet.Node) bool { return n.State != fleet.StateDraining }))
 	for _, n := range leaving {
 		s.Demands = append(s.Demands, s.Evacuate(n)...)
 	}
@@ -223,7 +224,7 @@ func (s *State) uncreated(last patience) (all []*Demand) {
 // Prepare readies new demands for assignment, and sorts the most pressing and then the largest first.
 func (s *State) Prepare(demands []*Demand) {
 	for _, d := range demands {
-		pod := d.Pod
+		pod := s.asAssigned(d)
 		if (len(pod.Affinity) > 0 || d.stranded) && len(s.shadows) > 0 && !s.Rules.Expendable(pod) {
 			// It cannot count on the room of expendable pods, since it may need them beside it, or they do not stop.
 			pod = s.shadow(pod, func(spec *cluster.Spec) { spec.NeverPreempts = true })

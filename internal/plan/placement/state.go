@@ -61,10 +61,11 @@ type State struct {
 	// popAssignment is unassignLast, bound once, as it is logged for every pod.
 	popAssignment func()
 	// byIndex finds a host by its index in the world.
-	byIndex  []*Host
-	shadows  map[*cluster.Shape]*cluster.Shape
-	probes   int
-	patience patience
+	byIndex   []*Host
+	shadows   map[*cluster.Shape]*cluster.Shape
+	probes    int
+	patience  patience
+	tightened map[tightening]*cluster.Shape
 }
 
 // undoLog holds the inverse of each change, oldest first.
@@ -109,6 +110,8 @@ type Host struct {
 	Displaced []*Demand
 	// drained then stands in for it: an empty node is still a topology domain while they look.
 	drained *fit.Host
+	// strict has stand-ins for its pods that must keep what they prefer.
+	strict map[*cluster.Pod]*cluster.Pod
 }
 
 // Stage is how far off a host's node is.
@@ -128,7 +131,7 @@ const (
 // New starts from the nodes that exist and those on their way.
 func New(f *fleet.Fleet, rules *drainability.Rules, misses *prediction.Record, settings *Settings) *State {
 	s := &State{Fleet: f, Misses: misses, Settings: settings, Rules: rules, World: fit.NewWorld(f.Cluster, settings.Scheduler.Fit), log: new(undoLog),
-		Hosts: make([]*Host, len(f.Nodes)), shadows: map[*cluster.Shape]*cluster.Shape{}}
+		Hosts: make([]*Host, len(f.Nodes)), shadows: map[*cluster.Shape]*cluster.Shape{}, tightened: map[tightening]*cluster.Shape{}}
 	s.Ledger, s.popAssignment = newLedger(f, &settings.Limits, s.log), s.unassignLast
 	s.checker, s.doubts = checker{State: s}, doubts{State: s, subjects: map[*cluster.Spec]string{}}
 	hosts := make([]Host, len(f.Nodes))
@@ -196,10 +199,7 @@ func (s *State) withShadows(pods []*cluster.Pod) []*cluster.Pod {
 // shadow copies a pod with its spec changed. Pods of one shape go on sharing one.
 func (s *State) shadow(pod *cluster.Pod, change func(*cluster.Spec)) *cluster.Pod {
 	if s.shadows[pod.Shape] == nil {
-		shape := *pod.Shape
-		shape.Spec = new(*pod.Spec)
-		change(shape.Spec)
-		s.shadows[pod.Shape] = &shape
+		s.shadows[pod.Shape] = reshaped(pod.Shape, change)
 	}
 	stand := *pod
 	stand.Shape = s.shadows[pod.Shape]
