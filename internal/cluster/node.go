@@ -133,6 +133,9 @@ func (n *Node) TurnedReadyAfter(t time.Time) bool {
 	return ready && since.After(t)
 }
 
+// Zone is empty if the node has no zone label.
+func (n *Node) Zone() string { return n.Object.Labels[corev1.LabelTopologyZone] }
+
 // Created returns when the node registered.
 func (n *Node) Created() time.Time { return n.Object.CreationTimestamp.Time }
 

@@ -28,6 +28,7 @@ func (v View) Group(id string) (*Explanation, error) {
 	v.concludeGroup(e, g)
 	e.fact("Size", fmt.Sprintf("target %d, minimum %d, maximum %d", g.Target, g.Min, g.Max))
 	e.fact("Nodes", counts(g))
+	e.fact("Zones", zones(g))
 	e.fact("Price", price(g))
 	e.fact("Backoff", v.backoff(g))
 	v.misses(e, func(m prediction.Miss) bool { return m.Group == id })
@@ -73,6 +74,15 @@ func counts(g *fleet.Group) string {
 	add(c.Deleting, "being removed")
 	add(c.LongUnregistered, "long unregistered")
 	return text
+}
+
+// zones is empty unless the cloud picks among several.
+func zones(g *fleet.Group) string {
+	var each []string
+	for _, o := range g.Offerings {
+		each = append(each, fmt.Sprintf("%d in %s", o.Machines, o.Zone))
+	}
+	return strings.Join(each, ", ")
 }
 
 func price(g *fleet.Group) string {

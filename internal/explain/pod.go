@@ -89,9 +89,9 @@ func (e *Explanation) concludeFate(pod *cluster.Pod, o plan.Outcome) {
 		e.conclude(status, "Pod %s has room on node %s, so no node is bought for it", pod, o.Node)
 		e.advise("if it goes on waiting, read the scheduler's reason with kubectl describe pod")
 	case plan.AwaitsNode:
-		e.conclude(status, "Pod %s has room on a node that is on its way in group %s", pod, o.Group)
+		e.conclude(status, "Pod %s has room on a node that is on its way in group %s%s", pod, o.Group, why)
 	case plan.GetsNode:
-		e.conclude(status, "Pod %s gets a new node in group %s", pod, o.Group)
+		e.conclude(status, "Pod %s gets a new node in group %s%s", pod, o.Group, why)
 	case plan.Postponed:
 		if o.Group != "" {
 			e.conclude(status, "Pod %s gets a new node in group %s, but not at once%s", pod, o.Group, why)

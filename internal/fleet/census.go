@@ -25,6 +25,8 @@ type Group struct {
 	Backoff *Backoff
 	// Template is nil if nothing is known of the group's nodes.
 	Template *Template
+	// Offerings are in order of zone, and nil unless the cloud picks among several.
+	Offerings []*Offering
 	// Hourly is the price of one node, and PriceSource where it came from.
 	Hourly      float64
 	PriceSource string

@@ -87,6 +87,8 @@ type Settings struct {
 type Memory struct {
 	// Backoffs are by group. They are the part worth keeping across a restart.
 	Backoffs map[string]Backoff
+	// Zones are those in which each group was seen, if they are several and its provider does not say.
+	Zones map[string][]string
 
 	groups map[string]groupMemory
 	// arrived is when each young node was first ready. A taint that comes later is no part of its boot.
@@ -124,11 +126,12 @@ type census struct {
 // New takes stock.
 func New(in Input, settings *Settings, last Memory) *Fleet {
 	c := &census{&Fleet{Input: in}, settings, last}
-	c.Memory = Memory{maps.Collect(maps.All(last.Backoffs)), map[string]groupMemory{}, map[string]time.Time{}, map[string]time.Time{}}
+	c.Memory = Memory{maps.Collect(maps.All(last.Backoffs)), map[string][]string{}, map[string]groupMemory{}, map[string]time.Time{}, map[string]time.Time{}}
 	c.matchNodes()
 	c.noteFailures()
 	for _, g := range c.Groups {
 		c.buildTemplate(g)
+		c.findOfferings(g)
 		c.reviewLaunches(g)
 		c.price(g)
 		c.Memory.groups[g.ID] = g.memory

@@ -53,7 +53,7 @@ func outcomes(state *placement.State, buyer *scaleup.Buyer) (all []Outcome) {
 	var unplaced []*placement.Demand
 	var classes [][]*placement.Demand
 	for _, d := range state.Demands {
-		switch o := outcome(d, buyer.HoldPurchases); {
+		switch o := outcome(state, d, buyer.HoldPurchases); {
 		case d.Kind == placement.Displaced:
 		case o.Fate != Unplaced:
 			all = append(all, o)
@@ -74,7 +74,7 @@ func outcomes(state *placement.State, buyer *scaleup.Buyer) (all []Outcome) {
 	return all
 }
 
-func outcome(d *placement.Demand, purchasesHeld bool) Outcome {
+func outcome(state *placement.State, d *placement.Demand, purchasesHeld bool) Outcome {
 	o := Outcome{Pod: d.Pod, Fate: Unplaced, Virtual: d.Kind == placement.Expected || d.Kind == placement.Spare}
 	switch h := d.Host; {
 	case h != nil:
@@ -87,6 +87,8 @@ func outcome(d *placement.Demand, purchasesHeld bool) Outcome {
 		}
 		if h.Stage == placement.OrderedLater {
 			o.Reasons = []reason.Reason{scaleup.NextWave}
+		} else if why := state.Gamble(d); why.Code != "" {
+			o.Reasons = []reason.Reason{why}
 		}
 	case d.Kind == placement.Untried:
 		o.Fate, o.Reasons = Ignored, []reason.Reason{*d.Held}
@@ -123,7 +125,7 @@ func obstacles(state *placement.State, buyer *scaleup.Buyer, classes [][]*placem
 		}
 		for i, like := range classes {
 			// A misfit comes first, since it would remain when the rest had passed.
-			why := cmp.Or(misfit(like[0], g, h), like[0].Doubt(g), blocker)
+			why := cmp.Or(misfit(state, like[0], g, h), like[0].Doubt(g), blocker)
 			why.Group = g.ID
 			reasons[i] = append(reasons[i], why)
 		}
@@ -132,9 +134,12 @@ func obstacles(state *placement.State, buyer *scaleup.Buyer, classes [][]*placem
 	return reasons
 }
 
-func misfit(d *placement.Demand, g *fleet.Group, h *fit.Host) reason.Reason {
+func misfit(state *placement.State, d *placement.Demand, g *fleet.Group, h *fit.Host) reason.Reason {
 	if !d.Accepts(g) {
 		return reason.Reason{Code: reason.NotChosen, Text: "the headroom is for group " + d.Only.ID}
+	}
+	if h != nil && len(g.Offerings) > 0 {
+		return state.ZoneObstacle(d, g)
 	}
 	if h != nil {
 		if why := d.Need.Why(h); why.Code != fit.Fits {

@@ -45,6 +45,9 @@ const (
 	NextWave       Cause = "NextWave"
 )
 
+// ZoneForecast is why a pod may not get the node that is meant for it.
+const ZoneForecast Cause = "ZoneForecast"
+
 // Why a machine goes.
 const (
 	Empty         Cause = "empty"

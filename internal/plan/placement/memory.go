@@ -18,6 +18,7 @@ type Memory struct {
 type rememberedHost struct {
 	// node is empty until the machine is ready.
 	group, node string
+	zone        string
 	pods        []cluster.Name
 }
 
@@ -28,7 +29,7 @@ func (s *State) Remember() (m Memory) {
 		if h.Stage == Closed || h.Stage == OrderedLater || len(h.Assigned) == 0 {
 			continue
 		}
-		r := rememberedHost{pods: make([]cluster.Name, 0, len(h.Assigned))}
+		r := rememberedHost{zone: h.Node.Zone(), pods: make([]cluster.Name, 0, len(h.Assigned))}
 		for _, d := range h.Assigned {
 			r.pods = append(r.pods, d.Pod.Key())
 		}
@@ -55,6 +56,7 @@ func (s *State) recall(last Memory) (near, far []Assignment) {
 		byName[d.Pod.Key()] = d
 	}
 	unclaimed := last.unclaimed(s.Hosts)
+	s.lineUp(last, unclaimed, byName)
 	for _, r := range last.hosts {
 		var h *Host
 		if n := s.NodeByName[r.node]; n != nil {

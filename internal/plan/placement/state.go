@@ -6,6 +6,7 @@
 package placement
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 
@@ -66,6 +67,7 @@ type State struct {
 	probes    int
 	patience  patience
 	tightened map[tightening]*cluster.Shape
+	zoning
 }
 
 // undoLog holds the inverse of each change, oldest first.
@@ -104,6 +106,8 @@ type Host struct {
 	Group    *fleet.Group
 	Stage    Stage
 	Assigned []*Demand
+	// Forecast is the zone that it is reckoned in, for as long as the cloud's choice is unknown.
+	Forecast *fleet.Offering
 	// Why is the purpose of an order.
 	Why *reason.Reason
 	// Displaced are the pods that need another place, once the host is evacuated.
@@ -131,24 +135,25 @@ const (
 // New starts from the nodes that exist and those on their way.
 func New(f *fleet.Fleet, rules *drainability.Rules, misses *prediction.Record, settings *Settings) *State {
 	s := &State{Fleet: f, Misses: misses, Settings: settings, Rules: rules, World: fit.NewWorld(f.Cluster, settings.Scheduler.Fit), log: new(undoLog),
-		Hosts: make([]*Host, len(f.Nodes)), shadows: map[*cluster.Shape]*cluster.Shape{}, tightened: map[tightening]*cluster.Shape{}}
+		Hosts: make([]*Host, len(f.Nodes)), shadows: map[*cluster.Shape]*cluster.Shape{}, tightened: map[tightening]*cluster.Shape{}, zoning: newZoning()}
 	s.Ledger, s.popAssignment = newLedger(f, &settings.Limits, s.log), s.unassignLast
 	s.checker, s.doubts = checker{State: s}, doubts{State: s, subjects: map[*cluster.Spec]string{}}
 	hosts := make([]Host, len(f.Nodes))
 	for i, n := range f.Nodes {
-		hosts[i] = s.hostFor(n)
+		hosts[i] = s.hostFor(n, s.forecastFor(n))
+		s.countForecast(hosts[i].Forecast, 1)
 		s.Hosts[i] = &hosts[i]
 	}
 	s.byIndex = slices.Clone(s.Hosts)
 	for _, g := range f.Groups {
 		for i := 0; i < g.Upcoming && g.Template != nil; i++ {
-			s.add(&Host{Host: s.Probe(g), Group: g, Stage: Upcoming})
+			s.addNew(&Host{Group: g, Stage: Upcoming})
 		}
 	}
 	return s
 }
 
-func (s *State) hostFor(n *fleet.Node) Host {
+func (s *State) hostFor(n *fleet.Node, forecast *fleet.Offering) Host {
 	node, stage := n.Node, Closed
 	switch {
 	case n.State == fleet.StateDeleted:
@@ -156,7 +161,7 @@ func (s *State) hostFor(n *fleet.Node) Host {
 	case n.State == fleet.StateReady:
 		stage = Ready
 	case n.State == fleet.StateStarting && n.Group != nil && n.Group.Template != nil:
-		node, stage = n.Group.Template.OnceReady(node), Upcoming
+		node, stage = n.Group.TemplateIn(cmp.Or(forecast, n.Group.Offering(n.Zone()))).OnceReady(node), Upcoming
 	}
 	preemptible := node.Requested
 	if node.LowestPriority < s.Rules.PriorityCutoff {
@@ -174,7 +179,7 @@ func (s *State) hostFor(n *fleet.Node) Host {
 			s.World.Place(ds.Pod, h)
 		}
 	}
-	return Host{Host: h, Member: n, Group: n.Group, Stage: stage}
+	return Host{Host: h, Member: n, Group: n.Group, Stage: stage, Forecast: forecast}
 }
 
 func runs(n *fleet.Node, ds *cluster.DaemonSet) bool {
@@ -208,16 +213,32 @@ func (s *State) shadow(pod *cluster.Pod, change func(*cluster.Spec)) *cluster.Po
 
 func (s *State) add(h *Host) *Host {
 	set(s.log, &s.Hosts, append(s.Hosts, h))
-	// An index is never used again, so this needs no undoing.
-	s.byIndex = append(append(s.byIndex, make([]*Host, h.Index()-len(s.byIndex))...), h)
+	s.index(h)
 	return h
 }
 
+// index needs no undoing, since an index is never used again.
+func (s *State) index(h *Host) {
+	s.byIndex = append(append(s.byIndex, make([]*Host, h.Index()-len(s.byIndex))...), h)
+}
+
+// addNew adds a host that has no node yet.
+func (s *State) addNew(h *Host) *Host {
+	h.Forecast = cmp.Or(h.Forecast, s.nextZone(h.Group))
+	h.Host = s.ProbeIn(h.Group, h.Forecast)
+	s.countForecast(h.Forecast, 1)
+	return s.add(h)
+}
+
 // Probe adds a new node of the group to the world alone, for trying pods on.
-func (s *State) Probe(g *fleet.Group) *fit.Host {
+func (s *State) Probe(g *fleet.Group) *fit.Host { return s.ProbeIn(g, nil) }
+
+// ProbeIn is Probe in one of the group's zones, or with nil in the likeliest.
+func (s *State) ProbeIn(g *fleet.Group, zone *fleet.Offering) *fit.Host {
+	t := g.TemplateIn(cmp.Or(zone, s.nextZone(g)))
 	s.probes++
-	h := s.World.Add(g.Template.Node.Renamed(g.Template.Node.Name + strconv.Itoa(s.probes)))
-	h.Planned, h.CSINode = true, g.Template.CSINode
+	h := s.World.Add(t.Node.Renamed(t.Node.Name + strconv.Itoa(s.probes)))
+	h.Planned, h.CSINode = true, t.CSINode
 	return h
 }
 
@@ -229,15 +250,19 @@ func (s *State) WithoutVolumes(pod *cluster.Pod) fit.Need {
 }
 
 // Order adds a node of the group, and draws on the limits.
-func (s *State) Order(g *fleet.Group, why *reason.Reason) *Host {
+func (s *State) Order(g *fleet.Group, why *reason.Reason) *Host { return s.OrderIn(g, nil, why) }
+
+// OrderIn is Order in the hope of a zone, unless that is nil.
+func (s *State) OrderIn(g *fleet.Group, zone *fleet.Offering, why *reason.Reason) *Host {
 	s.Ledger.order(g, 1)
-	return s.add(&Host{Host: s.Probe(g), Group: g, Stage: Ordered, Why: why})
+	return s.addNew(&Host{Group: g, Stage: Ordered, Why: why, Forecast: zone})
 }
 
 // Cancel takes back the order for an empty host.
 func (s *State) Cancel(h *Host) {
 	s.World.Remove(h.Host)
 	s.Ledger.order(h.Group, -1)
+	s.countForecast(h.Forecast, -1)
 	set(s.log, &h.Stage, Closed)
 }
 

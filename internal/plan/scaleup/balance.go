@@ -64,19 +64,19 @@ func near(a, b *cluster.Resources, ratio, memoryRatio float64) bool {
 	})
 }
 
-// balanced returns the smallest of the similar groups that could take the bin's pods.
-func (b *Buyer) balanced(p *problem, bin pack.Bin) *fleet.Group {
-	best, ledger := p.groups[bin.Kind], b.state.Ledger
+// balanced returns the offer of the smallest of the similar groups that could take the bin's pods.
+func (b *Buyer) balanced(p *problem, bin pack.Bin) offer {
+	best, ledger := p.offers[bin.Kind], b.state.Ledger
 	size := func(g *fleet.Group) int {
 		return g.Target + ledger.Groups[g.Index].Ordered - ledger.Groups[g.Index].Leaving
 	}
-	for _, g := range b.similarTo(best) {
-		k := slices.Index(p.groups, g)
-		if k < 0 || p.Kinds[k].Owned || !ledger.Allows(g, 1) || size(g) >= size(best) && ledger.Allows(best, 1) {
+	for _, g := range b.similarTo(best.group) {
+		k := slices.Index(p.offers, offer{group: g})
+		if k < 0 || p.Kinds[k].Owned || !ledger.Allows(g, 1) || size(g) >= size(best.group) && ledger.Allows(best.group, 1) {
 			continue
 		}
 		if !slices.ContainsFunc(bin.Load, func(part pack.Portion) bool { return p.Items[part.Item].Most[k] == 0 }) {
-			best = g
+			best = p.offers[k]
 		}
 	}
 	return best

@@ -20,6 +20,8 @@ type request struct {
 	mayDefer, steered bool
 	// backoffs, unless nil, keep each group from the pods that it has failed already.
 	backoffs map[string]fleet.Backoff
+	// sure takes no node whose use depends on the zone that the cloud picks.
+	sure bool
 }
 
 func (r request) allows(like []*placement.Demand, g *fleet.Group) bool {
@@ -151,13 +153,9 @@ func (b *Buyer) realise(p *problem, solution pack.Solution) {
 	s, first := b.state, len(b.state.Hosts)
 	waiting := slices.Clone(p.demands)
 	var assignments []placement.Assignment
-	for _, bin := range solution.Bins {
-		var h *placement.Host
-		if g := p.groups[bin.Kind]; len(p.empty[g]) > 0 && (p.Kinds[bin.Kind].Owned || p.upcoming == matchUpcoming) {
-			h, p.empty[g] = p.empty[g][0], p.empty[g][1:]
-		} else if g := b.balanced(p, bin); s.Ledger.Allows(g, 1) {
-			h = s.Order(g, p.why)
-		} else {
+	for _, bin := range p.gamblesFirst(solution.Bins) {
+		h := b.hostFor(p, bin)
+		if h == nil {
 			continue
 		}
 		for _, part := range bin.Load {
@@ -171,6 +169,19 @@ func (b *Buyer) realise(p *problem, solution pack.Solution) {
 			s.Cancel(h)
 		}
 	}
+}
+
+// hostFor takes a node on its way, or orders one. It returns nil if it can do neither.
+func (b *Buyer) hostFor(p *problem, bin pack.Bin) *placement.Host {
+	if owned := p.Kinds[bin.Kind].Owned; owned || p.upcoming == matchUpcoming {
+		if h := p.takeEmpty(p.offers[bin.Kind]); h != nil || owned {
+			return h
+		}
+	}
+	if o := b.balanced(p, bin); b.state.Ledger.Allows(o.group, 1) {
+		return b.state.OrderIn(o.group, o.zone, p.why)
+	}
+	return nil
 }
 
 // colocated picks the demands that must share a node with one another: those that follow, then
@@ -190,6 +201,8 @@ type load struct {
 	served float64
 	// worth is that of the pods, for the node's price.
 	worth float64
+	// liking is their mean score for the node.
+	liking float64
 }
 
 // buyTogether buys one node at a time, trying each group through fit. It is slow and short-sighted,
@@ -197,24 +210,14 @@ type load struct {
 func (b *Buyer) buyTogether(demands []*placement.Demand, groups []*fleet.Group, r request) {
 	s := b.state
 	for classes := placement.ByClass(demands); len(classes) > 0; {
-		var group *fleet.Group
-		var best load
-		for _, g := range groups {
-			before := s.Checkpoint()
-			l := b.fillNew(classes, g, r)
-			s.Rollback(before)
-			// A follower left out may have no other chance, so that comes before price.
-			if l.worth > 0 && cmp.Or(cmp.Compare(l.served, best.served), cmp.Compare(l.worth, best.worth)) > 0 {
-				group, best = g, l
-			}
-		}
-		if group == nil {
+		chosen, best := b.bestToFill(classes, groups, r)
+		if chosen.group == nil {
 			return
 		}
 		// The same group will do for as long as it does as well.
 		for {
 			before := s.Checkpoint()
-			l := b.fillNew(classes, group, r)
+			l := b.fillNew(classes, chosen, r)
 			if l.served < best.served || l.worth < best.worth {
 				s.Rollback(before)
 				break
@@ -229,14 +232,31 @@ func (b *Buyer) buyTogether(demands []*placement.Demand, groups []*fleet.Group, 
 	}
 }
 
+func (b *Buyer) bestToFill(classes [][]*placement.Demand, groups []*fleet.Group, r request) (chosen offer, best load) {
+	s := b.state
+	for _, g := range groups {
+		for _, o := range forSale(s, r.offersOf(s, g, classes)) {
+			before := s.Checkpoint()
+			l := b.fillNew(classes, o, r)
+			s.Rollback(before)
+			// A follower left out may have no other chance, so that comes before price.
+			if l.worth > 0 && cmp.Or(cmp.Compare(l.served, best.served), cmp.Compare(l.worth, best.worth), cmp.Compare(l.liking, best.liking)) > 0 {
+				chosen, best = o, l
+			}
+		}
+	}
+	return chosen, best
+}
+
 // fillNew orders one node and fills it.
-func (b *Buyer) fillNew(classes [][]*placement.Demand, g *fleet.Group, r request) load {
+func (b *Buyer) fillNew(classes [][]*placement.Demand, o offer, r request) load {
+	g := o.group
 	if !b.state.Ledger.Allows(g, 1) {
 		return load{}
 	}
-	h, next, worth := b.state.Order(g, r.why), make([]int, len(classes)), 0.0
+	h, next, worth, liking := b.state.OrderIn(g, o.zone, r.why), make([]int, len(classes)), 0.0, 0.0
 	for i, like := range classes {
-		if !like[0].Accepts(g) || !r.allows(like, g) {
+		if !o.serves(b.state, like[0]) || !r.allows(like, g) {
 			next[i] = len(like)
 		}
 	}
@@ -250,12 +270,13 @@ func (b *Buyer) fillNew(classes [][]*placement.Demand, g *fleet.Group, r request
 			}
 		}
 		if turn < 0 {
-			return load{followersServed(classes, next), worth / (g.Hourly + 1e-9)}
+			return load{followersServed(classes, next), worth / (o.stake()*g.Hourly + 1e-9), liking / float64(max(1, len(h.Assigned)))}
 		}
 		d := classes[turn][next[turn]]
 		b.state.Assign(d, h)
 		next[turn]++
 		worth += fleet.Estimate(&d.Pod.Requests) + 1e-6
+		liking += float64(o.liking(d.Pod))
 	}
 }
 

@@ -104,6 +104,8 @@ type Option struct {
 	Nodes    int
 	Pods     []*cluster.Pod
 	Template *corev1.Node
+
+	risks bool
 }
 
 // expand returns the groups that the expanders like best.
@@ -124,6 +126,9 @@ func (b *Buyer) expand(demands []*placement.Demand, groups []*fleet.Group, r req
 		}
 	}
 	for _, x := range chain {
+		if x != PriorityExpander {
+			options = sureFirst(options)
+		}
 		if len(options) > 1 || len(options) == 1 && x == GRPCExpander {
 			options = b.narrow(x, options)
 		}
@@ -143,7 +148,8 @@ func (p *problem) option() Option {
 		return Option{}
 	}
 	solution := pack.Solve(&p.Problem, roughEffort/2)
-	option := Option{Group: p.groups[0].ID, Nodes: len(solution.Bins), Template: p.groups[0].Template.Node.Object}
+	g := p.offers[0].group
+	option := Option{Group: g.ID, Nodes: len(solution.Bins), Template: g.Template.Node.Object, risks: p.risks}
 	for i, like := range p.demands {
 		for _, d := range like[solution.Left[i]:] {
 			option.Pods = append(option.Pods, d.Pod)

@@ -16,10 +16,10 @@ import (
 func (p *problem) heedPreferences(c *class) {
 	prefers := &c.like[0].Pod.Preferences
 	if prefers.Nodes != nil {
-		scores := make([]int64, len(p.groups))
-		for k, g := range p.groups {
+		scores := make([]int64, len(p.offers))
+		for k, o := range p.offers {
 			if c.allowed[k] {
-				scores[k] = prefers.Nodes.Score(g.Template.Node.Object)
+				scores[k] = o.liking(c.like[0].Pod)
 			}
 		}
 		for k, score := range scores {

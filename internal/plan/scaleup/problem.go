@@ -20,12 +20,16 @@ type problem struct {
 	pack.Problem
 	request
 	state *placement.State
-	// groups go with Kinds, and demands with Items.
-	groups  []*fleet.Group
+	// offers go with Kinds, and demands with Items.
+	offers  []offer
 	demands [][]*placement.Demand
+	// gambles is set if any kind is one, and risks if any class is left to a risky kind.
+	gambles, risks bool
 	// empty has the nodes on their way that nothing is meant for.
-	empty   map[*fleet.Group][]*placement.Host
+	empty map[*fleet.Group][]*placement.Host
+	// alike goes with classes, and has their demands before any is given to a domain.
 	classes []*class
+	alike   [][]*placement.Demand
 	// resources and then drivers name the dimensions.
 	resources  []corev1.ResourceName
 	drivers    []string
@@ -35,9 +39,10 @@ type problem struct {
 // class is demands that are alike.
 type class struct {
 	like []*placement.Demand
-	// allowed says, by kind, whether such a node would take one; most is how many.
-	allowed []bool
-	most    int
+	// allowed says, by kind, whether such a node would take one; most is how many. A risky
+	// kind does so only with luck.
+	allowed, risky []bool
+	most           int
 	// wide are the topology keys of its rules that span nodes, and domains the kinds by their values.
 	wide    []string
 	domains []*domain
@@ -47,8 +52,10 @@ type class struct {
 type domain struct {
 	class
 	// cheapest stands for them all, at this price for a pod.
-	cheapest *fleet.Group
+	cheapest offer
 	price    float64
+	// each is how many of the pods such a node holds.
+	each int
 }
 
 const unlimited = math.MaxInt32
@@ -67,15 +74,16 @@ func pose(s *placement.State, demands []*placement.Demand, groups []*fleet.Group
 		c.wide, c.most = c.like[0].Need.WideKeys(), c.like[0].Need.SpreadLimit()
 	}
 	for _, g := range groups {
-		if r.upcoming == matchUpcoming || s.Ledger.Allows(g, 1) {
-			p.addKind(g, func(c *class, h *fit.Host) bool { return c.fits(h) && r.allows(c.like, g) })
+		if r.upcoming != matchUpcoming && !s.Ledger.Allows(g, 1) {
+			continue
+		}
+		for _, o := range forSale(s, r.offersOf(s, g, p.alike)) {
+			p.addKind(o, func(c *class, h *fit.Host) bool { return c.fits(h) && r.allows(c.like, g) })
 		}
 	}
 	for _, g := range s.Groups {
 		if r.upcoming == packUpcoming && len(p.empty[g]) > 0 {
-			kind := p.addKind(g, (*class).fits)
-			kind.Owned, kind.Price, kind.Uses = true, 0, []pack.Use{{Limit: len(p.Limits), Amount: 1}}
-			p.Limits = append(p.Limits, float64(len(p.empty[g])))
+			p.addOwnedKinds(g)
 		}
 	}
 	for _, c := range p.classes {
@@ -93,6 +101,20 @@ func pose(s *placement.State, demands []*placement.Demand, groups []*fleet.Group
 	return p
 }
 
+// addOwnedKinds offers the group's empty nodes on their way. Its kinds in single zones draw on the
+// nodes that could be there, and on the whole.
+func (p *problem) addOwnedKinds(g *fleet.Group) {
+	var whole []pack.Use
+	for _, o := range p.offersOf(p.state, g, p.alike) {
+		kind := p.addKind(o, (*class).fits)
+		kind.Owned, kind.Price, kind.Uses = true, 0, append([]pack.Use{{Limit: len(p.Limits), Amount: 1}}, whole...)
+		p.Limits = append(p.Limits, float64(len(placement.Filter(p.empty[g], o.couldBe))))
+		if o.zone == nil {
+			whole = kind.Uses
+		}
+	}
+}
+
 func (c *class) fits(h *fit.Host) bool {
 	need := &c.like[0].Need
 	if len(c.wide) > 0 {
@@ -104,7 +126,8 @@ func (c *class) fits(h *fit.Host) bool {
 func newProblem(s *placement.State, demands []*placement.Demand) *problem {
 	p := &problem{state: s, empty: map[*fleet.Group][]*placement.Host{}, resources: []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourcePods}}
 	drivers := map[string]int{}
-	for _, like := range placement.ByClass(demands) {
+	p.alike = placement.ByClass(demands)
+	for _, like := range p.alike {
 		for _, a := range like[0].Pod.Requests.Amounts() {
 			if !slices.Contains(p.resources, a.Name) && !s.Settings.Scheduler.Fit.Ignores(a.Name) {
 				p.resources = append(p.resources, a.Name)
@@ -118,11 +141,11 @@ func newProblem(s *placement.State, demands []*placement.Demand) *problem {
 	return p
 }
 
-// addKind tries every class on a new node of the group.
-func (p *problem) addKind(g *fleet.Group, takes func(*class, *fit.Host) bool) *pack.Kind {
+// addKind tries every class on a new node of the offer.
+func (p *problem) addKind(o offer, takes func(*class, *fit.Host) bool) *pack.Kind {
 	defer p.state.Rollback(p.state.Checkpoint())
-	h := p.state.Probe(g)
-	kind := pack.Kind{Price: g.Hourly, Uses: p.state.Ledger.Groups[g.Index].Uses, Room: p.vector(&h.Free), Overhead: [2]int64{h.Node.Requested.CPU, h.Node.Requested.Memory}}
+	h := p.state.ProbeIn(o.group, o.zone)
+	kind := pack.Kind{Price: o.price(), Uses: p.state.Ledger.Groups[o.group.Index].Uses, Room: p.vector(&h.Free), Overhead: [2]int64{h.Node.Requested.CPU, h.Node.Requested.Memory}}
 	for _, driver := range p.drivers {
 		room, limited := p.state.World.AttachRoom(h, driver)
 		if !limited {
@@ -131,9 +154,10 @@ func (p *problem) addKind(g *fleet.Group, takes func(*class, *fit.Host) bool) *p
 		kind.Room = append(kind.Room, int64(room))
 	}
 	for _, c := range p.classes {
-		c.allowed = append(c.allowed, c.like[0].Accepts(g) && takes(c, h))
+		c.allowed = append(c.allowed, o.serves(p.state, c.like[0]) && takes(c, h))
+		c.risky = append(c.risky, o.risks(p.state, c.like))
 	}
-	p.Kinds, p.groups = append(p.Kinds, kind), append(p.groups, g)
+	p.Kinds, p.offers, p.gambles = append(p.Kinds, kind), append(p.offers, o), p.gambles || o.zone != nil
 	return &p.Kinds[len(p.Kinds)-1]
 }
 
@@ -150,6 +174,7 @@ func (p *problem) addItem(c *class) {
 	if len(c.like) == 0 || !slices.Contains(c.allowed, true) {
 		return
 	}
+	p.shunRisks(c)
 	need, most := &c.like[0].Need, c.most
 	item := pack.Item{Size: p.vector(&need.Pod.Requests), Count: len(c.like), Most: make([]int, len(c.allowed)), Rank: slices.Index(p.priorities, need.Pod.Priority)}
 	attachments := need.Attachments()
@@ -188,25 +213,41 @@ func (p *problem) findClashes() {
 
 func (p *problem) findDomains(c *class) {
 	byValues, size := map[string]*domain{}, p.vector(&c.like[0].Pod.Requests)
-	for k, g := range p.groups {
+	for k, o := range p.offers {
 		if !c.allowed[k] {
 			continue
 		}
 		values := ""
 		for _, key := range c.wide {
-			values += g.Template.Node.Object.Labels[key] + "\x00"
+			values += o.labels()[key] + "\x00"
 		}
 		d := byValues[values]
 		if d == nil {
-			d = &domain{class: class{allowed: make([]bool, len(p.groups)), most: c.most}, price: math.Inf(1)}
+			d = &domain{class: class{risky: c.risky, allowed: make([]bool, len(p.offers)), most: c.most}, price: math.Inf(1)}
 			byValues[values], c.domains = d, append(c.domains, d)
 		}
 		d.allowed[k] = true
-		if price := p.Kinds[k].Price / float64(max(1, pack.Fitting(size, p.Kinds[k].Room, min(c.most, len(c.like))))); price < d.price {
-			d.cheapest, d.price = g, price
+		each := max(1, pack.Fitting(size, p.Kinds[k].Room, min(c.most, len(c.like))))
+		price := p.Kinds[k].Price / float64(each)
+		if c.risky[k] {
+			price *= o.stake()
+		}
+		if price < d.price {
+			d.cheapest, d.price, d.each = o, price, each
 		}
 	}
-	slices.SortStableFunc(c.domains, func(a, b *domain) int { return cmp.Compare(a.price, b.price) })
+	pod := c.like[0].Pod
+	slices.SortStableFunc(c.domains, func(a, b *domain) int {
+		return cmp.Or(cmp.Compare(a.price, b.price), cmp.Compare(b.cheapest.liking(pod), a.cheapest.liking(pod)))
+	})
+}
+
+// crowd is the machines that the domain's zone would have, if the cloud is left to pick it.
+func (p *problem) crowd(d *domain) int {
+	if d.cheapest.zone == nil {
+		return 0
+	}
+	return p.state.Machines(d.cheapest.zone) + len(d.like)/d.each
 }
 
 // divide shares out the classes whose rules span zones or the like, which the optimiser cannot
@@ -214,7 +255,7 @@ func (p *problem) findDomains(c *class) {
 // each; the optimiser then packs each domain's share.
 func (p *problem) divide() {
 	defer p.state.Rollback(p.state.Checkpoint())
-	probes := map[*fleet.Group]*fit.Host{}
+	probes := map[offer]*fit.Host{}
 	for progress := true; progress; {
 		progress = false
 		for _, c := range p.classes {
@@ -235,7 +276,10 @@ func (p *problem) divide() {
 }
 
 // enterDomain places the class's first pod in a domain, and returns that, or nil.
-func (p *problem) enterDomain(c *class, probes map[*fleet.Group]*fit.Host) *domain {
+func (p *problem) enterDomain(c *class, probes map[offer]*fit.Host) *domain {
+	if p.gambles {
+		slices.SortStableFunc(c.domains, func(a, b *domain) int { return cmp.Or(cmp.Compare(a.price, b.price), p.crowd(a)-p.crowd(b)) })
+	}
 	if p.steered && len(c.like[0].Pod.Preferences.Apart) > 0 {
 		slices.SortStableFunc(c.domains, func(a, b *domain) int { return len(a.like) - len(b.like) })
 	}
@@ -243,7 +287,7 @@ func (p *problem) enterDomain(c *class, probes map[*fleet.Group]*fit.Host) *doma
 		// A node in a new domain changes the rules for everyone, so it is kept only if it is used.
 		before, h := p.state.Checkpoint(), probes[in.cheapest]
 		if h == nil {
-			h = p.state.Probe(in.cheapest)
+			h = p.state.ProbeIn(in.cheapest.group, in.cheapest.zone)
 		}
 		if c.like[0].Need.FitsDomain(h) {
 			p.state.World.Place(c.like[0].Pod, h)
@@ -263,13 +307,17 @@ func (p *problem) solve() pack.Solution {
 	case p.effort == roughEffort:
 		return pack.Solve(&p.Problem, p.effort)
 	}
-	choice := pack.Choose(&p.Problem, pack.Strategy{Scheduler: pack.Scheduler{Packs: p.state.Settings.Scheduler.Packs}, MayDefer: p.mayDefer}, p.effort)
+	choice := p.breakTies(p.choose(&p.Problem))
 	for i, later := range choice.Later {
 		for j := 0; later && j < len(p.demands[i]); j++ {
 			p.state.Defer(p.demands[i][j], true)
 		}
 	}
 	return choice.Solution
+}
+
+func (p *problem) choose(posed *pack.Problem) pack.Choice {
+	return pack.Choose(posed, pack.Strategy{Scheduler: pack.Scheduler{Packs: p.state.Settings.Scheduler.Packs}, MayDefer: p.mayDefer}, p.effort)
 }
 
 // LowerBound is a price below which no set of new nodes holds the pods that the plan orders for.
@@ -279,8 +327,11 @@ func (b *Buyer) LowerBound() float64 {
 	// Only what holds on any node whatever is on the others keeps the bound true.
 	p.drivers = nil
 	for _, g := range s.Open {
-		p.addKind(g, func(c *class, h *fit.Host) bool { return new(s.WithoutVolumes(c.like[0].Pod)).Suits(h) })
+		for _, o := range p.offersOf(s, g, p.alike) {
+			p.addKind(o, func(c *class, h *fit.Host) bool { return new(s.WithoutVolumes(c.like[0].Pod)).Suits(h) }).Price = g.Hourly
+		}
 	}
+	p.gambles = false
 	for _, c := range p.classes {
 		p.addItem(c)
 	}

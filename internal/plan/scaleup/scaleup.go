@@ -109,7 +109,7 @@ func (b *Buyer) Grow(last Memory) Memory {
 
 // Replace orders nodes for displaced pods. A rough answer is for comparing many purchases.
 func (b *Buyer) Replace(demands []*placement.Demand, purpose string, rough bool) {
-	r := request{why: &reason.Reason{Code: reason.Replacement, Text: purpose}, effort: replacementEffort}
+	r := request{why: &reason.Reason{Code: reason.Replacement, Text: purpose}, effort: replacementEffort, sure: true}
 	if rough {
 		r.effort = roughEffort
 	}
@@ -119,7 +119,7 @@ func (b *Buyer) Replace(demands []*placement.Demand, purpose string, rough bool)
 // Repack packs displaced pods anew onto the nodes that are on their way, and orders none.
 func (b *Buyer) Repack(demands []*placement.Demand) {
 	b.state.Unassign(placement.Filter(demands, func(d *placement.Demand) bool { return d.Host != nil && d.Host.Stage == placement.Upcoming }))
-	b.buyFrom(demands, nil, request{upcoming: packUpcoming, effort: replacementEffort})
+	b.buyFrom(demands, nil, request{upcoming: packUpcoming, effort: replacementEffort, sure: true})
 }
 
 // topUpToMinimum passes over zero-or-max groups, which would shed the nodes again.
@@ -277,7 +277,7 @@ func (b *Buyer) ScaleUps() []ScaleUp {
 	}
 	for i, up := range ups {
 		if up.Reason.Code == reason.PendingPods {
-			ups[i].Reason.Text = up.forPods()
+			ups[i].Reason.Text = up.forPods() + b.hopes(b.state.Groups[i])
 		}
 	}
 	return placement.Filter(ups, func(up ScaleUp) bool { return up.Reason.Code != "" })

@@ -1,0 +1,181 @@
+package placement
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/prediction"
+	"github.com/davit/davit/internal/reason"
+)
+
+// A node that is bought for a zone is a try. One that comes up elsewhere says nothing against its
+// group's template, so misses count against the zone alone, whichever pods it was wanted for.
+
+// lookAgain is the pause before the next try, in which the rest of an order may register.
+const lookAgain = 10 * time.Second
+
+// astray is a node that has come up in another zone than the one that some pods need.
+type astray struct {
+	wish
+	came *fleet.Node
+}
+
+// wish is the zone that a remembered host needs to be in, and for whom. It is zero if any will do.
+type wish struct {
+	zone    *fleet.Offering
+	demands []*Demand
+}
+
+func zoneKey(g *fleet.Group, zone string) prediction.Key {
+	return prediction.Key{Act: prediction.Purchase, Group: g.ID, Subject: "zone " + zone}
+}
+
+// lineUp reorders the unclaimed hosts of the groups that span zones, so that each stands in the
+// place of a remembered host that it can be. The place of one that went astray is nil.
+func (s *State) lineUp(last Memory, unclaimed map[string][]*Host, byName map[cluster.Name]*Demand) {
+	wishes := map[*fleet.Group][]wish{}
+	for _, r := range last.hosts {
+		g := s.GroupByID[r.group]
+		if g == nil || len(g.Offerings) == 0 || r.node != "" {
+			continue
+		}
+		var w wish
+		for _, name := range r.pods {
+			if d := byName[name]; d != nil && s.Leaning(d, g) != Indifferent {
+				w = wish{g.Offering(r.zone), append(w.demands, d)}
+			}
+		}
+		wishes[g] = append(wishes[g], w)
+	}
+	for _, g := range s.Groups {
+		if len(wishes[g]) > 0 {
+			unclaimed[g.ID] = s.matchByZone(wishes[g], unclaimed[g.ID])
+		}
+	}
+}
+
+func (s *State) matchByZone(wishes []wish, free []*Host) []*Host {
+	line := make([]*Host, len(wishes))
+	match := func(suits func(zone *fleet.Offering, h *Host) bool) {
+		for i, w := range wishes {
+			if line[i] != nil {
+				continue
+			}
+			if j := slices.IndexFunc(free, func(h *Host) bool { return suits(w.zone, h) }); j >= 0 {
+				line[i] = free[j]
+				free = slices.Delete(free, j, j+1)
+			}
+		}
+	}
+	// The hosts whose zone is known come first.
+	match(func(zone *fleet.Offering, h *Host) bool { return zone != nil && h.Node.Zone() == zone.Zone })
+	match(func(zone *fleet.Offering, h *Host) bool { return zone != nil && h.Forecast != nil })
+	match(func(zone *fleet.Offering, _ *Host) bool { return zone == nil })
+	for i, w := range wishes {
+		switch h := line[i]; {
+		case w.zone == nil:
+		case h != nil && h.Forecast != nil:
+			s.Reforecast(h, w.zone)
+		case h == nil && len(free) > 0:
+			// An older one is idle since an earlier try.
+			s.astray, free = append(s.astray, astray{w, free[len(free)-1].Member}), free[:len(free)-1]
+		}
+	}
+	return line
+}
+
+// checkZones counts the tries that missed, and forgets them once a node has come up in their zone.
+// It is called once the demands have been given what room there is.
+func (s *State) checkZones() {
+	for _, g := range s.Groups {
+		for _, o := range g.Offerings {
+			s.noteAstray(g, o)
+			m, missed := s.Misses.Get(zoneKey(g, o.Zone))
+			switch {
+			case !missed:
+			case slices.ContainsFunc(g.Members, func(n *fleet.Node) bool { return n.Zone() == o.Zone && n.Created().After(m.At.Add(-lookAgain)) }):
+				s.Misses.Clear(m.Key)
+			case s.Waits(m.At.Add(lookAgain)):
+				s.pauseTries(g, m)
+			}
+		}
+	}
+}
+
+func (s *State) noteAstray(g *fleet.Group, wanted *fleet.Offering) {
+	m, tries, freeRounds := prediction.Miss{Key: zoneKey(g, wanted.Zone)}, 0, 0
+	for _, a := range s.astray {
+		i := slices.IndexFunc(a.demands, (*Demand).Unassigned)
+		if a.zone != wanted || i < 0 {
+			continue
+		}
+		tries++
+		m.Pod, m.Node = a.demands[i].Pod.String(), a.came.Name
+		m.Expected = fmt.Sprintf("a new node of group %s in zone %s for pod %s", g.ID, wanted.Zone, m.Pod)
+		m.Saw = fmt.Sprintf("the cloud put node %s in zone %s", a.came.Name, a.came.Zone())
+		// A cloud that evens the group out may have the other zones to fill first.
+		if got := g.Offering(a.came.Zone()); g.Upcoming > 0 || got != nil && got.Machines-1 <= wanted.Machines {
+			freeRounds = 1
+		}
+	}
+	if tries > 0 {
+		s.Misses.NoteTries(m, tries, len(g.Offerings), freeRounds)
+	}
+}
+
+// outOfZone reports whether a node's zone is enough to keep the demand off it.
+func (s *State) outOfZone(d *Demand, n *fleet.Node) bool {
+	zone := n.Group.Offering(n.Zone())
+	if zone == nil || s.Leaning(d, n.Group) == Indifferent {
+		return false
+	}
+	h := s.sample(n.Group, zone)
+	return !d.Need.Suits(h) || !d.Need.FitsDomain(h)
+}
+
+func (s *State) pauseTries(g *fleet.Group, m prediction.Miss) {
+	why := &reason.Reason{Code: reason.Gathering, Text: m.String()}
+	for _, d := range s.Unmet() {
+		if s.Leaning(d, g) != Indifferent {
+			s.Hold(d, why)
+		}
+	}
+}
+
+// TriesUsedUp says why nothing is bought for the sake of a zone, and is zero if something may be.
+func (s *State) TriesUsedUp(g *fleet.Group, o *fleet.Offering) reason.Reason {
+	if m, missed := s.Misses.Get(zoneKey(g, o.Zone)); missed && s.Pending(m.Until) {
+		return m.Reason("add a group that has only zone " + o.Zone + ", or check that the cloud can launch there")
+	}
+	return reason.Reason{}
+}
+
+// TriedFor returns a pod that has waited for another zone since before a managed node came, or nil.
+func (s *State) TriedFor(n *fleet.Node) *cluster.Pod {
+	if d := s.oldestGambler(n.Group); d != nil && !n.Created().Before(d.Pod.Created) && s.outOfZone(d, n) {
+		return d.Pod
+	}
+	return nil
+}
+
+// oldestGambler is of the pods that wait for the group's cloud to pick their zone, and may be nil.
+func (s *State) oldestGambler(g *fleet.Group) *Demand {
+	if len(g.Offerings) == 0 {
+		return nil
+	}
+	oldest, known := s.gamblers[g]
+	if known {
+		return oldest
+	}
+	for _, d := range s.Demands {
+		awaits := d.Host != nil && d.Host.Group == g && d.Host.Forecast != nil || d.Host == nil && d.Held != nil && d.Held.Code == reason.Gathering
+		if d.Kind == Pending && awaits && s.Leaning(d, g) != Indifferent && (oldest == nil || d.Pod.Created.Before(oldest.Pod.Created)) {
+			oldest = d
+		}
+	}
+	s.gamblers[g] = oldest
+	return oldest
+}
