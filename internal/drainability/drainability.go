@@ -45,6 +45,11 @@ func Occupied(pods []*cluster.Pod, now time.Time) bool {
 	return slices.ContainsFunc(pods, func(pod *cluster.Pod) bool { return !pod.Resident() && !Lingers(pod, now) })
 }
 
+// Undrained reports whether there is any pod that a drain would have to evict.
+func Undrained(pods []*cluster.Pod) bool {
+	return slices.ContainsFunc(pods, func(pod *cluster.Pod) bool { return !pod.Resident() && !pod.Terminating() })
+}
+
 // Occupants are the pods that must be gone from a node before its machine is.
 func Occupants(pods []*cluster.Pod, now time.Time) []*cluster.Pod {
 	return slices.DeleteFunc(slices.Clone(pods), func(pod *cluster.Pod) bool { return pod.Resident() || Lingers(pod, now) })

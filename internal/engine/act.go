@@ -30,6 +30,11 @@ func (e *Engine) act(in *plan.Input, p *plan.Plan) {
 			e.releaseLeftover(p, release)
 		}
 	}
+	for name, asked := range in.Drains {
+		if r := e.removals[name]; r != nil {
+			r.answer(asked, p.Cleared)
+		}
+	}
 	whole := map[string]*removal{}
 	for i := range p.Removals {
 		node := &p.Removals[i]

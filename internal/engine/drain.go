@@ -11,18 +11,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/drainability"
 	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan/disrupt"
-	"github.com/davit/davit/internal/plan/placement"
 	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
 
-// drain empties one node. Its stages are in the order of this file.
+// drain empties one node. Its stages are in the order of this file, and the evictions in evict.go.
 type drain struct {
 	*disrupt.Removal
 	group *fleet.Group
@@ -30,8 +28,12 @@ type drain struct {
 	begun bool
 	// reluctant are the pods whose eviction would be put off at present.
 	reluctant []types.UID
-	// found are the node's pods as read afresh after the taint.
-	found []*cluster.Pod
+	// found are the node's pods as last read afresh, and looked is when.
+	found  []*cluster.Pod
+	looked time.Time
+	// evicted are the pods that it has evicted.
+	evicted []*cluster.Pod
+	clearance
 }
 
 // vet asks the provider, and the Eviction API in a dry run, before the node is touched.
@@ -96,7 +98,15 @@ func (d *drain) freshPods(t *task) ([]*cluster.Pod, error) {
 	return list.Pods, nil
 }
 
+// freshFor is how long a read of the node stands for the present.
+const freshFor = 200 * time.Millisecond
+
+// recheck comes after the taint, and after every wait that an eviction follows.
 func (d *drain) recheck(t *task) (err error) {
+	if t.now.Sub(d.looked) < freshFor {
+		return nil
+	}
+	d.looked = t.now
 	if d.found, err = d.freshPods(t); err != nil {
 		return err
 	}
@@ -109,85 +119,6 @@ func (d *drain) recheck(t *task) (err error) {
 		return errors.New(why.Text)
 	}
 	return nil
-}
-
-// evictAll evicts band by band, and waits for each to be gone.
-func (d *drain) evictAll(t *task) error {
-	s, pods := &t.settings.Drain, drainability.Occupants(d.found, t.now)
-	evictDaemons := s.EvictDaemonsIfDrained
-	if len(pods) == 0 {
-		evictDaemons = s.EvictDaemonsIfEmpty
-	}
-	daemons := placement.Filter(d.found, func(p *cluster.Pod) bool { return p.Daemon && !p.Mirror && ptr.Deref(p.EvictDaemon, evictDaemons) })
-	if s.OrderedDaemons {
-		pods, daemons = append(pods, daemons...), nil
-	}
-	for _, band := range t.settings.Plan.Drainability.Bands {
-		if err := d.evictBand(t, placement.Filter(pods, func(p *cluster.Pod) bool { return t.settings.Plan.Drainability.BandOf(p) == band }), band.Grace); err != nil {
-			return err
-		}
-	}
-	// Daemons go last, since they carry the others' network and logs, and on a best effort.
-	_ = each(t, daemons, allAtOnce, func(t *task, pod *cluster.Pod) error { return d.evict(t, pod, 0) })
-	return nil
-}
-
-func (d *drain) evictBand(t *task, pods []*cluster.Pod, grace time.Duration) error {
-	// The reluctant go first: if they stay, the others need not have been disturbed.
-	for _, reluctant := range []bool{true, false} {
-		turn := placement.Filter(pods, func(p *cluster.Pod) bool { return !p.Terminating() && slices.Contains(d.reluctant, p.UID) == reluctant })
-		if err := each(t, turn, allAtOnce, func(t *task, p *cluster.Pod) error { return d.evict(t, p, t.settings.Drain.EvictionRetry) }); err != nil {
-			return err
-		}
-	}
-	// This follows the watch; confirmEmpty has the last word.
-	deadline := t.now.Add(grace + 35*time.Second)
-	for _, pod := range pods {
-		gone := func() bool {
-			now := t.cache.Pod(pod.Key())
-			return now == nil || now.UID != pod.UID || drainability.Lingers(now, t.now)
-		}
-		for !gone() {
-			if t.reached(deadline) {
-				return fmt.Errorf("pod %s has not stopped within %v", pod, grace)
-			}
-			// No event says that a pod has begun to linger.
-			if err := t.await(gone, t.now.Add(5*time.Second)); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (d *drain) evict(t *task, pod *cluster.Pod, retryFor time.Duration) error {
-	deadline, pauses := t.now.Add(retryFor), doubling(250*time.Millisecond, 10*time.Second)
-	grace := min(pod.GraceSeconds, int64(t.settings.Plan.Drainability.BandOf(pod).Grace.Seconds()))
-	for t.err() == nil {
-		err := requestEviction(t, &Evict{Pod: pod, GraceSeconds: grace})
-		if err != nil && t.now.Before(deadline) {
-			_ = t.sleep(min(pauses.Step(), deadline.Sub(t.now)))
-			continue
-		}
-		t.report(Action{Kind: Evicted, Group: d.group, Removal: d.Removal, Pod: pod, Err: err})
-		if err != nil {
-			return fmt.Errorf("evicting pod %s: %w", pod, err)
-		}
-		return nil
-	}
-	return t.err()
-}
-
-func requestEviction(t *task, eviction *Evict) error {
-	err := t.do(eviction)
-	if apierrors.IsConflict(err) {
-		// Either another pod has the name now, or the budget was being written.
-		if now := t.cache.Pod(eviction.Pod.Key()); now == nil || now.UID != eviction.Pod.UID {
-			return nil
-		}
-		return apierrors.NewTooManyRequests(err.Error(), 0)
-	}
-	return ignoreGone(err)
 }
 
 // awaitHolders waits for other controllers to lift their delay-deletion annotations.

@@ -96,6 +96,7 @@ func pass(t *task, full bool, waited time.Duration) (wake time.Time) {
 	for name, r := range t.removals {
 		in.Removing[name] = r.committed
 	}
+	in.Drains = t.drainRequests()
 	if full {
 		in.Proposal, l.proposal = l.proposal, nil
 	}

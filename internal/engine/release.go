@@ -7,6 +7,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/drainability"
 	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/plan/disrupt"
@@ -27,9 +28,10 @@ func (e *Engine) releaseLeftover(p *plan.Plan, why *disrupt.Release) {
 	})
 }
 
-// release gives a node back to the scheduler. The node and its group are as a plan saw them.
+// release gives a node back to the scheduler. The node and its group are as a plan saw them,
+// and the group is nil if it has vanished.
 func release(t *task, node *cluster.Node, g *fleet.Group, why *disrupt.Release) error {
-	if node.Taint(cluster.RemovalTaint) != nil && !t.holdsPods(node.Name) {
+	if node.Taint(cluster.RemovalTaint) != nil && g != nil && !t.holdsPods(node.Name) {
 		// Whoever drained it may have asked for its deletion, and that can land after they are gone.
 		_ = t.sleep(t.started.Add(lateLanding).Sub(t.now))
 		read, err := readGroup(t, g.ID)
@@ -56,5 +58,5 @@ func release(t *task, node *cluster.Node, g *fleet.Group, why *disrupt.Release) 
 
 func (e *Engine) holdsPods(name string) bool {
 	node := e.cache.Node(name)
-	return node != nil && slices.ContainsFunc(node.Pods, func(pod *cluster.Pod) bool { return !pod.Resident() && !pod.Terminating() })
+	return node != nil && drainability.Undrained(node.Pods)
 }

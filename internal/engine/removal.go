@@ -17,8 +17,6 @@ type removal struct {
 	drains []*drain
 	// committed is set once a plan can no longer call it off, and evicting once pods may have been disturbed.
 	committed, evicting bool
-	// hasSlot is set while it counts against the cap on parallel drains.
-	hasSlot bool
 	// deletion is the outcome of the batch that it is in.
 	deletion call
 }
@@ -37,10 +35,11 @@ func (r *removal) run(t *task) error {
 	for _, stage := range []func(*task) error{
 		r.onEach((*drain).vet),
 		r.onEach((*drain).taint),
-		r.commit,
+		r.awaitScheduler,
 		r.onEach((*drain).recheck),
 		r.evict,
 		r.onEach((*drain).awaitHolders),
+		r.commit,
 		r.deleteMachines,
 	} {
 		if err := stage(t); err != nil {
@@ -63,34 +62,24 @@ func (r *removal) onEach(stage func(*drain, *task) error) func(*task) error {
 	}
 }
 
-// commit waits for the scheduler to see the taint, and for a drain slot if there are pods to evict.
-func (r *removal) commit(t *task) error {
-	needsSlot := slices.ContainsFunc(r.drains, func(d *drain) bool { return len(d.Pods) > 0 })
+// awaitScheduler gives it time to see the taint.
+func (r *removal) awaitScheduler(t *task) error {
 	_ = t.sleep(t.settings.Drain.AfterTaint)
-	// A plan in the making has been told that it may call this off, and may count on that.
-	err := t.until(func() bool {
-		return !t.loop.planning && (!needsSlot || t.slotsTaken() < max(1, t.settings.Plan.ScaleDown.MaxDrains))
-	})
-	if err == nil {
-		r.committed, r.hasSlot, t.loop.wantsQuick = true, needsSlot, true
-	}
-	return err
+	return awaitPlan(t)
 }
 
-func (e *Engine) slotsTaken() int {
-	holders := map[*removal]bool{}
-	for _, r := range e.removals {
-		if r.hasSlot {
-			holders[r] = true
-		}
-	}
-	return len(holders)
-}
+// awaitPlan waits for a plan in the making, which has been told that it may call the removal off, and may count on that.
+func awaitPlan(t *task) error { return t.until(func() bool { return !t.loop.planning }) }
 
 func (r *removal) evict(t *task) error {
 	r.evicting = true
-	err := r.onEach((*drain).evictAll)(t)
-	r.hasSlot = false
+	return r.onEach((*drain).evictAll)(t)
+}
+
+// commit is the point of no return.
+func (r *removal) commit(t *task) error {
+	err := awaitPlan(t)
+	r.committed = err == nil
 	return err
 }
 

@@ -149,7 +149,7 @@ func TestHalfDrainedNodeUnderAnotherIDKeepsItsMachine(t *testing.T) {
 	s.pod("web", "1", on(n))
 	draining(n)
 	g.Instances[0].ID = "other"
-	s.decide(0).decide(time.Hour).want()
+	s.decide(0).want().decide(time.Hour).want("keep g-0")
 }
 
 func TestExpendablePodStillRepelsAcrossItsZone(t *testing.T) {

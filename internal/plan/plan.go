@@ -36,6 +36,8 @@ type Input struct {
 	// Removing names the nodes whose removal is under way in this process. The value is true once
 	// it is past calling off.
 	Removing map[string]bool
+	// Drains has, by node, what those removals ask leave to do.
+	Drains map[string]*disrupt.Drain
 	// Proposal is a consolidation step from [Search], to be checked against this input. It may be nil.
 	Proposal *disrupt.Proposal
 
@@ -91,17 +93,20 @@ type Memory struct {
 
 // Saved is the part of the memory that outlasts a restart.
 type Saved struct {
+	Moves    []disrupt.Move
 	Backoffs map[string]fleet.Backoff
 	Misses   []prediction.Miss
 }
 
 // NewMemory returns the memory for a process's first plan.
 func NewMemory(saved Saved) *Memory {
-	return &Memory{Memory: fleet.Memory{Backoffs: maps.Clone(saved.Backoffs)}, Misses: saved.Misses}
+	return &Memory{Memory: fleet.Memory{Backoffs: maps.Clone(saved.Backoffs)}, Misses: saved.Misses, disrupt: disrupt.Memory{Moves: saved.Moves}}
 }
 
 // Saved returns what to keep for the next process.
-func (m *Memory) Saved() Saved { return Saved{Backoffs: m.Backoffs, Misses: m.Misses} }
+func (m *Memory) Saved() Saved {
+	return Saved{Backoffs: m.Backoffs, Misses: m.Misses, Moves: m.disrupt.Moves}
+}
 
 // Plan is what to do now, and why everything else stays as it is. Nothing in it may be changed.
 type Plan struct {
@@ -146,7 +151,7 @@ type Cost struct {
 func Make(in Input, settings Settings) *Plan {
 	last := cmp.Or(in.Memory, &Memory{})
 	state, buyer := takeStock(in, &settings)
-	remover := review(state, buyer, &settings, last)
+	remover := review(state, buyer, &settings, last, in.Drains)
 	next := &Memory{Memory: state.Memory, scaleUp: buyer.Grow(last.scaleUp)}
 	p := &Plan{Cleanups: state.Cleanups, Groups: state.Groups, Nodes: state.Nodes, Health: state.Health, LaunchFailures: state.LaunchFailures, Memory: next}
 	if in.Preview {
@@ -172,7 +177,7 @@ func Search(in Input, settings Settings, cursor int) disrupt.SearchResult {
 	}
 	in.Advisor = nil
 	state, buyer := takeStock(in, &settings)
-	remover := review(state, buyer, &settings, cmp.Or(in.Memory, &Memory{}))
+	remover := review(state, buyer, &settings, cmp.Or(in.Memory, &Memory{}), in.Drains)
 	state.AssignAnywhere(state.Demands, state.Finder(placement.Ready)) // headroom too
 	return remover.Search(cursor)
 }
@@ -185,10 +190,10 @@ func takeStock(in Input, settings *Settings) (*placement.State, *scaleup.Buyer) 
 }
 
 // review gives the pods their places, and settles the removals that are under way.
-func review(state *placement.State, buyer *scaleup.Buyer, settings *Settings, last *Memory) *disrupt.Planner {
+func review(state *placement.State, buyer *scaleup.Buyer, settings *Settings, last *Memory, drains map[string]*disrupt.Drain) *disrupt.Planner {
 	remover := disrupt.New(state, buyer, &settings.ScaleDown, last.disrupt)
 	state.Gather(placement.Filter(state.Nodes, remover.Leaves), last.placement)
-	remover.Review()
+	remover.Review(drains)
 	return remover
 }
 

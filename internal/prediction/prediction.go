@@ -110,13 +110,14 @@ func (r *Record) Note(m Miss, freeRetries int) {
 	m.At, m.Until, m.Count = r.now, last.Until, last.Count
 	if !last.Until.After(r.now) && !last.At.Equal(r.now) {
 		m.Count++
-		m.Until = r.now.Add(holdOff(m.Count - freeRetries))
+		m.Until = r.now.Add(HoldOff(m.Count - freeRetries))
 		r.Fresh = append(r.Fresh, m)
 	}
 	r.misses[m.Key] = m
 }
 
-func holdOff(misses int) time.Duration {
+// HoldOff is the wait after so many misses.
+func HoldOff(misses int) time.Duration {
 	if misses < 1 {
 		return 0
 	}

@@ -10,7 +10,7 @@ func (r *Record) NoteTries(m Miss, tries, round, freeRounds int) {
 	rounds := max(last.Count/round, freeRounds) + 1
 	m.At, m.Until, m.Count = r.now, r.now, min(last.Count+tries, rounds*round)
 	if m.Count == rounds*round {
-		m.Until = r.now.Add(holdOff(rounds - freeRounds))
+		m.Until = r.now.Add(HoldOff(rounds - freeRounds))
 	}
 	r.misses[m.Key], r.Fresh = m, append(r.Fresh, m)
 }

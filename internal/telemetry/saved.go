@@ -65,14 +65,16 @@ func (w *statusWriter) restore(ctx context.Context) (saved plan.Saved) {
 func load(annotations map[string]string, longestBackoff time.Duration, now time.Time) (plan.Saved, error) {
 	backoffs, backoffErr := decodeBackoffs(annotations[backoffAnnotation], longestBackoff, now)
 	misses, missErr := decode[savedMisses](missAnnotation, annotations[missAnnotation])
-	return plan.Saved{Backoffs: backoffs, Misses: misses.Misses}, errors.Join(backoffErr, missErr)
+	moves, moveErr := decodeMoves(annotations[moveAnnotation], now)
+	return plan.Saved{Moves: moves, Backoffs: backoffs, Misses: misses.Misses}, errors.Join(moveErr, backoffErr, missErr)
 }
 
 func save(saved plan.Saved, annotations map[string]string) error {
-	var backoffErr, missErr error
+	var moveErr, backoffErr, missErr error
 	annotations[backoffAnnotation], backoffErr = encodeBackoffs(saved.Backoffs)
+	annotations[moveAnnotation], moveErr = encodeMoves(saved.Moves)
 	annotations[missAnnotation], missErr = encodeMisses(saved.Misses)
-	return errors.Join(backoffErr, missErr)
+	return errors.Join(moveErr, backoffErr, missErr)
 }
 
 // decode returns the zero value for an annotation that is absent or unreadable.

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/fit"
 	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan/placement"
@@ -96,6 +97,12 @@ type Settings struct {
 
 // Memory is what one plan's removals hand to the next.
 type Memory struct {
+	// Moves are the part worth keeping across a restart.
+	Moves []Move
+
+	// turns and stranded are by node. The latter is since when its removal has been at a halt.
+	turns    map[string]turn
+	stranded map[string]time.Time
 	// resumed is set once the nodes' records have been read. From then on, steps knows better.
 	resumed bool
 	steps   []Step
@@ -116,6 +123,9 @@ type Memory struct {
 type Result struct {
 	Removals []Removal
 	Releases []Release
+	// Cleared answers each [Drain] by node, with the pods that it may evict. One that is done has
+	// an entry once its machine may go.
+	Cleared map[string][]*cluster.Pod
 	// SoftTainted are the nodes that should bear the soft taint, and since when. Kept tells why
 	// each node that is not in Removals stays. Both are nil after a pass that only grows.
 	SoftTainted map[string]time.Time
@@ -155,6 +165,9 @@ type Planner struct {
 	leaving map[*fleet.Node]bool
 	// calledOff has why this plan drops the command that a node was part of.
 	calledOff map[*fleet.Node]reason.Reason
+	// stranded has why davit cannot take a node's removal further.
+	stranded map[*fleet.Node]string
+	holdOffs holdOffs
 	// podBlockers go with the nodes, and are found when first needed.
 	podBlockers []*reason.Reason
 	// roomless are the classes of pod that found no room on a ready node.
@@ -167,13 +180,16 @@ type Planner struct {
 // New takes up what earlier plans began. The state must not have gathered its demand yet.
 func New(state *placement.State, buyer *scaleup.Buyer, settings *Settings, last Memory) *Planner {
 	p := &Planner{Fleet: state.Fleet, state: state, buyer: buyer, settings: settings, memory: last,
-		leaving: map[*fleet.Node]bool{}, calledOff: map[*fleet.Node]reason.Reason{},
+		leaving: map[*fleet.Node]bool{}, calledOff: map[*fleet.Node]reason.Reason{}, stranded: map[*fleet.Node]string{},
 		roomless: map[placement.Class]bool{}, podBlockers: make([]*reason.Reason, len(state.Nodes))}
-	p.memory.resumed, p.memory.steps = true, nil
+	p.memory.resumed, p.memory.steps, p.memory.stranded = true, nil, map[string]time.Time{}
 	p.budget, p.breaker = newBudget(state, settings, &p.memory), newBreaker(p.Fleet, &p.memory)
 	for _, n := range p.Nodes {
 		if n.State == fleet.StateDraining {
 			p.leaving[n] = true
+		}
+		if why := strandedBy(n, p.Removing); why != "" {
+			p.strand(n, why, last.stranded)
 		}
 		if n.Terminating {
 			p.watchPods(n)

@@ -63,7 +63,7 @@ func TestANewMethodGetsReplacementsTheBudgetAndARecord(t *testing.T) {
 		buyer := scaleup.New(state, scaleup.Input{}, &scaleup.Settings{})
 		p := New(state, buyer, &Settings{Enabled: true, MaxRemovals: 9, MaxDrains: 1}, Memory{})
 		state.Gather(placement.Filter(state.Nodes, p.Leaves), placement.Memory{})
-		p.Review()
+		p.Review(nil)
 		p.Propose(nil)
 		result, _ := p.Conclude()
 		got := fmt.Sprintf("%d ordered, %d recorded", state.Ledger.Groups[0].Ordered, len(result.Records))

@@ -18,14 +18,15 @@ type Release struct {
 
 // Review calls off the drains and steps that have lost their ground, and carries on with the rest.
 // It comes before any purchase, since a waiting pod may be able to use a node that it frees.
-func (p *Planner) Review() {
+func (p *Planner) Review(drains map[string]*Drain) {
+	moves := checkMoves(p.state, p.memory.Moves, drains)
+	p.holdOffs = moves.holdOffs()
 	// The nodes of a group that only goes as a whole are judged together.
 	var undecided [][]*fleet.Node
 	for _, n := range placement.Filter(p.Nodes, func(n *fleet.Node) bool { return n.State == fleet.StateDraining }) {
-		p.budget.spend(n)
-		p.budget.count(n)
+		p.charge(n)
 		switch i := slices.IndexFunc(undecided, func(nodes []*fleet.Node) bool { return nodes[0].Group == n.Group }); {
-		case p.beyondRecall(n):
+		case p.stranded[n] != "" || p.beyondRecall(n):
 			p.state.Ledger.Leave(n)
 		case i >= 0 && n.Group.Settings.ZeroOrMaxNodeScaling:
 			undecided[i] = append(undecided[i], n)
@@ -38,6 +39,22 @@ func (p *Planner) Review() {
 	}
 	for _, c := range p.steps {
 		p.reviewStep(c)
+	}
+	p.clear(moves)
+	p.memory.Moves = moves.all
+}
+
+// charge takes a node that is being removed into the budget, as far as it may yet draw on it.
+func (p *Planner) charge(n *fleet.Node) {
+	if !p.leaving[n] {
+		return
+	}
+	p.budget.spend(n)
+	switch _, running := p.Removing[n.Name]; {
+	case p.idle(n):
+		p.state.Ledger.Start(false)
+	case running || p.stranded[n] == "":
+		p.budget.count(n)
 	}
 }
 
@@ -57,7 +74,7 @@ func (p *Planner) reviewStep(c *command) {
 
 func (p *Planner) beyondRecall(n *fleet.Node) bool {
 	committed, running := p.Removing[n.Name]
-	if committed || n.Group == nil || n.Group.Err != nil || n.Object.DeletionTimestamp != nil {
+	if committed {
 		return true
 	}
 	// With more machines than its target, an earlier run seems to have asked for the deletion

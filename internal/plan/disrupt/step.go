@@ -93,7 +93,7 @@ func (p *Planner) resume(s Step) {
 	gone := 0
 	for _, name := range s.Nodes {
 		switch n := p.NodeByName[name]; {
-		case n == nil || n.Group == nil || n.State == fleet.StateDeleted:
+		case n == nil || n.Group == nil || n.State == fleet.StateDeleted || n.State == fleet.StateDraining && !p.leaving[n]:
 			gone++
 		case n.State == fleet.StateDraining:
 		case s.tainted || !methods[i].applies(p, n):

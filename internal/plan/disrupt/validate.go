@@ -83,7 +83,7 @@ func (p *Planner) blocker(c *command, n *fleet.Node) reason.Reason {
 	}
 	switch {
 	case c.phase == draining:
-		return p.state.Rules.Blocker(n.Pods)
+		return cmp.Or(p.state.Rules.Blocker(n.Pods), p.holdOffs.blocker(n))
 	case c.replaces && c.paced && c.phase == proposed && p.budget.pause(n.Group).Code != "":
 		return p.budget.pause(n.Group).Reason
 	case c.replaces:
@@ -99,6 +99,8 @@ func (p *Planner) blocker(c *command, n *fleet.Node) reason.Reason {
 func (p *Planner) nodeBlocker(n *fleet.Node, at phase) reason.Reason {
 	g, h := n.Group, p.state.Hosts[n.Index]
 	switch {
+	case p.stranded[n] != "":
+		return reason.Reason{Code: reason.BeingRemoved, Text: "its removal is at a halt, as " + p.stranded[n]}
 	case at == proposed && (n.State == fleet.StateDraining || n.State == fleet.StateDeleted):
 		return reason.Reason{Code: reason.BeingRemoved, Text: "it is being removed"}
 	case g == nil:
@@ -145,7 +147,7 @@ func wantedBy(assigned []*placement.Demand) reason.Reason {
 // podBlocker says which of its pods keeps a drain from starting on the node.
 func (p *Planner) podBlocker(n *fleet.Node) reason.Reason {
 	if p.podBlockers[n.Index] == nil {
-		p.podBlockers[n.Index] = new(p.state.Rules.StartBlocker(n.Pods))
+		p.podBlockers[n.Index] = new(cmp.Or(p.holdOffs.blocker(n), p.state.Rules.StartBlocker(n.Pods)))
 		if p.podBlockers[n.Index].Code == reason.PodBlocks {
 			p.watchPods(n)
 		}

@@ -1,0 +1,138 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/utils/ptr"
+
+	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/drainability"
+	"github.com/davit/davit/internal/plan/placement"
+)
+
+// evictAll evicts band by band, waits for each to be gone, and then for the replacements to have nodes.
+func (d *drain) evictAll(t *task) error {
+	s, rules, pods := &t.settings.Drain, &t.settings.Plan.Drainability, drainability.Occupants(d.found, t.now)
+	evictDaemons := s.EvictDaemonsIfDrained
+	if len(pods) == 0 {
+		evictDaemons = s.EvictDaemonsIfEmpty
+	}
+	daemons := placement.Filter(d.found, func(p *cluster.Pod) bool { return p.Daemon && !p.Mirror && ptr.Deref(p.EvictDaemon, evictDaemons) })
+	if s.OrderedDaemons {
+		pods, daemons = append(pods, daemons...), nil
+	}
+	for _, band := range rules.Bands {
+		if err := d.evictBand(t, placement.Filter(pods, func(p *cluster.Pod) bool { return rules.BandOf(p) == band }), band.Grace); err != nil {
+			return err
+		}
+	}
+	if len(pods) > 0 {
+		if err := d.awaitOutcome(t); err != nil {
+			return err
+		}
+	}
+	if len(daemons) == 0 {
+		return nil
+	}
+	if err := d.recheck(t); err != nil {
+		return err
+	}
+	// Daemons go last, since they carry the others' network and logs, and on a best effort.
+	_, _ = d.evict(t, daemons, true)
+	return nil
+}
+
+func (d *drain) evictBand(t *task, pods []*cluster.Pod, grace time.Duration) error {
+	// The reluctant go first: if they stay, the others need not have been disturbed.
+	for _, reluctant := range []bool{true, false} {
+		turn := placement.Filter(pods, func(p *cluster.Pod) bool { return !p.Terminating() && slices.Contains(d.reluctant, p.UID) == reluctant })
+		if err := d.evictInRounds(t, turn, grace); err != nil {
+			return err
+		}
+	}
+	// This follows the watch; confirmEmpty has the last word.
+	deadline := t.now.Add(grace + 35*time.Second)
+	for _, pod := range pods {
+		gone := func() bool {
+			now := t.cache.Pod(pod.Key())
+			return now == nil || now.UID != pod.UID || drainability.Lingers(now, t.now)
+		}
+		for !gone() {
+			if t.reached(deadline) {
+				return fmt.Errorf("pod %s has not stopped within %v", pod, grace)
+			}
+			// No event says that a pod has begun to linger.
+			if err := t.await(gone, t.now.Add(5*time.Second)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// evictInRounds sends no eviction, first try or not, unless a plan has just cleared it and a fresh read agrees.
+func (d *drain) evictInRounds(t *task, pods []*cluster.Pod, grace time.Duration) error {
+	var giveUp time.Time
+	for pauses := doubling(250*time.Millisecond, 10*time.Second); len(pods) > 0; {
+		round, err := d.awaitClearance(t, pods, grace)
+		if err == nil {
+			err = d.recheck(t)
+		}
+		if err != nil {
+			return err
+		}
+		lastTry := t.reached(giveUp) || t.settings.Drain.EvictionRetry == 0
+		refused, err := d.evict(t, round, lastTry)
+		pods = without(pods, d.evicted)
+		if err == nil {
+			continue
+		}
+		if lastTry {
+			return err
+		}
+		giveUp = earliest(giveUp, t.now.Add(t.settings.Drain.EvictionRetry))
+		// Other drains need not wait for the outcome of evictions that did not happen.
+		d.ask(t, without(pods, refused), false)
+		if err := t.sleep(min(pauses.Step(), giveUp.Sub(t.now))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// evict tries each pod once. A refusal is reported only if it is final.
+func (d *drain) evict(t *task, pods []*cluster.Pod, final bool) (refused []*cluster.Pod, err error) {
+	err = each(t, pods, allAtOnce, func(t *task, pod *cluster.Pod) error {
+		grace := min(pod.GraceSeconds, int64(t.settings.Plan.Drainability.BandOf(pod).Grace.Seconds()))
+		err := requestEviction(t, &Evict{Pod: pod, GraceSeconds: grace})
+		if err == nil || final && t.err() == nil {
+			t.report(Action{Kind: Evicted, Group: d.group, Removal: d.Removal, Pod: pod, Err: err})
+		}
+		if err != nil {
+			refused = append(refused, pod)
+			return fmt.Errorf("evicting pod %s: %w", pod, err)
+		}
+		d.evicted = append(d.evicted, pod)
+		return nil
+	})
+	return refused, err
+}
+
+func requestEviction(t *task, eviction *Evict) error {
+	err := t.do(eviction)
+	if apierrors.IsConflict(err) {
+		// Either another pod has the name now, or the budget was being written.
+		if now := t.cache.Pod(eviction.Pod.Key()); now == nil || now.UID != eviction.Pod.UID {
+			return nil
+		}
+		return apierrors.NewTooManyRequests(err.Error(), 0)
+	}
+	return ignoreGone(err)
+}
+
+func without(pods, others []*cluster.Pod) []*cluster.Pod {
+	return placement.Filter(pods, func(p *cluster.Pod) bool { return !slices.Contains(others, p) })
+}

@@ -1,0 +1,149 @@
+package disrupt
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/drainability"
+	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/plan/placement"
+)
+
+// Drain is what a removal under way asks leave to do next. It never changes once made.
+type Drain struct {
+	// Pods were on the node when it began. Evicting are those that it has evicted, or would now.
+	Pods, Evicting []*cluster.Pod
+	// Done is set once it would delete the machine.
+	Done bool
+}
+
+const (
+	// slotTime is how long a drain keeps its slot while it evicts nothing.
+	slotTime = 30 * time.Second
+	// leadTime is how long other evictions wait for the outcome of one, which may hang on a long grace period.
+	leadTime = 45 * time.Second
+)
+
+// turn is when a drain was last cleared to evict, or else when it first asked.
+type turn struct {
+	at      time.Time
+	cleared bool
+}
+
+// idle reports whether a node's drain has only waited for a while, and so must let others have its slot.
+func (p *Planner) idle(n *fleet.Node) bool {
+	t, asked := p.memory.turns[n.Name]
+	return asked && !p.Pending(t.at.Add(slotTime))
+}
+
+// clear answers the drains that still stand.
+func (p *Planner) clear(ms *moves) {
+	last := p.memory.turns
+	asking := placement.Filter(p.Nodes, func(n *fleet.Node) bool {
+		return ms.drains[n.Name] != nil && p.calledOff[n].Code == "" && p.stranded[n] == ""
+	})
+	slots := map[string]bool{}
+	for _, n := range asking {
+		if last[n.Name].cleared && !p.idle(n) && drainability.Occupied(n.Pods, p.Now) {
+			slots[slotOf(n)] = true
+		}
+	}
+	p.memory.turns, p.result.Cleared = map[string]turn{}, map[string][]*cluster.Pod{}
+	for _, n := range asking {
+		d, t := ms.drains[n.Name], cmp.Or(last[n.Name], turn{at: p.Now})
+		running := placement.Filter(d.Evicting, func(pod *cluster.Pod) bool { return runsOn(n.Pods, pod.UID) })
+		cleared := placement.Filter(d.Evicting, func(pod *cluster.Pod) bool { return !runsOn(n.Pods, pod.UID) })
+		switch {
+		case !drainability.Occupied(n.Pods, p.Now):
+			cleared = d.Evicting
+		case slots[slotOf(n)] || len(slots) < max(1, p.settings.MaxDrains):
+			if next := ms.admit(n, running); len(next) > 0 {
+				cleared, t, slots[slotOf(n)] = append(cleared, next...), turn{p.Now, true}, true
+			}
+		}
+		p.memory.turns[n.Name] = t
+		p.Pending(t.at.Add(slotTime))
+		if !d.Done || !ms.awaited(n) {
+			p.result.Cleared[n.Name] = cleared
+		}
+	}
+}
+
+// slotOf is the same for all the nodes of a group that only goes as a whole.
+func slotOf(n *fleet.Node) string {
+	if n.Group != nil && n.Group.Settings.ZeroOrMaxNodeScaling {
+		return "group " + n.Group.ID
+	}
+	return n.Name
+}
+
+// admit picks the pods that may be evicted now, so that a wrong belief costs one. Of a scheduler's
+// pods on all nodes, one goes first. Once its replacement is bound, one of each workload follows,
+// and once that one's has started, the rest. Pods that need no other place go last.
+func (ms *moves) admit(n *fleet.Node, pods []*cluster.Pod) (admitted []*cluster.Pod) {
+	if !n.ReportsReady() || n.State == fleet.StateDeleted {
+		return pods
+	}
+	moving := placement.Filter(pods, func(p *cluster.Pod) bool { return p.Owner != nil && !p.Resident() && !ms.Rules.Expendable(p) })
+	slices.SortStableFunc(moving, func(a, b *cluster.Pod) int { return cmp.Compare(answersIn(a), answersIn(b)) })
+	for _, pod := range moving {
+		if ms.begin(pod) {
+			admitted = append(admitted, pod)
+		}
+	}
+	if len(admitted) < len(moving) || slices.ContainsFunc(ms.all, func(m Move) bool { return m.Node == n.Name && ms.leads(&m) }) {
+		return admitted
+	}
+	return pods
+}
+
+// answersIn is how many seconds may pass between a pod's eviction and the making of its replacement.
+func answersIn(pod *cluster.Pod) int64 {
+	if replacesAtOnce(pod.Workload()) {
+		return -1
+	}
+	return pod.GraceSeconds
+}
+
+// begin reports whether a pod is part of a move, and makes it so if that can be risked.
+func (ms *moves) begin(pod *cluster.Pod) bool {
+	w := pod.Workload()
+	if slices.ContainsFunc(ms.all, func(m Move) bool { return slices.Contains(m.UIDs, pod.UID) }) {
+		return true
+	}
+	if !ms.proven[scope{workload: w}] && !ms.mayTry(pod) {
+		return false
+	}
+	i := slices.IndexFunc(ms.all, func(m Move) bool { return m.Node == pod.Node && m.Workload == w && m.Evicted.IsZero() })
+	if i < 0 {
+		i = len(ms.all)
+		ms.all = append(ms.all, Move{Node: pod.Node, Workload: w, Scheduler: pod.Scheduler, Pod: pod.String(), Before: ms.workload(w).strength})
+	}
+	ms.all[i].UIDs = append(slices.Clip(ms.all[i].UIDs), pod.UID)
+	return true
+}
+
+// mayTry reports whether a pod can be the first of its workload.
+func (ms *moves) mayTry(pod *cluster.Pod) bool {
+	w := pod.Workload()
+	if newest := ms.workload(w).newest; newest != nil && unanswered(newest) {
+		return false
+	}
+	return !slices.ContainsFunc(ms.all, func(m Move) bool {
+		return m.Workload == w || m.Scheduler == pod.Scheduler && !ms.proven[scope{scheduler: m.Scheduler}] && ms.leads(&m)
+	})
+}
+
+// leads reports whether a move is about to show if its scheduler works.
+func (ms *moves) leads(m *Move) bool {
+	return !m.Bound && m.Fault == "" && !ms.after(cmp.Or(m.Made, m.Evicted), leadTime)
+}
+
+// awaited reports whether an emptied node should stay a moment, in case a replacement needs it back.
+func (ms *moves) awaited(n *fleet.Node) bool {
+	return slices.ContainsFunc(ms.all, func(m Move) bool {
+		return m.Node == n.Name && !m.Bound && m.Fault == "" && !ms.after(m.waitingSince(), answerTime)
+	})
+}

@@ -1,0 +1,333 @@
+package disrupt
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/drainability"
+	"github.com/davit/davit/internal/plan/placement"
+	"github.com/davit/davit/internal/prediction"
+)
+
+// Move is the prediction that some pods of one workload, once evicted from a node, will run
+// elsewhere. Nothing ties a replacement to the pod that it replaces, so a move has come true when
+// the workload is back to its strength. One that has failed stands for as long as it is not.
+type Move struct {
+	Node      string              `json:"node"`
+	Workload  cluster.WorkloadKey `json:"workload"`
+	Scheduler string              `json:"scheduler"`
+	// Pod is the first of its pods, and UIDs are those that are not gone yet.
+	Pod    string      `json:"pod"`
+	UIDs   []types.UID `json:"uids,omitempty"`
+	Before strength    `json:"before"`
+	// These are when a pod was first seen evicted, all of them stopped, and a replacement waiting.
+	Evicted time.Time `json:"evicted,omitzero"`
+	Stopped time.Time `json:"stopped,omitzero"`
+	Made    time.Time `json:"made,omitzero"`
+	// Bound is set once the replacements have nodes.
+	Bound bool `json:"bound,omitempty"`
+	// Fault is what went wrong, as of Missed. Left is how many of the workload's pods the node had then.
+	Fault  fault     `json:"fault,omitempty"`
+	Missed time.Time `json:"missed,omitzero"`
+	Left   int       `json:"left,omitempty"`
+}
+
+// strength counts a workload's pods that are not terminating.
+type strength struct {
+	Made    int `json:"made"`
+	Bound   int `json:"bound"`
+	Started int `json:"started"`
+}
+
+type fault string
+
+const (
+	unmade    fault = "unmade"
+	untried   fault = "untried"
+	refused   fault = "refused"
+	crowded   fault = "crowded"
+	unstarted fault = "unstarted"
+	returned  fault = "returned"
+)
+
+var sightings = map[fault]string{
+	unmade:    "no replacement was made",
+	untried:   "the scheduler has not tried its replacement",
+	refused:   "the scheduler does not bind its replacement",
+	crowded:   "no ready node has room for its replacement",
+	unstarted: "its replacement has a node and does not start",
+	returned:  "its replacement came back to the same node",
+}
+
+const (
+	// answerTime is how long a ReplicaSet may take to make a pod, and a scheduler to bind one.
+	answerTime = 20 * time.Second
+	// makeTime is for the other controllers: a Job backs off, and a StatefulSet waits for lower ordinals.
+	makeTime = 2 * time.Minute
+	// startTime allows for images to be pulled, volumes to be attached and victims to stop.
+	startTime = 5 * time.Minute
+)
+
+// workloadOf takes a pod with no controller for a workload of its own, as something may make it again by name.
+func workloadOf(pod *cluster.Pod) cluster.WorkloadKey {
+	if pod.Owner == nil {
+		return cluster.WorkloadKey{Kind: "Pod", Name: pod.Key()}
+	}
+	return pod.Workload()
+}
+
+// replacesAtOnce is true of the controllers that make a new pod as soon as the old one is asked to stop.
+func replacesAtOnce(w cluster.WorkloadKey) bool {
+	return w.Kind == "ReplicaSet" || w.Kind == "ReplicationController"
+}
+
+// keepsStrength is true of the controllers that never give a pod up.
+func keepsStrength(w cluster.WorkloadKey) bool { return replacesAtOnce(w) || w.Kind == "StatefulSet" }
+
+func (m *Move) miss() prediction.Miss {
+	return prediction.Miss{Key: prediction.Key{Act: prediction.Drain, Subject: fmt.Sprint(m.Workload.Kind, " ", m.Workload.Name)},
+		Pod: m.Pod, Node: m.Node, Expected: "pod " + m.Pod + " to run elsewhere once evicted from node " + m.Node, Saw: sightings[m.Fault]}
+}
+
+// moves are those of one plan.
+type moves struct {
+	*placement.State
+	all    []Move
+	drains map[string]*Drain
+	// workloads are counted when first needed.
+	workloads map[cluster.WorkloadKey]*workload
+	// proven are the schedulers and workloads that this plan has seen do their part.
+	proven map[scope]bool
+}
+
+type workload struct {
+	strength
+	// newest is the last made of its pods that have no node.
+	newest *cluster.Pod
+}
+
+// checkMoves holds the last plan's moves against the cluster, and records those that have failed.
+func checkMoves(state *placement.State, last []Move, drains map[string]*Drain) *moves {
+	ms := &moves{State: state, all: slices.Clone(last), drains: drains, proven: map[scope]bool{}}
+	ms.findReturns()
+	var open []Move
+	for _, m := range ms.all {
+		if over := ms.check(&m); !over {
+			open = append(open, m)
+		}
+	}
+	ms.all = open
+	return ms
+}
+
+// findReturns needs no move to go by, since even a pod that needs no other place must not come back.
+func (ms *moves) findReturns() {
+	for _, n := range ms.Nodes {
+		d := ms.drains[n.Name]
+		if d == nil {
+			continue
+		}
+		for _, pod := range placement.Filter(n.Pods, func(p *cluster.Pod) bool { return !p.Resident() && !hasUID(d.Pods, p.UID) }) {
+			w := workloadOf(pod)
+			i := slices.IndexFunc(d.Pods, func(old *cluster.Pod) bool { return workloadOf(old) == w && !runsOn(n.Pods, old.UID) })
+			if i >= 0 {
+				m := Move{Node: n.Name, Workload: w, Pod: d.Pods[i].String()}
+				ms.fail(&m, returned)
+				ms.all = append(slices.DeleteFunc(ms.all, func(o Move) bool { return o.Node == m.Node && o.Workload == w }), m)
+			}
+		}
+	}
+}
+
+func hasUID(pods []*cluster.Pod, uid types.UID) bool {
+	return slices.ContainsFunc(pods, func(p *cluster.Pod) bool { return p.UID == uid })
+}
+
+func runsOn(pods []*cluster.Pod, uid types.UID) bool {
+	return slices.ContainsFunc(pods, func(p *cluster.Pod) bool { return p.UID == uid && !p.Terminating() })
+}
+
+// check brings a move up to date, and reports whether it is over.
+func (ms *moves) check(m *Move) (over bool) {
+	if m.Fault == returned {
+		return !ms.holdsOff(m) || ms.left(m) == 0
+	}
+	if evicting := ms.follow(m); evicting || m.Evicted.IsZero() {
+		return !evicting
+	}
+	now, want := ms.workload(m.Workload), ms.wanted(m)
+	if now.Bound >= want.Bound && m.Fault == refused && ms.left(m) > m.Left {
+		ms.fail(m, returned) // the node was given back, and only it would do
+		return false
+	}
+	if now.Bound >= want.Bound && !m.Bound {
+		m.Bound, m.Fault, ms.proven[scope{scheduler: m.Scheduler}] = true, "", true
+	}
+	if now.Bound >= want.Bound && now.Started >= want.Started {
+		ms.proven[scope{workload: m.Workload}] = true
+		if !m.Missed.IsZero() {
+			ms.Misses.Forgive(m.miss().Key)
+		}
+		return true
+	}
+	if now.Made >= want.Made && m.Made.IsZero() {
+		m.Made = ms.Now
+	}
+	switch f := ms.overdue(m, now, want); {
+	case f == unmade && m.Fault == unmade && !keepsStrength(m.Workload):
+		return !ms.holdsOff(m) // it may have meant to make no other
+	case f != "":
+		ms.fail(m, f)
+	}
+	return false
+}
+
+// follow forgets the pods that are gone or that the drain has left alone after all, and reports
+// whether any is still to be evicted.
+func (ms *moves) follow(m *Move) (evicting bool) {
+	pods, d := ms.podsOn(m.Node), ms.drains[m.Node]
+	var kept []types.UID
+	for _, uid := range m.UIDs {
+		if runsOn(pods, uid) {
+			if d != nil && hasUID(d.Evicting, uid) {
+				kept, evicting = append(kept, uid), true
+			}
+			continue
+		}
+		if m.Evicted.IsZero() {
+			m.Evicted = ms.Now
+		}
+		if slices.ContainsFunc(pods, func(p *cluster.Pod) bool { return p.UID == uid && !drainability.Lingers(p, ms.Now) }) {
+			kept = append(kept, uid)
+		}
+	}
+	m.UIDs = kept
+	if len(kept) == 0 && m.Stopped.IsZero() {
+		m.Stopped = ms.Now
+	}
+	return evicting
+}
+
+// wanted is the strength to be regained, which is less if the workload has been scaled in or deleted.
+func (ms *moves) wanted(m *Move) strength {
+	owner, known := ms.Cluster.Workloads[m.Workload]
+	if !known && !keepsStrength(m.Workload) && m.Workload.Kind != "Job" {
+		// Nothing says what a custom controller wants, but one that stays without any pod is done.
+		if ms.workload(m.Workload).Made > 0 || !ms.after(m.Stopped, answerTime) {
+			return m.Before
+		}
+	}
+	return strength{min(m.Before.Made, owner.Replicas), min(m.Before.Bound, owner.Replicas), min(m.Before.Started, owner.Replicas)}
+}
+
+// overdue says which step a replacement has failed to take in its time. Most times run from when the
+// old pods have stopped, since until then they hold their quota, their volumes and their anti-affinity.
+func (ms *moves) overdue(m *Move, now *workload, want strength) fault {
+	f, since, limit := refused, m.waitingSince(), answerTime
+	switch pod := now.newest; {
+	case now.Bound >= want.Bound:
+		f, limit = unstarted, startTime
+	case now.Made < want.Made || pod == nil:
+		f, since = unmade, m.Stopped
+		if !replacesAtOnce(m.Workload) {
+			limit = makeTime
+		}
+	case pod.Nominated != "":
+		limit = startTime
+	case pod.Verdict == cluster.Untried:
+		f, since = untried, m.Made
+	case m.Fault != refused && pod.Verdict == cluster.Unschedulable && ms.lacksRoom(pod):
+		return crowded
+	case m.Fault == crowded:
+		return "" // room has only just come
+	}
+	if ms.after(since, limit) {
+		return f
+	}
+	return ""
+}
+
+// waitingSince is zero while an old pod is still stopping.
+func (m *Move) waitingSince() time.Time {
+	if !m.Stopped.IsZero() && m.Made.After(m.Stopped) {
+		return m.Made
+	}
+	return m.Stopped
+}
+
+// after reports whether so long has passed since something that may not have happened yet.
+func (ms *moves) after(event time.Time, wait time.Duration) bool {
+	return !event.IsZero() && !ms.Pending(event.Add(wait))
+}
+
+func (ms *moves) lacksRoom(pod *cluster.Pod) bool {
+	return slices.ContainsFunc(ms.Demands, func(d *placement.Demand) bool {
+		return d.Pod == pod && (d.Host == nil || d.Host.Stage != placement.Ready)
+	})
+}
+
+// fail records a miss, and records it again whenever its hold-off has run out with nothing mended.
+func (ms *moves) fail(m *Move, f fault) {
+	if m.Fault == f && ms.holdsOff(m) {
+		return
+	}
+	if m.Fault != f {
+		m.Fault, m.Missed, m.Left = f, ms.Now, ms.left(m)
+	}
+	ms.Misses.Note(m.miss(), 0)
+}
+
+func (ms *moves) holdsOff(m *Move) bool {
+	miss, _ := ms.Misses.Get(m.miss().Key)
+	return ms.Pending(miss.Until)
+}
+
+func (ms *moves) podsOn(node string) []*cluster.Pod {
+	if n := ms.NodeByName[node]; n != nil {
+		return n.Pods
+	}
+	return nil
+}
+
+func (ms *moves) left(m *Move) int {
+	return len(placement.Filter(ms.podsOn(m.Node), func(p *cluster.Pod) bool { return !p.Terminating() && workloadOf(p) == m.Workload }))
+}
+
+// workload counts those of all the moves and drains at its first call, as that visits every pod.
+func (ms *moves) workload(key cluster.WorkloadKey) *workload {
+	if ms.workloads[key] != nil {
+		return ms.workloads[key]
+	}
+	ms.workloads = map[cluster.WorkloadKey]*workload{key: {}}
+	for _, m := range ms.all {
+		ms.workloads[m.Workload] = &workload{}
+	}
+	for _, d := range ms.drains {
+		for _, pod := range d.Evicting {
+			ms.workloads[workloadOf(pod)] = &workload{}
+		}
+	}
+	for pod := range ms.Cluster.Pods {
+		if w := ms.workloads[pod.Workload()]; w != nil && !pod.Terminating() {
+			w.count(pod)
+		}
+	}
+	return ms.workloads[key]
+}
+
+func (w *workload) count(pod *cluster.Pod) {
+	w.Made++
+	switch {
+	case pod.Node == "" && (w.newest == nil || pod.Created.After(w.newest.Created)):
+		w.newest = pod
+	case pod.Node == "":
+	case pod.Started:
+		w.Bound, w.Started = w.Bound+1, w.Started+1
+	default:
+		w.Bound++
+	}
+}
