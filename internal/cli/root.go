@@ -18,6 +18,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/davit/davit/internal/flags"
+	"github.com/davit/davit/internal/interrupt"
 	"github.com/davit/davit/internal/manifest"
 	"github.com/davit/davit/provider"
 )
@@ -127,10 +128,10 @@ and given only flags it does what "davit run" does.`,
 	root.SetUsageFunc(usage)
 	root.AddCommand(
 		runCommand(p),
-		planCommand(p),
-		explainCommand(p),
-		simulateCommand(p),
-		doctorCommand(p),
+		interruptible(planCommand(p)),
+		interruptible(explainCommand(p)),
+		interruptible(simulateCommand(p)),
+		interruptible(doctorCommand(p)),
 		hintsCommand(p),
 		providerCommand(p),
 		versionCommand(),
@@ -138,6 +139,16 @@ and given only flags it does what "davit run" does.`,
 	root.AddCommand(p.cloudCommands()...)
 	markArgumentErrors(root)
 	return root
+}
+
+// interruptible makes a command that has nothing to undo end with its context, wherever it has got to.
+func interruptible(command *cobra.Command) *cobra.Command {
+	run := command.RunE
+	command.RunE = func(cmd *cobra.Command, args []string) error {
+		_, err := interrupt.Run(cmd.Context(), func() (none struct{}, _ error) { return none, run(cmd, args) })
+		return err
+	}
+	return command
 }
 
 func (p *program) rejectArguments(cmd *cobra.Command, args []string) error {

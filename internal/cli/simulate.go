@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -220,11 +221,12 @@ func (sim *simulation) present(cmd *cobra.Command, result *report.Simulation) (e
 	if err != nil || sim.html == "" {
 		return err
 	}
-	file, err := os.Create(sim.html)
-	if err != nil {
+	// The page is made first, so that a signal meanwhile leaves an earlier one whole.
+	var page bytes.Buffer
+	if err := result.HTML(&page); err != nil {
 		return fmt.Errorf("--html: %w", err)
 	}
-	if err := errors.Join(result.HTML(file), file.Close()); err != nil {
+	if err := os.WriteFile(sim.html, page.Bytes(), 0o666); err != nil {
 		return fmt.Errorf("--html: %w", err)
 	}
 	remark(cmd.ErrOrStderr(), "report", sim.html)

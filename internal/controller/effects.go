@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/davit/davit/internal/engine"
+	"github.com/davit/davit/internal/interrupt"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/internal/plan/scaleup"
@@ -56,10 +57,10 @@ func (c *controller) perform(ctx context.Context, request engine.Request) (err e
 	switch r := request.(type) {
 	case *engine.MakePlan:
 		c.complete(c.life, &r.Input)
-		r.Plan, err = unlessCancelled(ctx, func() *plan.Plan { return plan.Make(r.Input, c.Plan) })
+		r.Plan, err = interrupt.Run(ctx, func() (*plan.Plan, error) { return plan.Make(r.Input, c.Plan), nil })
 		return err
 	case *engine.Search:
-		r.Result, err = unlessCancelled(ctx, func() disrupt.SearchResult { return plan.Search(r.Input, c.Plan, r.Cursor) })
+		r.Result, err = interrupt.Run(ctx, func() (disrupt.SearchResult, error) { return plan.Search(r.Input, c.Plan, r.Cursor), nil })
 		return err
 	case *engine.Grow, *engine.Withdraw, *engine.Remove:
 		timeout = writeTimeout
@@ -70,18 +71,6 @@ func (c *controller) perform(ctx context.Context, request engine.Request) (err e
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	return classify(c.callProvider(ctx, request))
-}
-
-// unlessCancelled leaves a pure computation to finish on its own.
-func unlessCancelled[T any](ctx context.Context, compute func() T) (result T, err error) {
-	done := make(chan T, 1)
-	go func() { done <- compute() }()
-	select {
-	case result = <-done:
-		return result, nil
-	case <-ctx.Done():
-		return result, ctx.Err()
-	}
 }
 
 // complete adds to a plan's input what the engine does not hold.

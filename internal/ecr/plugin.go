@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/davit/davit/internal/interrupt"
 )
 
 const (
@@ -44,7 +46,7 @@ type login struct {
 
 // Serve answers one request. An error is one line, and holds no secret.
 func Serve(ctx context.Context, in io.Reader, out io.Writer) error {
-	req, err := readRequest(in)
+	req, err := interrupt.Run(ctx, func() (request, error) { return readRequest(in) })
 	if err == nil {
 		err = answer(ctx, req, out)
 	}

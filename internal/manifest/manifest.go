@@ -26,6 +26,9 @@ const (
 	maxObjects     = 2_000_000
 	// maxMadeObjects is for the pods and claims that workloads ask for.
 	maxMadeObjects = 500_000
+	maxGroups      = 10_000
+	// maxMachines is for the minimum sizes of all groups together, which a simulation launches at once.
+	maxMachines = 100_000
 )
 
 // Input is what was read, checked but otherwise as it was written.
@@ -34,6 +37,8 @@ type Input struct {
 	index   map[key]int
 	notes   notes
 	count   int
+	// groups counts the NodeGroups, and machines sums their minimum sizes.
+	groups, machines int
 }
 
 // entry is an object and where it came from.
@@ -114,11 +119,27 @@ func (in *Input) add(e entry) error {
 	if !seen {
 		in.index[e.key()] = len(in.entries)
 		in.entries = append(in.entries, e)
-		return nil
+		return in.countGroup(e)
 	}
 	first := in.entries[i]
 	if reflect.TypeOf(first.object) != reflect.TypeOf(e.object) || !equality.Semantic.DeepEqual(first.object, e.object) {
 		return e.fault("metadata.name", "is also defined, differently, at %s", first.place)
+	}
+	return nil
+}
+
+func (in *Input) countGroup(e entry) error {
+	group, ok := e.object.(*simulated.NodeGroup)
+	if !ok {
+		return nil
+	}
+	in.groups++
+	in.machines += group.Spec.MinSize
+	switch {
+	case in.groups > maxGroups:
+		return e.fault("", "the input holds more than the limit of %d groups", maxGroups)
+	case in.machines > maxMachines:
+		return e.fault("spec.minSize", "%d takes the groups' minimum sizes past the limit of %d machines in all", group.Spec.MinSize, maxMachines)
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/davit/davit/internal/interrupt"
 	"github.com/davit/davit/provider"
 	"github.com/davit/davit/provider/externalgrpc"
 	"github.com/davit/davit/provider/providertest"
@@ -55,7 +56,9 @@ func (c *checker) run(cmd *cobra.Command) error {
 	// The provider outlives an interrupt, so that what the checks added can still be removed.
 	life, end := context.WithCancel(context.WithoutCancel(cmd.Context()))
 	defer end()
-	p, err := c.connect(context.WithValue(life, readOnlyKey{}, c.subject.Group == ""), cmd)
+	p, err := interrupt.Run(cmd.Context(), func() (provider.Provider, error) {
+		return c.connect(context.WithValue(life, readOnlyKey{}, c.subject.Group == ""), cmd)
+	})
 	if err != nil {
 		return err
 	}

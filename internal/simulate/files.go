@@ -42,6 +42,7 @@ func FromFiles(c *manifest.Cluster, documents []simulated.NodeGroup, stage Stage
 		}
 		s.Groups = append(s.Groups, group)
 	}
+	var total size
 	for i, w := range c.Workloads {
 		start := stage.Stagger / time.Duration(len(c.Workloads)) * time.Duration(i)
 		workload := Workload{Template: w.Template, NewPod: w.NewPod, Pods: w.Pods, Changes: []Change{{start, w.Replicas}}}
@@ -51,12 +52,31 @@ func FromFiles(c *manifest.Cluster, documents []simulated.NodeGroup, stage Stage
 		err := readAnnotations(w.Annotations, map[string]func(string) error{
 			replicasAnnotation: func(text string) (err error) { workload.Changes, err = parseReplicas(text); return err },
 		})
+		if err == nil {
+			err = total.add(&workload)
+		}
 		if err != nil {
 			return nil, &manifest.Error{Place: w.Place, Object: w.Kind + " " + w.Namespace + "/" + w.Name, Err: err}
 		}
 		s.Workloads = append(s.Workloads, workload)
 	}
 	return s, nil
+}
+
+// size is what all workloads together would have a simulation hold in memory.
+type size struct{ pods, changes int }
+
+func (s *size) add(w *Workload) error {
+	const maxPods, maxChanges = 500_000, 5_000_000
+	peak := slices.MaxFunc(w.Changes, func(a, b Change) int { return a.Replicas - b.Replicas }).Replicas
+	s.pods, s.changes = s.pods+max(0, peak-len(w.Pods)), s.changes+len(w.Changes)
+	switch {
+	case s.pods > maxPods:
+		return fmt.Errorf("its peak of %d replicas takes the workloads past the limit of %d more pods in all", peak, maxPods)
+	case s.changes > maxChanges:
+		return fmt.Errorf("annotation %s: its ramps take the workloads past the limit of %d changes in all", replicasAnnotation, maxChanges)
+	}
+	return nil
 }
 
 func (g *Group) read(document *simulated.NodeGroup) error {

@@ -24,6 +24,9 @@ const (
 	GroupLabel = "davit.dev/group"
 )
 
+// maxMinSize bounds the machines that a group launches before anything asks for one.
+const maxMinSize = 100_000
+
 // NodeGroup is the document in which users describe a group of like machines.
 type NodeGroup struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -92,6 +95,8 @@ func (g *NodeGroup) Validate() error {
 	spec := &g.Spec
 	if spec.MinSize < 0 {
 		fault("spec.minSize", "%d is negative", spec.MinSize)
+	} else if spec.MinSize > maxMinSize {
+		fault("spec.minSize", "%d is past the limit of %d machines", spec.MinSize, maxMinSize)
 	}
 	if spec.MaxSize < max(spec.MinSize, 0) || spec.MaxSize > math.MaxInt32 {
 		fault("spec.maxSize", "%d must be from minSize (%d) to %d", spec.MaxSize, spec.MinSize, math.MaxInt32)
