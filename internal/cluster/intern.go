@@ -55,7 +55,7 @@ func (in *interner) shape(pod *corev1.Pod, daemon bool) *Shape {
 	if spec == nil {
 		spec = newSpec(pod.Namespace, view, in.placement(view))
 		in.specs[specKey] = spec
-		in.nodeKeys.Insert(spec.nodeKeys()...)
+		in.nodeKeys.Insert(spec.NodeKeys()...)
 	}
 	key := shapeKey{spec, labels.Set(pod.Labels).String()}
 	shape := in.shapes[key]
@@ -106,7 +106,7 @@ func (in *interner) keepOnly(pods iter.Seq[*Pod]) {
 	clear(in.sizes)
 	clear(in.nodeKeys)
 	for spec := range specs {
-		in.nodeKeys.Insert(spec.nodeKeys()...)
+		in.nodeKeys.Insert(spec.NodeKeys()...)
 	}
 }
 

@@ -141,8 +141,8 @@ func newSpec(namespace string, view *corev1.PodSpec, placement *Placement) *Spec
 	return s
 }
 
-// nodeKeys lists the keys of the node labels that decide where the pod may run.
-func (s *Spec) nodeKeys() []string {
+// NodeKeys lists the keys of the node labels that decide where the pod may run.
+func (s *Spec) NodeKeys() []string {
 	keys := slices.Collect(maps.Keys(s.Placement.NodeSelector))
 	if s.Placement.NodeAffinity != nil {
 		for _, term := range s.Placement.NodeAffinity.NodeSelectorTerms {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -13,7 +14,7 @@ import (
 	"github.com/davit/davit/internal/reason"
 )
 
-const templateFix = "Correct the group's node-template tags or annotations; they are all that davit knows of an empty group after a restart."
+const templateFix = "Correct the group's node-template tags or annotations; until a new node has shown otherwise, davit goes by them."
 
 func checkTemplates(p *plan.Plan) (findings []Finding) {
 	for _, g := range p.Groups {
@@ -26,7 +27,7 @@ func checkTemplates(p *plan.Plan) (findings []Finding) {
 			findings = append(findings, Finding{Failure, fmt.Sprintf("group %s cannot grow: %s", g.ID, g.Closed.Text),
 				"Use larger machines, lower the DaemonSets' requests, or keep some of them off the group."})
 		case g.Group.Template == nil && g.Min == 0:
-			findings = append(findings, Finding{Warning, fmt.Sprintf("group %s has no template, so once it is empty it cannot grow after a restart", g.ID),
+			findings = append(findings, Finding{Warning, fmt.Sprintf("group %s has no template, so once it is empty it can grow only while davit remembers its nodes", g.ID),
 				"Have the provider describe its nodes, or set its minimum to 1."})
 		case g.Group.Template != nil:
 			findings = append(findings, compareTemplate(g)...)
@@ -65,8 +66,10 @@ func compareTemplate(g *fleet.Group) (findings []Finding) {
 			differs("has the taint %s, which none of its nodes has", taint.ToString())
 		}
 	}
-	for _, taint := range g.Template.Node.Object.Spec.Taints {
-		if template.Taint(taint.Key) == nil && live.Taint(taint.Key) != nil && taint.Effect != corev1.TaintEffectPreferNoSchedule {
+	for _, taint := range live.Object.Spec.Taints {
+		shared := len(g.Members) > 1 && !anyMember(g, func(n *fleet.Node) bool { return n.Taint(taint.Key) == nil })
+		lasting := g.Template.Node.Taint(taint.Key) != nil || shared && !strings.Contains(taint.Key, "kubernetes.io/")
+		if template.Taint(taint.Key) == nil && lasting && taint.Effect != corev1.TaintEffectPreferNoSchedule {
 			differs("lacks the taint %s, which all of its nodes have", taint.ToString())
 		}
 	}

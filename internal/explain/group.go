@@ -109,8 +109,13 @@ func (v View) template(e *Explanation, t *fleet.Template) {
 
 	e.fact("Template", t.Source)
 	e.fact("Adjusted", t.Adjusted)
-	e.fact("Allocatable", amounts(node.Allocatable))
-	e.fact("Left for pods", amounts(t.Room))
+	e.fact("Corrected", strings.Join(t.Corrections(), "; "))
+	allocatable, room := node.Allocatable, t.Room
+	if t.StorageUnknown() {
+		allocatable.Storage, room.Storage = 0, 0
+	}
+	e.fact("Allocatable", amounts(allocatable))
+	e.fact("Left for pods", amounts(room))
 	e.fact("Labels", strings.ReplaceAll(labels.Set(shared).String(), ",", ", "))
 	e.fact("Taints", taints(node))
 	e.DaemonSets = daemonSets(v.Input.Cluster, node)

@@ -3,6 +3,7 @@
 package fleet
 
 import (
+	"cmp"
 	"maps"
 	"time"
 
@@ -85,14 +86,16 @@ type Settings struct {
 
 // Memory is what one look at the fleet hands to the next.
 type Memory struct {
-	// Backoffs are by group. They are the part worth keeping across a restart.
+	// Backoffs are by group.
 	Backoffs map[string]Backoff
 	// Zones are those in which each group was seen, if they are several and its provider does not say.
 	Zones map[string][]string
 
-	groups map[string]groupMemory
-	// arrived is when each young node was first ready. A taint that comes later is no part of its boot.
-	arrived map[string]time.Time
+	groups    map[string]groupMemory
+	templates map[string]templateMemory
+	// starts are those of the young nodes, and since is when davit first looked.
+	starts map[string]start
+	since  time.Time
 	// strays are the nodes of no group, and since when.
 	strays map[string]time.Time
 }
@@ -121,12 +124,15 @@ type census struct {
 	*Fleet
 	settings *Settings
 	last     Memory
+	// waiting is nil until waitingPods is called.
+	waiting []*cluster.Pod
 }
 
 // New takes stock.
 func New(in Input, settings *Settings, last Memory) *Fleet {
-	c := &census{&Fleet{Input: in}, settings, last}
-	c.Memory = Memory{maps.Collect(maps.All(last.Backoffs)), map[string][]string{}, map[string]groupMemory{}, map[string]time.Time{}, map[string]time.Time{}}
+	c := &census{Fleet: &Fleet{Input: in}, settings: settings, last: last}
+	c.Memory = Memory{Backoffs: maps.Collect(maps.All(last.Backoffs)), Zones: map[string][]string{}, groups: map[string]groupMemory{},
+		templates: map[string]templateMemory{}, starts: map[string]start{}, since: cmp.Or(last.since, in.Now), strays: map[string]time.Time{}}
 	c.matchNodes()
 	c.noteFailures()
 	for _, g := range c.Groups {
@@ -136,6 +142,7 @@ func New(in Input, settings *Settings, last Memory) *Fleet {
 		c.price(g)
 		c.Memory.groups[g.ID] = g.memory
 	}
+	c.keepUnlisted()
 	c.checkHealth()
 	return c.Fleet
 }

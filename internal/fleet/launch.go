@@ -50,7 +50,6 @@ type groupMemory struct {
 	unregistered map[string]unregisteredInstance
 	// accounted is when each machine of the target last had a node.
 	accounted time.Time
-	sample    sample
 }
 
 type unregisteredInstance struct {

@@ -47,6 +47,8 @@ type Node struct {
 
 	// located marks a node that is off limits, but whose machine the provider has named.
 	located bool
+	// joined marks a young node that davit has watched from its start.
+	joined bool
 }
 
 // ReportsReady reports whether the node's Ready condition is true.
@@ -88,9 +90,6 @@ func (n *Node) readySince() time.Time {
 	return n.Created()
 }
 
-// bootTaintPatience is how long after turning Ready a node may keep a taint that nobody declared.
-const bootTaintPatience = 2 * time.Minute
-
 var (
 	unreadyTaints = []string{corev1.TaintNodeNotReady, corev1.TaintNodeDiskPressure, corev1.TaintNodeNetworkUnavailable,
 		"node.cloudprovider.kubernetes.io/uninitialized"}
@@ -125,6 +124,11 @@ func (c *census) classify(n *Node) {
 		n.State = StateSuspended
 	default:
 		c.classifyByReadiness(n)
+		return
+	}
+	// A node that is given back does not start again.
+	if s, known := c.last.starts[n.Name]; known {
+		c.Memory.starts[n.Name] = s
 	}
 }
 
@@ -133,75 +137,4 @@ func (c *census) awaitShutdown(n *Node) {
 		c.Warnings.Add(reason.SurvivedDeletion, n.Name, "node %s is still ready, though the provider accepted the deletion of its machine; "+
 			"remove the annotation %s to have davit ask again", n.Name, cluster.DeletedAnnotation)
 	}
-}
-
-func (c *census) classifyByReadiness(n *Node) {
-	deadline := n.Created().Add(c.settings.Group.MaxNodeStartupTime)
-	if n.Group != nil {
-		deadline = n.Created().Add(n.Group.Settings.MaxNodeStartupTime)
-	}
-	young := c.Now.Before(deadline)
-	arrived, known := c.last.arrived[n.Name]
-	n.Awaits, n.LacksGPU = c.awaits(n)
-	if n.Awaits == "" && young && !known && n.Group != nil {
-		n.Awaits, n.LacksGPU = c.awaitsOfTemplate(n)
-	}
-	switch {
-	case n.Awaits == "" && n.Taint(cluster.HoldTaint) != nil:
-		n.State, n.Awaits, n.Held = StateStarting, "its placement hints", true
-	case n.Awaits == "":
-		n.State, n.JustArrived = StateReady, young && !known
-	case c.Pending(deadline):
-		n.State = StateStarting
-	default:
-		n.State = StateUnready
-	}
-	if n.JustArrived && c.last.arrived == nil {
-		arrived = n.readySince()
-	} else if n.JustArrived {
-		arrived = c.Now
-	}
-	if young && (known || n.JustArrived) {
-		n.Arrived, c.Memory.arrived[n.Name] = arrived, arrived
-	}
-}
-
-func (c *census) awaits(n *Node) (what string, gpu bool) {
-	if !n.ReportsReady() {
-		return "its Ready condition", false
-	}
-	for _, bad := range []corev1.NodeConditionType{corev1.NodeDiskPressure, corev1.NodeNetworkUnavailable} {
-		if is, _ := n.Condition(bad); is {
-			return "the end of " + string(bad), false
-		}
-	}
-	for _, t := range n.Object.Spec.Taints {
-		if slices.Contains(unreadyTaints, t.Key) || c.settings.Templates.isStartup(t.Key) {
-			return "the lifting of taint " + t.Key, false
-		}
-	}
-	if label := c.Cloud.Labels.GPU; label != "" && n.Object.Labels[label] != "" && n.Allocatable.GPU().Value == 0 {
-		return "its GPUs", true
-	}
-	return "", false
-}
-
-// awaitsOfTemplate holds a young node to its template: devices and network plugins come up after the kubelet.
-func (c *census) awaitsOfTemplate(n *Node) (what string, gpu bool) {
-	templates := slices.DeleteFunc([]*cluster.Node{n.Group.offered, n.Group.memory.sample.node}, func(t *cluster.Node) bool { return t == nil })
-	for _, t := range templates {
-		for _, a := range t.Allocatable.Extra {
-			if strings.Contains(string(a.Name), "/") && n.Allocatable.Get(a.Name) == 0 {
-				return "resource " + string(a.Name) + ", which its template promises", slices.Contains(cluster.GPUResources, a.Name)
-			}
-		}
-	}
-	for _, taint := range n.Object.Spec.Taints {
-		expected := slices.ContainsFunc(templates, func(t *cluster.Node) bool { return t.Taint(taint.Key) != nil })
-		if len(templates) > 0 && !expected && taint.Effect != corev1.TaintEffectPreferNoSchedule &&
-			!c.settings.Templates.isTransient(taint) && c.Pending(n.readySince().Add(bootTaintPatience)) {
-			return "the lifting of taint " + taint.Key + ", which its template lacks (declare it with --startup-taint)", false
-		}
-	}
-	return "", false
 }

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit/davit/internal/cluster"
@@ -64,7 +63,7 @@ func (c *census) couldBelong(n *Node, g *Group) bool {
 	case !controlPlane && !g.canCompareID(n):
 		return true
 	}
-	return g.resembles(n)
+	return c.resembles(n, g)
 }
 
 // isVirtual reports whether a node is a service's, and on no machine.
@@ -97,14 +96,16 @@ func (g *Group) sharesName(n *Node) bool {
 	})
 }
 
-func (g *Group) resembles(n *Node) bool {
-	if g.Template == nil {
-		return true
-	}
-	template := g.Template.Node
+// resembles also goes by the witnesses, as a machine that has been there for a while may be of an older kind.
+func (c *census) resembles(n *Node, g *Group) bool {
+	like := func(w witness) bool { return g.isLike(n, w.look) }
+	return g.Template == nil || g.isLike(n, g.Template.Node) || slices.ContainsFunc(c.Memory.templates[g.ID].witnesses, like)
+}
+
+func (g *Group) isLike(n *Node, template *cluster.Node) bool {
 	for key, want := range template.Object.Labels {
 		value, ok := n.Object.Labels[key]
-		varies := key == corev1.LabelHostname || strings.HasSuffix(key, "zone")
+		varies := want == templateName || strings.HasSuffix(key, "zone") || followsZone(template.Object.Labels, key)
 		if !varies && value != want && (ok || g.alwaysLabels(key)) {
 			return false
 		}

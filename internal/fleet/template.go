@@ -35,51 +35,59 @@ type Template struct {
 	Room cluster.Resources
 	// Source says where it came from, and Adjusted what the provider changed.
 	Source, Adjusted string
+
+	// offered is the provider's, or nil.
+	offered *cluster.Node
 }
 
 const (
-	// settledAfter is how long a node must have been ready to serve as a template: over a minute.
-	settledAfter = time.Minute + time.Nanosecond
-	// templateName stands for the name of a node that does not exist. No real node can have it.
+	// templateName stands for the name of a node that does not exist, and for the value of any label
+	// that is each node's own. No real node can have it.
 	templateName = "(new)"
+	// unknownStorage is the ephemeral storage of a template that nothing tells it of: enough for any pod.
+	unknownStorage = 64 << 40
 )
-
-// sample is what live nodes showed of a group.
-type sample struct {
-	// node has the label keys and taints that all of them shared, and the first one's values and
-	// mirror pods. It is nil if there were none.
-	node      *cluster.Node
-	csiNode   *storagev1.CSINode
-	from      string
-	witnesses int
-	taken     time.Time
-}
 
 var betaLabels = map[string]string{corev1.LabelInstanceTypeStable: corev1.LabelInstanceType,
 	corev1.LabelTopologyZone: corev1.LabelFailureDomainBetaZone, corev1.LabelTopologyRegion: corev1.LabelFailureDomainBetaRegion}
 
-// offeredTemplate completes a provider's template with what every kubelet adds.
+// withBetaLabels returns a copy that has the well-known labels under their old names too.
+func withBetaLabels(labels map[string]string) map[string]string {
+	all := make(map[string]string, len(labels)+len(betaLabels))
+	maps.Copy(all, labels)
+	for stable, beta := range betaLabels {
+		if value, ok := all[stable]; ok && all[beta] == "" {
+			all[beta] = value
+		}
+	}
+	return all
+}
+
 func (c *census) offeredTemplate(template *corev1.Node) *cluster.Node {
 	if template == nil {
 		return nil
 	}
-	o := c.anonymous(cluster.NewNode(template).Object)
-	for stable, beta := range betaLabels {
-		if value, ok := o.Labels[stable]; ok && o.Labels[beta] == "" {
-			o.Labels[beta] = value
-		}
-	}
+	return cluster.NewNode(c.anonymous(template))
+}
+
+// completed adds what every node has, where nothing has told of it.
+func completed(n *cluster.Node) *cluster.Node {
+	o := *n.Object
+	o.Labels, o.Status.Allocatable = maps.Clone(o.Labels), maps.Collect(maps.All(o.Status.Allocatable))
 	o.Labels[corev1.LabelOSStable] = cmp.Or(o.Labels[corev1.LabelOSStable], "linux")
+	o.Labels[corev1.LabelArchStable] = cmp.Or(o.Labels[corev1.LabelArchStable], "amd64")
 	if o.Status.Allocatable.Pods().IsZero() {
-		o.Status.Allocatable = maps.Collect(maps.All(o.Status.Allocatable))
 		o.Status.Allocatable[corev1.ResourcePods] = *resource.NewQuantity(110, resource.DecimalSI)
 	}
-	return cluster.NewNode(o)
+	if _, known := o.Status.Allocatable[corev1.ResourceEphemeralStorage]; !known {
+		o.Status.Allocatable[corev1.ResourceEphemeralStorage] = *resource.NewQuantity(unknownStorage, resource.BinarySI)
+	}
+	return cluster.NewNode(&o)
 }
 
 // anonymous copies a node without what is its own: name, state and transient taints.
 func (c *census) anonymous(node *corev1.Node) *corev1.Node {
-	o := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: templateName, Labels: maps.Collect(maps.All(node.Labels)), Annotations: maps.Clone(node.Annotations)}}
+	o := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: templateName, Labels: withBetaLabels(node.Labels), Annotations: maps.Clone(node.Annotations)}}
 	delete(o.Annotations, cluster.CommandAnnotation)
 	o.Labels[corev1.LabelHostname] = templateName
 	o.Spec.Taints = slices.DeleteFunc(slices.Clone(node.Spec.Taints), c.settings.Templates.isTransient)
@@ -88,87 +96,61 @@ func (c *census) anonymous(node *corev1.Node) *corev1.Node {
 	return o
 }
 
-// buildTemplate goes by settled nodes, else those remembered, else the provider, else any node.
+// buildTemplate goes by the provider and the witnesses, or else by any node.
 func (c *census) buildTemplate(g *Group) {
-	s, source := c.sampleOf(g, c.settled), "live node "
-	if old := g.memory.sample; s.node == nil && old.node != nil && c.Pending(old.taken.Add(c.settings.Templates.Remember)) {
-		s, source = old, "remembered node "
+	m := c.observe(g)
+	e := weigh(g.offered, m.witnesses)
+	m.believed, m.jurors = e.belief(), len(e.jury)
+	if m.jurors == 1 && m.witnesses[0].confirmed {
+		m.jurors++
 	}
-	g.memory.sample = s
-	if s.node == nil && g.offered == nil {
-		s = cmp.Or(c.sampleOf(g, func(n *Node) bool { return n.State == StateReady && !n.Object.Spec.Unschedulable }),
-			c.sampleOf(g, func(n *Node) bool { return n.State != StateDraining && n.State != StateDeleted }))
-	}
+	m.expected = c.reconsider(g, &m)
+	c.Memory.templates[g.ID] = m
+	t := &Template{Node: m.expected, CSINode: m.csiNode, offered: g.offered}
 	switch {
-	case s.node != nil:
-		g.Template = &Template{Node: reconcile(s, g.offered, c.Now), CSINode: s.csiNode, Source: source + s.from}
-	case g.offered != nil:
-		g.Template = &Template{Node: g.offered, Source: "the provider"}
+	case m.expected == nil:
+		if t, m.residents = c.makeshift(g); t == nil {
+			return
+		}
+	case m.expected == g.offered:
+		t.Source = "the provider"
+	case m.witnesses[0].gone.IsZero():
+		t.Source = "live node " + m.witnesses[0].name
 	default:
-		return
+		t.Source = "remembered node " + m.witnesses[0].name
 	}
-	c.addDaemonSets(g)
-	if g.Template.CSINode == nil && len(c.Cluster.Storage.CSINodes) > 0 {
-		g.Template.CSINode = c.attachLimits(g)
-	}
+	g.Template = t
+	c.furnish(g, m.residents)
 }
 
-func (c *census) settled(n *Node) bool {
-	return n.State == StateReady && (!n.Object.Spec.Unschedulable || c.settings.Templates.Uncordon) && !c.Pending(n.readySince().Add(settledAfter))
-}
-
-func (c *census) sampleOf(g *Group, usable func(*Node) bool) sample {
-	nodes := slices.DeleteFunc(slices.Clone(g.Members), func(n *Node) bool { return !usable(n) })
+// makeshift copies nodes that are unfit to be witnesses: those that work, else those that are not going.
+func (c *census) makeshift(g *Group) (t *Template, residents []*cluster.Pod) {
+	nodes := slices.DeleteFunc(slices.Clone(g.Members), func(n *Node) bool { return n.State == StateDraining || n.State == StateDeleted })
 	if len(nodes) == 0 {
-		return sample{}
+		return nil, nil
 	}
-	first, o := nodes[0], c.anonymous(nodes[0].Object)
-	for _, n := range nodes {
-		if n.Profile == first.Profile {
-			continue
-		}
-		// What only some nodes have was put there by hand, or by the workload.
-		maps.DeleteFunc(o.Labels, func(key, _ string) bool {
-			_, shared := n.Object.Labels[key]
-			return !shared && key != corev1.LabelHostname
-		})
-		o.Spec.Taints = slices.DeleteFunc(o.Spec.Taints, func(t corev1.Taint) bool { return n.Taint(t.Key) == nil })
+	idle := func(n *Node) bool { return n.State != StateReady || n.Object.Spec.Unschedulable }
+	if working := slices.DeleteFunc(slices.Clone(nodes), idle); len(working) > 0 {
+		nodes = working
 	}
-	// A pod that only an annotation calls a daemon has no DaemonSet to speak for it.
-	pods := slices.DeleteFunc(slices.Clone(first.Pods), func(pod *cluster.Pod) bool {
-		if !pod.Resident() || pod.Terminating() {
-			return true
-		}
-		_, known := c.Cluster.Workloads[pod.Workload()]
-		return known && pod.Owner.Kind == "DaemonSet"
-	})
-	return sample{node: cluster.NewNode(o).WithPods(pods), csiNode: c.Cluster.Storage.CSINodes[first.Name], from: first.Name, witnesses: len(nodes), taken: c.Now}
+	var e evidence
+	for _, n := range nodes[:min(len(nodes), maxWitnesses)] {
+		e.others = append(e.others, c.lookAt(g, n))
+	}
+	t = &Template{Node: e.belief(), Source: "live node " + nodes[0].Name}
+	residents, t.CSINode = c.fittings(nodes[0])
+	return t, residents
 }
 
-// reconcile lets the provider's template correct a sample. A taint that the provider does not know
-// is believed only while several live nodes have it.
-func reconcile(s sample, offered *cluster.Node, now time.Time) *cluster.Node {
-	if offered == nil {
-		return s.node
-	}
-	o := *s.node.Object
-	o.Labels = maps.Clone(offered.Object.Labels)
-	maps.Copy(o.Labels, s.node.Object.Labels)
-	if s.witnesses < 2 || !s.taken.Equal(now) {
-		o.Spec.Taints = offered.Object.Spec.Taints
-	}
-	return cluster.NewNode(&o).WithPods(s.node.Pods)
-}
-
-// addDaemonSets first lets the provider adjust the template, since that may change which belong.
-func (c *census) addDaemonSets(g *Group) {
-	t := g.Template
-	pods := slices.Clone(t.Node.Pods)
+// furnish first lets the provider adjust the template, since that may change which DaemonSets belong.
+func (c *census) furnish(g *Group, residents []*cluster.Pod) {
+	t, pods := g.Template, slices.Clone(residents)
 	if c.Cloud.ProcessTemplate != nil {
 		o := t.Node.Object.DeepCopy()
 		t.Adjusted = c.Cloud.ProcessTemplate(g.ID, o)
 		t.Node = cluster.NewNode(c.anonymous(o))
 	}
+	t.Node = completed(t.Node)
 	for _, ds := range c.Cluster.DaemonSets {
 		if fit.Daemon(ds, t.Node).ShouldRun.Code == fit.Fits {
 			pods = append(pods, ds.Pod)
@@ -176,6 +158,9 @@ func (c *census) addDaemonSets(g *Group) {
 	}
 	t.Node, t.Room = t.Node.WithPods(pods), t.Node.Allocatable
 	t.Room.Add(&t.Node.Requested, -1)
+	if t.CSINode == nil && len(c.Cluster.Storage.CSINodes) > 0 {
+		t.CSINode = c.attachLimits(g)
+	}
 }
 
 // attachLimits go with the machine, so a node of the same type will do if the group has none.
@@ -207,17 +192,29 @@ func (t *Template) overfull() reason.Reason {
 	return reason.Reason{}
 }
 
-// OnceReady returns a starting node of the group as it will be when it has started.
-func (t *Template) OnceReady(n *cluster.Node) *cluster.Node {
-	o := *n.Object
-	o.Labels, o.Spec.Taints = maps.Clone(t.Node.Object.Labels), t.Node.Object.Spec.Taints
-	o.Labels[corev1.LabelHostname] = n.Name
-	maps.Copy(o.Labels, n.Object.Labels)
-	o.Status.Allocatable = maps.Collect(maps.All(t.Node.Object.Status.Allocatable))
-	for name, q := range n.Object.Status.Allocatable {
-		if !q.IsZero() {
-			o.Status.Allocatable[name] = q
+// StorageUnknown reports whether nothing tells of the node's ephemeral storage, which is then taken to be ample.
+func (t *Template) StorageUnknown() bool { return t.Node.Allocatable.Storage == unknownStorage }
+
+// Corrections lists where the group's nodes fall short of the provider's template.
+func (t *Template) Corrections() (corrections []string) {
+	if t.offered == nil {
+		return nil
+	}
+	promised := t.offered.Object.Labels
+	for _, key := range slices.Sorted(maps.Keys(promised)) {
+		if !hasLabel(t.Node, key, promised[key]) {
+			corrections = append(corrections, "no label "+key+"="+promised[key])
 		}
 	}
-	return cluster.NewNode(&o).WithPods(n.Pods)
+	for _, taint := range t.Node.Object.Spec.Taints {
+		if t.offered.Taint(taint.Key) == nil {
+			corrections = append(corrections, "taint "+taint.ToString())
+		}
+	}
+	for _, a := range t.offered.Allocatable.Amounts() {
+		if has := (cluster.Amount{Name: a.Name, Value: t.Node.Allocatable.Get(a.Name)}); has.Value < a.Value {
+			corrections = append(corrections, has.String()+", not "+a.Number())
+		}
+	}
+	return corrections
 }

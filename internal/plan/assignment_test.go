@@ -92,7 +92,7 @@ func TestAssignmentsAreRemembered(t *testing.T) {
 			notReady(n)
 			for _, o := range s.objects {
 				if pod, ok := o.(*corev1.Pod); ok && pod.Labels["app"] == "small" && pod.Name != "small-0" {
-					on(n)(pod)
+					pod.Spec.NodeName = n.Name
 				}
 			}
 			s.decide(time.Second).decide(time.Second).want().wantHinted(map[string]int{"g-0": 1})

@@ -164,7 +164,7 @@ func TestTemplates(t *testing.T) {
 		g := s.group("g", "4", 1)
 		n := s.node(g)
 		taint(n, key)
-		s.pod("old", "4", on(n))
+		s.pod("old", "4", on(n), tolerating(key))
 		g.Template = nil
 		s.pod("web", "3")
 		s.decide(0).want().wantPod("web-0", plan.Unplaced, key).input.Memory = nil
@@ -202,14 +202,15 @@ func TestTemplates(t *testing.T) {
 			g.Target = 0
 			s.decide(time.Hour).want().wantPod("web-0", plan.Unplaced, "no template")
 		}},
-		{"a taint that all nodes share beats the provider's silence", func(s *scene) {
+		{"a taint that all nodes share beats the provider's silence if their pods are made for it", func(s *scene) {
 			for _, n := range s.nodes(s.group("g", "4", 1), 2) {
 				taint(n, "dedicated")
+				s.pod("old", "4", on(n), tolerating("dedicated"))
 			}
 			s.pod("web", "3")
 			s.decide(0).want().wantPod("web-0", plan.Unplaced, "dedicated")
 		}},
-		{"but only while they live", func(s *scene) {
+		{"any other is not remembered", func(s *scene) {
 			g := s.group("g", "4", 1)
 			nodes := s.nodes(g, 2)
 			for _, n := range nodes {

@@ -8,7 +8,6 @@ package plan
 
 import (
 	"cmp"
-	"maps"
 	"math"
 	"slices"
 	"time"
@@ -93,19 +92,20 @@ type Memory struct {
 
 // Saved is the part of the memory that outlasts a restart.
 type Saved struct {
-	Moves    []disrupt.Move
-	Backoffs map[string]fleet.Backoff
-	Misses   []prediction.Miss
+	Backoffs  map[string]fleet.Backoff
+	Misses    []prediction.Miss
+	Templates fleet.SavedTemplates
+	Moves     []disrupt.Move
 }
 
 // NewMemory returns the memory for a process's first plan.
 func NewMemory(saved Saved) *Memory {
-	return &Memory{Memory: fleet.Memory{Backoffs: maps.Clone(saved.Backoffs)}, Misses: saved.Misses, disrupt: disrupt.Memory{Moves: saved.Moves}}
+	return &Memory{Memory: fleet.NewMemory(saved.Backoffs, saved.Templates), Misses: saved.Misses, disrupt: disrupt.Memory{Moves: saved.Moves}}
 }
 
 // Saved returns what to keep for the next process.
 func (m *Memory) Saved() Saved {
-	return Saved{Backoffs: m.Backoffs, Misses: m.Misses, Moves: m.disrupt.Moves}
+	return Saved{Backoffs: m.Backoffs, Templates: m.SavedTemplates(), Misses: m.Misses, Moves: m.disrupt.Moves}
 }
 
 // Plan is what to do now, and why everything else stays as it is. Nothing in it may be changed.

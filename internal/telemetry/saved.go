@@ -20,10 +20,12 @@ import (
 // These annotations of the status ConfigMap carry what davit has learnt from one leader to the
 // next. Their sizes add up to less than the API's limit of 256 KiB.
 const (
-	backoffAnnotation = "davit.dev/backoffs"
-	maxBackoffBytes   = 96 << 10
-	missAnnotation    = "davit.dev/misses"
-	maxMissBytes      = 64 << 10
+	backoffAnnotation  = "davit.dev/backoffs"
+	maxBackoffBytes    = 96 << 10
+	missAnnotation     = "davit.dev/misses"
+	maxMissBytes       = 64 << 10
+	templateAnnotation = "davit.dev/templates"
+	maxTemplateBytes   = 64 << 10
 )
 
 // versioned begins each of them.
@@ -66,15 +68,17 @@ func load(annotations map[string]string, longestBackoff time.Duration, now time.
 	backoffs, backoffErr := decodeBackoffs(annotations[backoffAnnotation], longestBackoff, now)
 	misses, missErr := decode[savedMisses](missAnnotation, annotations[missAnnotation])
 	moves, moveErr := decodeMoves(annotations[moveAnnotation], now)
-	return plan.Saved{Moves: moves, Backoffs: backoffs, Misses: misses.Misses}, errors.Join(moveErr, backoffErr, missErr)
+	templates, templateErr := decodeTemplates(annotations[templateAnnotation])
+	return plan.Saved{Templates: templates, Moves: moves, Backoffs: backoffs, Misses: misses.Misses}, errors.Join(moveErr, backoffErr, missErr, templateErr)
 }
 
 func save(saved plan.Saved, annotations map[string]string) error {
-	var moveErr, backoffErr, missErr error
+	var moveErr, backoffErr, missErr, templateErr error
 	annotations[backoffAnnotation], backoffErr = encodeBackoffs(saved.Backoffs)
 	annotations[moveAnnotation], moveErr = encodeMoves(saved.Moves)
 	annotations[missAnnotation], missErr = encodeMisses(saved.Misses)
-	return errors.Join(moveErr, backoffErr, missErr)
+	annotations[templateAnnotation], templateErr = encodeTemplates(saved.Templates)
+	return errors.Join(moveErr, backoffErr, missErr, templateErr)
 }
 
 // decode returns the zero value for an annotation that is absent or unreadable.

@@ -49,8 +49,14 @@ func (s *BalanceSettings) alike(a, b *fleet.Template, providerIgnores []string) 
 		}
 		return labels
 	}
-	return near(&a.Node.Capacity, &b.Node.Capacity, 0, s.MemoryRatio) && near(&a.Node.Allocatable, &b.Node.Allocatable, s.AllocatableRatio, s.AllocatableRatio) &&
-		near(&a.Room, &b.Room, s.FreeRatio, s.FreeRatio) && maps.Equal(compared(a), compared(b))
+	similar := func(x, y cluster.Resources, ratio, memoryRatio float64) bool {
+		if a.StorageUnknown() || b.StorageUnknown() {
+			x.Storage, y.Storage = 0, 0
+		}
+		return near(&x, &y, ratio, memoryRatio)
+	}
+	return similar(a.Node.Capacity, b.Node.Capacity, 0, s.MemoryRatio) && similar(a.Node.Allocatable, b.Node.Allocatable, s.AllocatableRatio, s.AllocatableRatio) &&
+		similar(a.Room, b.Room, s.FreeRatio, s.FreeRatio) && maps.Equal(compared(a), compared(b))
 }
 
 // near reports whether each amount differs by at most a share of the larger.
