@@ -18,20 +18,21 @@ type Name = types.NamespacedName
 type Pod struct {
 	*Shape
 	*Handling
-	Name            string
-	UID             types.UID
-	Node, Nominated string
-	Created         time.Time
-	// Deadline is when a terminating pod's grace period ends. It is zero for any other pod.
-	Deadline time.Time
-	Volumes  []Volume
-
 	Verdict        Verdict
 	Eviction       Eviction
 	DoNotDisrupt   bool
 	Daemon, Mirror bool
 	// Started is false in phase Pending.
 	Started, Ready bool
+	Volumes        []Volume
+	// Deadline is when a terminating pod's grace period ends. It is zero for any other pod.
+	Deadline time.Time
+
+	// The rest are read less often. Coming last, they spare a scale-down pass many cache misses.
+	Name            string
+	UID             types.UID
+	Node, Nominated string
+	Created         time.Time
 }
 
 // Handling is who owns a pod and how it asks to be treated. Siblings share one, which keeps a Pod small.

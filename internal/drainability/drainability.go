@@ -110,10 +110,10 @@ func (r *Rules) blocker(pods []*cluster.Pod, starting bool) (why reason.Reason) 
 	if starting {
 		latestStart = r.now
 	}
-	for _, pod := range pods {
-		if pod.Mirror || Lingers(pod, r.now) {
-			continue
-		}
+	// A short loop of its own lets the processor fetch all the pods from memory at once.
+	var room [64]*cluster.Pod
+	heeded := slices.DeleteFunc(append(room[:0], pods...), func(pod *cluster.Pod) bool { return pod.Mirror || Lingers(pod, r.now) })
+	for _, pod := range heeded {
 		if text, advice := r.podBlocker(pod); text != "" {
 			return about(pod, reason.PodBlocks, text, advice)
 		}

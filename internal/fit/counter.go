@@ -80,9 +80,16 @@ type counter struct {
 	// domainsWith[n] is how many domains hold n pods, for n above zero; least is no more than the lowest such n.
 	domainsWith []int32
 	least       int32
+	// uncounted are the shapes of a repeller that is dormant, as it picks no pod that has been checked.
+	uncounted []*shapeEntry
 }
 
+func (c *counter) dormant() bool { return c.uncounted != nil }
+
 func (c *counter) add(pod *cluster.Pod, h *Host, delta int32) {
+	if c.dormant() {
+		return
+	}
 	d := c.axis.domain(h)
 	if d == noDomain || c.scope != nil && (pod.Terminating() || !c.scope.includes(h)) {
 		return

@@ -14,7 +14,7 @@ type Finder struct {
 	hosts  []*Host
 	leaves int
 	tree   []room
-	// from is where the last search for the same requests and node rules first met a usable host.
+	// from is where the last search for the same requests, node rules and barred domains first met a usable host.
 	from map[searchKey]int
 	// Checks counts the hosts tried, for callers that bound their effort.
 	Checks int
@@ -26,6 +26,8 @@ type searchKey struct {
 	filter      *nodeFilter
 	cpu, memory int64
 	extra       cluster.Amount
+	// barred keeps a spread pod from going through all the room in the wrong zones each time.
+	barred barred
 }
 
 var noRoom = room{math.MinInt64, math.MinInt64}
@@ -69,8 +71,11 @@ func (f *Finder) update(h *Host) {
 // Find returns a host that the pod fits and that accept, unless nil, agrees to; or nil if there
 // is none. It is the first such host unless room has been freed since the last search.
 func (f *Finder) Find(n *Need, accept func(*Host) bool) *Host {
+	if n.filter.refusesAll(n.world) {
+		return nil
+	}
 	want := &n.Pod.Requests
-	key := searchKey{filter: n.filter, cpu: want.CPU, memory: want.Memory}
+	key := searchKey{filter: n.filter, cpu: want.CPU, memory: want.Memory, barred: n.rules.overfull()}
 	if len(want.Extra) > 0 {
 		key.extra = want.Extra[0]
 	}
@@ -79,7 +84,7 @@ func (f *Finder) Find(n *Need, accept func(*Host) bool) *Host {
 		for i := f.next(span[0], want); i < span[1]; i = f.next(i+1, want) {
 			h := f.hosts[i]
 			f.Checks++
-			if n.filter.verdict(h) != judged || len(want.Extra) > 0 && n.world.Lacks(n.Pod, h) != "" {
+			if key.barred.has(h) || n.filter.verdict(h) != judged || len(want.Extra) > 0 && n.world.Lacks(n.Pod, h) != "" {
 				continue
 			}
 			if !usable && i != start {

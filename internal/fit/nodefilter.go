@@ -14,6 +14,8 @@ import (
 type nodeFilter struct {
 	placement *cluster.Placement
 	verdicts  []verdict
+	// refused is how many profiles, from the first on, are known to be refused.
+	refused int
 }
 
 type verdict uint8
@@ -45,6 +47,14 @@ func (f *nodeFilter) verdict(h *Host) verdict {
 		*v = judge(f.placement, h.Node.Object)
 	}
 	return *v
+}
+
+// refusesAll reports whether it is known that no host of the world will do.
+func (f *nodeFilter) refusesAll(w *World) bool {
+	for !f.placement.ByName && f.refused < len(w.examples) && f.verdict(w.examples[f.refused]) != judged {
+		f.refused++
+	}
+	return f.refused == len(w.examples)
 }
 
 func judge(p *cluster.Placement, node *corev1.Node) verdict {

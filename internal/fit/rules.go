@@ -61,6 +61,9 @@ func (t *topology) rulesFor(shape *cluster.Shape) *rules {
 func (r *rules) repelledBy() []*counter {
 	if t := r.topology; r.repellerCount != t.repellerCount {
 		r.repellers, r.repellerCount = t.picking(&t.repellers, r.entry.shape), t.repellerCount
+		for _, c := range r.repellers {
+			t.wake(c)
+		}
 	}
 	return r.repellers
 }
@@ -93,6 +96,34 @@ func (r *rules) check(h *Host, skip string) misfit {
 	return misfit{}
 }
 
+// barred is some domains of an axis, a bit for each.
+type barred struct {
+	axis    *axis
+	domains uint64
+}
+
+func (b barred) has(h *Host) bool {
+	return b.domains != 0 && b.domains>>max(0, b.axis.domain(h))&1 != 0
+}
+
+// overfull returns the domains that a spread over a few of them keeps the pod out of.
+func (r *rules) overfull() (b barred) {
+	for i, c := range r.spread {
+		if c.perHost() || len(c.axis.ids) >= 64 {
+			continue
+		}
+		s := &r.entry.shape.Spread[i]
+		least := c.minimum(s.MinDomains)
+		for domain, count := range c.counts {
+			if count+r.own[i]-least > s.MaxSkew {
+				b = barred{c.axis, b.domains | 1<<domain}
+			}
+		}
+		break
+	}
+	return b
+}
+
 func (r *rules) mayBeFirst() bool {
 	return r.selfAffine && !slices.ContainsFunc(r.affinity, func(c *counter) bool { return len(c.counts) > 0 })
 }
@@ -104,7 +135,7 @@ func (t *topology) counted(c *counter, in *Host) *cluster.Pod {
 			continue
 		}
 		for _, pod := range h.pods {
-			if slices.Contains(t.shapes[pod.Shape].counters, c) {
+			if slices.Contains(t.entry(pod.Shape).counters, c) {
 				return pod
 			}
 		}

@@ -8,8 +8,10 @@ import (
 
 // topology knows which pods each counter counts. It does nothing until a pod is first checked.
 type topology struct {
-	world   *World
-	indexed bool
+	world *World
+	// indexed is set once the pods with anti-affinity are known, which any pod must heed. The rest
+	// matter only to a pod with rules of its own, and are known once complete is set.
+	indexed, complete bool
 
 	shapes  map[*cluster.Shape]*shapeEntry
 	entries []*shapeEntry
@@ -50,14 +52,21 @@ func (t *topology) index() {
 	t.indexed = true
 	t.shapes, t.byLabel = map[*cluster.Shape]*shapeEntry{}, map[string]map[string][]*shapeEntry{}
 	t.axes, t.scopes, t.counters = map[string]*axis{}, map[scopeKey]*scope{}, map[counterKey]*counter{}
+	t.takeIn(true)
+}
+
+// takeIn goes through the pods that have anti-affinity, or those that have none.
+func (t *topology) takeIn(repelling bool) {
 	for _, h := range t.world.hosts {
-		if h.present {
-			for i, shape := range h.shapes {
+		for i, shape := range h.shapes {
+			if h.present && repels(shape) == repelling {
 				t.podChanged(h.pods[i], shape, h, 1)
 			}
 		}
 	}
 }
+
+func repels(shape *cluster.Shape) bool { return len(shape.AntiAffinity) > 0 }
 
 func (t *topology) hostChanged(h *Host, delta int32) {
 	for _, s := range t.scopeList {
@@ -66,7 +75,7 @@ func (t *topology) hostChanged(h *Host, delta int32) {
 }
 
 func (t *topology) podChanged(pod *cluster.Pod, shape *cluster.Shape, h *Host, delta int32) {
-	if !t.indexed {
+	if !t.complete && (!t.indexed || !repels(shape)) {
 		return
 	}
 	e := t.entry(shape)
@@ -95,6 +104,9 @@ func (t *topology) entry(shape *cluster.Shape) *shapeEntry {
 		if isNew {
 			t.repellers.Add(term.Selector, c)
 			t.repellerCount++
+		}
+		if isNew || c.dormant() {
+			c.uncounted = append(c.uncounted, e)
 		}
 		e.counters = append(e.counters, c)
 	}
@@ -125,6 +137,10 @@ func (t *topology) counter(key counterKey, selectors ...*cluster.Selector) (c *c
 
 // picked returns the counter of the pods that all the selectors pick.
 func (t *topology) picked(topologyKey string, s *scope, selectors ...*cluster.Selector) *counter {
+	if !t.complete {
+		t.complete = true
+		t.takeIn(false)
+	}
 	key := counterKey{key: topologyKey, scope: s}
 	for _, selector := range selectors {
 		key.selectors += selector.Key + "&"
@@ -142,6 +158,15 @@ func (t *topology) picked(topologyKey string, s *scope, selectors ...*cluster.Se
 		}
 	}
 	return c
+}
+
+// wake makes a repeller count.
+func (t *topology) wake(c *counter) {
+	entries := c.uncounted
+	c.uncounted = nil
+	for _, e := range entries {
+		t.countPods(e, c)
+	}
 }
 
 func (t *topology) countPods(e *shapeEntry, c *counter) {

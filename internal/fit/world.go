@@ -36,6 +36,8 @@ type World struct {
 	journal  []change
 
 	profiles map[unique.Handle[string]]int
+	// examples has the first host of each profile.
+	examples []*Host
 	filters  map[*cluster.Placement]*nodeFilter
 	topology topology
 	storage  storage
@@ -102,6 +104,9 @@ func (w *World) Add(node *cluster.Node) *Host {
 	h := &Host{Node: node, Free: node.Allocatable, CSINode: w.snapshot.Storage.CSINodes[node.Name], index: len(w.hosts), profile: profile, pods: node.Pods, shapes: node.Shapes}
 	h.Free.Add(&node.Requested, -1)
 	w.hosts = append(w.hosts, h)
+	if !ok {
+		w.examples = append(w.examples, h)
+	}
 	w.do(change{host: h, delta: 1})
 	return h
 }
@@ -144,21 +149,21 @@ func (w *World) apply(c change) {
 		h.present = c.delta > 0
 		w.topology.hostChanged(h, c.delta)
 		if w.topology.indexed || w.storage.indexed {
-			for _, pod := range h.pods {
-				w.count(pod, h, c.delta)
+			for i, pod := range h.pods {
+				w.count(pod, h.shapes[i], h, c.delta)
 			}
 		}
 	} else {
 		h.hold(c.pod, c.delta)
-		w.count(c.pod, h, c.delta)
+		w.count(c.pod, c.pod.Shape, h, c.delta)
 	}
 	if h.finder != nil {
 		h.finder.update(h)
 	}
 }
 
-func (w *World) count(pod *cluster.Pod, h *Host, delta int32) {
-	w.topology.podChanged(pod, pod.Shape, h, delta)
+func (w *World) count(pod *cluster.Pod, shape *cluster.Shape, h *Host, delta int32) {
+	w.topology.podChanged(pod, shape, h, delta)
 	w.storage.podChanged(pod, h, delta)
 }
 

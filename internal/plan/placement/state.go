@@ -212,6 +212,7 @@ func (s *State) shadow(pod *cluster.Pod, change func(*cluster.Spec)) *cluster.Po
 }
 
 func (s *State) add(h *Host) *Host {
+	s.Hosts = slices.Grow(s.Hosts, 1) // or each try after a rollback would copy them all
 	set(s.log, &s.Hosts, append(s.Hosts, h))
 	s.index(h)
 	return h
