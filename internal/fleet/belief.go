@@ -21,6 +21,8 @@ type evidence struct {
 	jury, others []*cluster.Node
 	// vouched are the keys of the taints that need not be the provider's.
 	vouched []string
+	// trustsNewest lets the newest node add a label that most lack.
+	trustsNewest bool
 }
 
 func weigh(offered *cluster.Node, witnesses []witness) evidence {
@@ -77,7 +79,11 @@ func (e evidence) labels(all []*cluster.Node) map[string]string {
 		}
 		return sets
 	}
-	jury, labels := relocated(e.jury), consensus(relocated(e.others))
+	jury, others, labels := relocated(e.jury), relocated(e.others), map[string]string{}
+	if e.trustsNewest {
+		maps.Copy(labels, others[0])
+	}
+	maps.Copy(labels, consensus(others))
 	maps.Copy(labels, promised)
 	verdict := consensus(jury)
 	for key, value := range labels {

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -27,13 +28,15 @@ func (c *census) waitingPods() []*cluster.Pod {
 		}
 	}
 	c.waiting = slices.AppendSeq([]*cluster.Pod{}, maps.Values(oldest))
-	slices.SortFunc(c.waiting, func(a, b *cluster.Pod) int { return a.Created.Compare(b.Created) })
+	slices.SortFunc(c.waiting, func(a, b *cluster.Pod) int { return cmp.Or(a.Created.Compare(b.Created), cluster.ByName(a, b)) })
 	return c.waiting
 }
 
-// wanted reports whether a waiting pod goes by a label.
+// wanted reports whether a waiting pod goes by a label, or its volumes may.
 func (c *census) wanted(key string) bool {
-	return slices.ContainsFunc(c.waitingPods(), func(pod *cluster.Pod) bool { return slices.Contains(pod.NodeKeys(), key) })
+	return slices.ContainsFunc(c.waitingPods(), func(pod *cluster.Pod) bool {
+		return len(pod.Volumes) > 0 && namesZone(key) || slices.Contains(pod.NodeKeys(), key)
+	})
 }
 
 // reconsider returns what to expect of the group's next node. Too much hope costs one round of
@@ -50,7 +53,7 @@ func (c *census) reconsider(g *Group, m *templateMemory) *cluster.Node {
 	}
 	witnesses := c.withLaterLabels(g, m.witnesses)
 	e := weigh(g.offered, witnesses)
-	e.vouched = nil
+	e.vouched, e.trustsNewest = nil, m.jurors == 0
 	if m.jurors == 1 && len(e.others) > 0 {
 		e.jury, e.others = append(e.jury, e.others[0]), e.others[1:] // one node may be the odd one out
 	}

@@ -132,7 +132,7 @@ type census struct {
 func New(in Input, settings *Settings, last Memory) *Fleet {
 	c := &census{Fleet: &Fleet{Input: in}, settings: settings, last: last}
 	c.Memory = Memory{Backoffs: maps.Collect(maps.All(last.Backoffs)), Zones: map[string][]string{}, groups: map[string]groupMemory{},
-		templates: map[string]templateMemory{}, starts: map[string]start{}, since: cmp.Or(last.since, in.Now), strays: map[string]time.Time{}}
+		templates: map[string]templateMemory{}, starts: make(map[string]start, len(last.starts)), since: cmp.Or(last.since, in.Now), strays: map[string]time.Time{}}
 	c.matchNodes()
 	c.noteFailures()
 	for _, g := range c.Groups {

@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit/davit/internal/cluster"
 )
@@ -220,9 +221,8 @@ func (c *census) revisit(g *Group, w *witness, all []witness) {
 	w.compared = n.Object
 	settling := w.newborn && c.Now.Before(w.taken.Add(settledAfter))
 	w.amend(c.lookAt(g, n), func(key, value string) bool {
-		_, has := w.look.Object.Labels[key]
-		usual := func(other witness) bool { return hasLabel(other.look, key, value) }
-		return hasLabel(g.offered, key, value) || !has && (settling || slices.ContainsFunc(all, usual))
+		has := func(w witness) bool { return metav1.HasLabel(w.look.Object.ObjectMeta, key) }
+		return hasLabel(g.offered, key, value) || !has(*w) && (settling || slices.ContainsFunc(all, has))
 	})
 }
 

@@ -232,6 +232,12 @@ func TestNewbornsCorrectTheProvider(t *testing.T) {
 			n.Labels["disk"] = "ssd"
 			s.decide(time.Hour).wantCorrections()
 		}},
+		{"a late label counts if other nodes have its key", func(s *scene) {
+			g := s.group("g", "4", 1)
+			s.full(g, 1)[0].Labels["driver"] = "1"
+			s.joinRound(g, sound)[0].Labels["driver"] = "2"
+			s.decide(5*time.Minute).wantLabel("driver", "2")
+		}},
 		{"but not by what is done to them later", func(s *scene) {
 			g := s.group("g", "4", 1, "disk", "ssd")
 			n := s.joinRound(g, sound)[0]
@@ -319,6 +325,11 @@ func TestAPodThatHasWaitedLongHasTheBenefitOfTheDoubt(t *testing.T) {
 			sized("4", "62Gi")(s.full(s.group("g", "4", 1), 1)[0])
 			waits(s, requesting("memory", "63Gi"))
 		}},
+		{"only the newest has its label", func(s *scene) {
+			n := s.full(s.group("g", "4", 1), 3)[2]
+			n.Labels["feature"], n.CreationTimestamp.Time = "yes", s.input.Now.Add(-time.Hour)
+			waits(s, selecting("feature", "yes"))
+		}},
 		{"all have gained its label", func(s *scene) {
 			nodes := s.full(s.group("g", "4", 1), 2)
 			s.decide(0)
@@ -375,6 +386,16 @@ func TestANodeStartsOnce(t *testing.T) {
 			diskless(n)
 			on(n)(pod)
 			s.decide(time.Second).wantState(fleet.StateReady)
+		}},
+		{"a volume needs its driver's zone label", func(s *scene) {
+			const key = "topology.ebs.csi.aws.com/zone"
+			g := s.group("g", "4", 1, zoneKey, "a", key, "a")
+			s.pod("db", "3", s.claim(csiDisk, &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+				MatchExpressions: []corev1.NodeSelectorRequirement{{Key: key, Operator: "In", Values: []string{"a"}}}}}}}))
+			n := s.decide(0).want("g+1").boot(g)
+			delete(n.Labels, key)
+			s.pod("stranger", "100m", on(n))
+			s.decide(time.Second).wantState(fleet.StateStarting).want()
 		}},
 		{"a device that never comes is given up on at the end of the startup time", func(s *scene) {
 			g := s.group("g", "4", 1)
