@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"log/slog"
 	"os"
 	"strings"
 	"time"
@@ -20,8 +19,8 @@ import (
 // whileLeading waits for Cluster Autoscaler's lease and then calls lead. The lease is renewed until
 // lead has returned, even after ctx ends, and is then given up. If the lease is lost, whileLeading
 // returns at once, and the caller must end the process.
-func whileLeading(ctx context.Context, s *flags.Settings, log *slog.Logger, lead func(context.Context) error) error {
-	lock, err := newLock(ctx, s)
+func (p *program) whileLeading(ctx context.Context, s *flags.Settings, lead func(context.Context) error) error {
+	lock, err := p.newLock(ctx, s)
 	if err != nil {
 		return err
 	}
@@ -34,7 +33,7 @@ func whileLeading(ctx context.Context, s *flags.Settings, log *slog.Logger, lead
 			OnStoppedLeading: func() { close(stopped) },
 			OnNewLeader: func(holder string) {
 				if holder != "" && holder != lock.Identity() {
-					log.Info("standing by", "lease", lock.Describe(), "leader", holder)
+					p.log.Info("standing by", "lease", lock.Describe(), "leader", holder)
 				}
 			},
 		},
@@ -49,7 +48,7 @@ func whileLeading(ctx context.Context, s *flags.Settings, log *slog.Logger, lead
 	select {
 	case <-ctx.Done():
 	case <-won:
-		log.Info("leading", "lease", lock.Describe(), "identity", lock.Identity())
+		p.log.Info("leading", "lease", lock.Describe(), "identity", lock.Identity())
 		term, abort := context.WithCancel(ctx)
 		defer abort()
 		done := make(chan error, 1)
@@ -63,14 +62,14 @@ func whileLeading(ctx context.Context, s *flags.Settings, log *slog.Logger, lead
 	resign()
 	<-stopped
 	if err := release(lock); err != nil {
-		log.Warn("the lease was not given up, so a standby must wait for it to expire", "err", err)
+		p.log.Warn("the lease was not given up, so a standby must wait for it to expire", "err", err)
 	}
 	return err
 }
 
-func newLock(ctx context.Context, s *flags.Settings) (*resourcelock.LeaseLock, error) {
+func (p *program) newLock(ctx context.Context, s *flags.Settings) (*resourcelock.LeaseLock, error) {
 	// One hung request must leave time for another before the deadline.
-	client, err := sideClient(s, 10, max(time.Second, s.Election.RenewDeadline/2))
+	client, err := p.sideClient(s, 10, max(time.Second, s.Election.RenewDeadline/2))
 	if err != nil {
 		return nil, err
 	}

@@ -25,7 +25,7 @@ run again, such as on the way back to Cluster Autoscaler.`,
 		if err != nil {
 			return err
 		}
-		client, err := kubeClient(s)
+		client, err := p.kubeClient(s)
 		if err != nil {
 			return err
 		}

@@ -17,11 +17,13 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/davit/davit/internal/flags"
+	"github.com/davit/davit/internal/kubeclient"
 )
 
 var errNoCluster = errors.New("no cluster to connect to: give --kubeconfig, set KUBECONFIG, or run davit in a pod")
 
-func restConfig(k flags.Kube) (*rest.Config, error) {
+// restConfig is behind every client. With a lease, the client writes only while that is held.
+func restConfig(k flags.Kube, lease *kubeclient.Lease) (*rest.Config, error) {
 	server, inCluster, err := parseServer(k.Server)
 	if err != nil {
 		return nil, badInput(fmt.Errorf("--kubernetes: %w", err))
@@ -51,6 +53,8 @@ func restConfig(k flags.Kube) (*rest.Config, error) {
 	}
 	config.ContentType, config.AcceptContentTypes = k.ContentType, k.ContentType+","+runtime.ContentTypeJSON
 	config.QPS, config.Burst, config.UserAgent = float32(k.QPS), k.Burst, "davit/"+currentVersion()
+	config.Wrap(kubeclient.Usual.Wrap)
+	config.Wrap(lease.Wrap)
 	return config, nil
 }
 
@@ -72,8 +76,8 @@ func parseServer(text string) (server string, inCluster bool, err error) {
 }
 
 // kubeClient is the client for reading the cluster and acting on it.
-func kubeClient(s *flags.Settings) (kubernetes.Interface, error) {
-	config, err := restConfig(s.Kube)
+func (p *program) kubeClient(s *flags.Settings) (kubernetes.Interface, error) {
+	config, err := restConfig(s.Kube, p.lease)
 	if err != nil {
 		return nil, err
 	}
@@ -81,8 +85,8 @@ func kubeClient(s *flags.Settings) (kubernetes.Interface, error) {
 }
 
 // sideClient has a request budget of its own, so that neither it nor the controller waits for the other.
-func sideClient(s *flags.Settings, qps float32, timeout time.Duration) (kubernetes.Interface, error) {
-	config, err := restConfig(s.Kube)
+func (p *program) sideClient(s *flags.Settings, qps float32, timeout time.Duration) (kubernetes.Interface, error) {
+	config, err := restConfig(s.Kube, p.lease)
 	if err != nil {
 		return nil, err
 	}

@@ -37,7 +37,7 @@ func TestAwaitAPIServer(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			client, err := kubeClient(s)
+			client, err := new(program).kubeClient(s)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -55,7 +55,7 @@ func TestClientFlagsReachTheClient(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	config, err := restConfig(s.Kube)
+	config, err := restConfig(s.Kube, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -55,8 +55,8 @@ func (p *program) liveConfig(ctx context.Context, s *flags.Settings) (config con
 
 // controllerConfig is all of a controller's configuration but its provider and observers.
 func (p *program) controllerConfig(s *flags.Settings) (config controller.Config, done func(), err error) {
-	config = controller.Config{Settings: s.Settings, Namespace: s.Namespace, Log: p.log}
-	if config.Client, err = kubeClient(s); err != nil {
+	config = controller.Config{Settings: s.Settings, Namespace: s.Namespace, Lease: p.lease, Log: p.log}
+	if config.Client, err = p.kubeClient(s); err != nil {
 		return config, nil, err
 	}
 	if s.Expander.URL == "" {

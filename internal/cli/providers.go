@@ -74,7 +74,7 @@ func (p *program) openProvider(ctx context.Context, s *flags.Settings, readOnly 
 	config.ReadOnly, config.Log = readOnly, p.log.With("provider", s.CloudProvider)
 	// A provider that needs a cluster says so if there is none.
 	var err error
-	if config.Kube, err = restConfig(s.Kube); err != nil && !errors.Is(err, errNoCluster) {
+	if config.Kube, err = restConfig(s.Kube, p.lease); err != nil && !errors.Is(err, errNoCluster) {
 		return nil, err
 	}
 	if config.Kube != nil {

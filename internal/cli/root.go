@@ -19,6 +19,7 @@ import (
 
 	"github.com/davit/davit/internal/flags"
 	"github.com/davit/davit/internal/interrupt"
+	"github.com/davit/davit/internal/kubeclient"
 	"github.com/davit/davit/internal/manifest"
 	"github.com/davit/davit/provider"
 )
@@ -28,6 +29,9 @@ var version string
 
 // program is one run of the command line.
 type program struct {
+	// lease is nil unless the command takes one.
+	lease *kubeclient.Lease
+
 	// given are the providers beyond the built-in ones.
 	given []provider.Definition
 	args  []string

@@ -11,6 +11,7 @@ import (
 	"github.com/davit/davit/internal/controller"
 	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/flags"
+	"github.com/davit/davit/internal/kubeclient"
 	"github.com/davit/davit/internal/telemetry"
 	"github.com/davit/davit/internal/web"
 )
@@ -61,12 +62,15 @@ func (p *program) run(cmd *cobra.Command, set *flags.Set) error {
 
 // serve answers HTTP at once, and runs the controller as soon as it may.
 func (p *program) serve(ctx context.Context, s *flags.Settings) error {
+	if s.Election.Enabled && !s.DryRun {
+		p.lease = kubeclient.NewLease(s.Namespace, s.Election.Lease, s.Election.RenewDeadline)
+	}
 	config, done, err := p.controllerConfig(s)
 	if err != nil {
 		return err
 	}
 	defer done()
-	reportClient, err := sideClient(s, reportQPS, 30*time.Second)
+	reportClient, err := p.sideClient(s, reportQPS, 30*time.Second)
 	if err != nil {
 		return err
 	}
@@ -88,10 +92,10 @@ func (p *program) serve(ctx context.Context, s *flags.Settings) error {
 		return err
 	}
 	lead := func(ctx context.Context) error { return p.lead(ctx, s, config, reporter) }
-	if s.DryRun || !s.Election.Enabled {
+	if p.lease == nil {
 		return lead(ctx)
 	}
-	return whileLeading(ctx, s, p.log, lead)
+	return p.whileLeading(ctx, s, lead)
 }
 
 // lead does all that only the leader may. That includes opening the provider, which may write.

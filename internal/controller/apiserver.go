@@ -16,13 +16,19 @@ import (
 )
 
 func (c *controller) callAPIServer(ctx context.Context, request engine.Request) (err error) {
+	var version newest
 	switch r := request.(type) {
 	case *engine.GetNode:
-		r.Node, err = c.Client.CoreV1().Nodes().Get(ctx, r.Name, metav1.GetOptions{})
+		if r.Node, err = c.Client.CoreV1().Nodes().Get(ctx, r.Name, metav1.GetOptions{}); err == nil {
+			version.note(r.Node)
+		}
+		c.expect(c.nodes, version)
 	case *engine.ListNodes:
-		err = listOnce(ctx, c.Client, nodeKind, func(o object) { r.Nodes = append(r.Nodes, cluster.NewNode(o.(*corev1.Node)).Ref()) })
+		version, err = c.readNodes(ctx, func(n *corev1.Node) { r.Nodes = append(r.Nodes, cluster.NewNode(n).Ref()) })
+		c.expect(c.nodes, version)
 	case *engine.ListPods:
-		err = listOnce(ctx, c.Client, podsOn(r.Node), func(o object) { r.Pods = append(r.Pods, cluster.NewPod(o.(*corev1.Pod))) })
+		r.Pods, version, err = c.readPods(ctx, r.Node)
+		c.expect(c.pods, version)
 	case *engine.EditNode:
 		r.Changed, err = editNode(ctx, c.Client, r.Name, r.Edit)
 	case *engine.Evict:

@@ -8,6 +8,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit/davit/internal/engine"
+	"github.com/davit/davit/internal/kubeclient"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/plan/scaleup"
 	"github.com/davit/davit/provider"
@@ -17,6 +18,8 @@ import (
 type Config struct {
 	Client   kubernetes.Interface
 	Provider provider.Provider
+	// Lease is checked before each write to the provider. It may be nil.
+	Lease *kubeclient.Lease
 	engine.Settings
 	// Namespace holds the priority expander's ConfigMap.
 	Namespace string
@@ -28,4 +31,7 @@ type Config struct {
 	Extra     []runtime.Object
 	Observers []engine.Observer
 	Log       *slog.Logger
+
+	// patience is zero but in tests.
+	patience patience
 }

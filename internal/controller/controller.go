@@ -22,7 +22,7 @@ const (
 type controller struct {
 	Config
 	*view
-	feeds  []*feed
+	followers
 	events chan engine.Event
 	// life ends when the engine no longer listens. It outlasts the signal to stop.
 	life context.Context
@@ -46,12 +46,7 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	for _, k := range kinds {
-		f := newFeed(c.Client, k, c.receive)
-		f.changed = func() { c.send(engine.WatchesChanged{}) }
-		c.feeds = append(c.feeds, f)
-		go f.run(ctx)
-	}
+	c.startWatching(ctx, kinds)
 	if w, ok := c.Provider.(provider.Watcher); ok {
 		go c.watchCloud(ctx, w)
 	}
@@ -96,16 +91,8 @@ func (c *controller) next(out engine.Output) (event engine.Event) {
 		event = engine.Scan{}
 	case <-c.life.Done():
 	}
-	switch e := event.(type) {
-	case engine.Done:
-		delete(c.inFlight, e.Request)
-	case engine.WatchesChanged:
-		// Feeds report from many goroutines, so only their state as read here is in order.
-		for _, f := range c.feeds {
-			if err := f.err(); err != nil {
-				return engine.WatchesChanged{Err: err}
-			}
-		}
+	if done, ok := event.(engine.Done); ok {
+		delete(c.inFlight, done.Request)
 	}
 	return event
 }

@@ -10,10 +10,10 @@ import (
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/internal/plan/scaleup"
+	"github.com/davit/davit/provider"
 )
 
-// Calls to the provider have limits. Those to the API server have none, since the server sets its
-// own, and one here would count the wait for the client's rate limit.
+// These limit calls to the provider. The client of the API server has its own.
 const (
 	readTimeout  = 2 * time.Minute
 	writeTimeout = 5 * time.Minute
@@ -58,11 +58,18 @@ func (c *controller) perform(ctx context.Context, request engine.Request) (err e
 	case *engine.MakePlan:
 		c.complete(c.life, &r.Input)
 		r.Plan, err = interrupt.Run(ctx, func() (*plan.Plan, error) { return plan.Make(r.Input, c.Plan), nil })
+		if err == nil && restsOnSilence(r.Plan) {
+			err = c.confirmView(ctx)
+		}
 		return err
 	case *engine.Search:
 		r.Result, err = interrupt.Run(ctx, func() (disrupt.SearchResult, error) { return plan.Search(r.Input, c.Plan, r.Cursor), nil })
 		return err
 	case *engine.Grow, *engine.Withdraw, *engine.Remove:
+		if err := c.Lease.Check(); err != nil {
+			// Like a throttled write, it has not landed and says nothing against the group.
+			return classified{err, provider.ErrThrottled}
+		}
 		timeout = writeTimeout
 	case *engine.ListGroups, *engine.ReadGroup, *engine.GroupOf, *engine.VetoRemoval:
 	default:

@@ -26,32 +26,46 @@ type kind struct {
 	// namespace and fields narrow what is read.
 	namespace, fields string
 	// without says what its absence costs. A kind without it is required.
-	without string
+	without  string
+	neededBy dependant
+	// probed is set if a quiet watch is checked against fresh reads.
+	probed bool
 }
 
-var nodeKind = kind{resource: "nodes", example: &corev1.Node{}}
+// dependant is what has to stop while a kind cannot be read.
+type dependant uint8
+
+const (
+	everything dependant = iota
+	volumes
+	removals
+	nothing
+)
+
+var nodeKind = kind{resource: "nodes", example: &corev1.Node{}, probed: true}
 
 const unfinished = "status.phase!=Succeeded,status.phase!=Failed"
 
 func kinds(config *Config) []kind {
 	all := []kind{
-		{resource: "pods", example: &corev1.Pod{}, fields: unfinished},
+		{resource: "pods", example: &corev1.Pod{}, fields: unfinished, probed: true},
 		nodeKind,
 		{resource: "namespaces", example: &corev1.Namespace{}},
-		{resource: "replicationcontrollers", example: &corev1.ReplicationController{}},
-		{resource: "persistentvolumes", example: &corev1.PersistentVolume{}},
-		{resource: "persistentvolumeclaims", example: &corev1.PersistentVolumeClaim{}},
-		{resource: "limitranges", example: &corev1.LimitRange{}, without: "default requests are missed for a DaemonSet that has no pod yet"},
+		{resource: "replicationcontrollers", example: &corev1.ReplicationController{}, neededBy: removals},
+		{resource: "persistentvolumes", example: &corev1.PersistentVolume{}, neededBy: volumes},
+		{resource: "persistentvolumeclaims", example: &corev1.PersistentVolumeClaim{}, neededBy: volumes},
+		{resource: "limitranges", example: &corev1.LimitRange{}, neededBy: nothing,
+			without: "default requests are missed for a DaemonSet that has no pod yet"},
 		{group: "apps", resource: "daemonsets", example: &appsv1.DaemonSet{}},
-		{group: "apps", resource: "replicasets", example: &appsv1.ReplicaSet{}},
-		{group: "apps", resource: "statefulsets", example: &appsv1.StatefulSet{}},
-		{group: "batch", resource: "jobs", example: &batchv1.Job{}},
-		{group: "policy", resource: "poddisruptionbudgets", example: &policyv1.PodDisruptionBudget{}},
-		{group: storagev1.GroupName, resource: "storageclasses", example: &storagev1.StorageClass{}},
-		{group: storagev1.GroupName, resource: "csinodes", example: &storagev1.CSINode{}},
-		{group: storagev1.GroupName, resource: "csidrivers", example: &storagev1.CSIDriver{}},
-		{group: storagev1.GroupName, resource: "csistoragecapacities", example: &storagev1.CSIStorageCapacity{}},
-		{group: storagev1.GroupName, resource: "volumeattachments", example: &storagev1.VolumeAttachment{},
+		{group: "apps", resource: "replicasets", example: &appsv1.ReplicaSet{}, neededBy: removals},
+		{group: "apps", resource: "statefulsets", example: &appsv1.StatefulSet{}, neededBy: removals},
+		{group: "batch", resource: "jobs", example: &batchv1.Job{}, neededBy: removals},
+		{group: "policy", resource: "poddisruptionbudgets", example: &policyv1.PodDisruptionBudget{}, neededBy: removals},
+		{group: storagev1.GroupName, resource: "storageclasses", example: &storagev1.StorageClass{}, neededBy: volumes},
+		{group: storagev1.GroupName, resource: "csinodes", example: &storagev1.CSINode{}, neededBy: volumes},
+		{group: storagev1.GroupName, resource: "csidrivers", example: &storagev1.CSIDriver{}, neededBy: volumes},
+		{group: storagev1.GroupName, resource: "csistoragecapacities", example: &storagev1.CSIStorageCapacity{}, neededBy: volumes},
+		{group: storagev1.GroupName, resource: "volumeattachments", example: &storagev1.VolumeAttachment{}, neededBy: nothing,
 			without: "volumes that are still detaching do not count against attach limits"},
 	}
 	for _, e := range config.Plan.ScaleUp.Expanders {

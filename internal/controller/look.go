@@ -55,7 +55,10 @@ func (c *controller) load(ctx context.Context) error {
 	var lists errgroup.Group
 	for _, k := range kinds {
 		lists.Go(func() error {
-			if err := listOnce(ctx, c.Client, k, func(o object) { c.apply(o, true) }); err != nil {
+			err := listOnce(ctx, c.Client, k, func(o object) { c.apply(o, true) })
+			if err != nil && k.neededBy == nothing && ctx.Err() == nil {
+				c.Log.Warn("Could not list "+k.resource, "cost", k.without, "error", err)
+			} else if err != nil {
 				return fmt.Errorf("listing %s: %w", k.resource, err)
 			}
 			return nil

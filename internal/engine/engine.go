@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
 )
 
@@ -47,7 +48,7 @@ type Engine struct {
 func New(settings Settings, traits Traits, cache Cache, saved plan.Saved) *Engine {
 	e := &Engine{settings: settings, cache: cache, removals: map[string]*removal{}}
 	e.root.Engine = e
-	e.loop = loop{memory: plan.NewMemory(saved), watches: ErrLoading}
+	e.loop = loop{memory: plan.NewMemory(saved), sight: sight{watches: ErrLoading}}
 	e.cloud = cloud{Traits: traits, groups: map[string]*group{}, claims: map[string]claim{}, err: ErrLoading, stale: true}
 	jobs := []func(*task){followCloud, runLoop, runSearches}
 	if !settings.DryRun {
@@ -114,8 +115,12 @@ type (
 		Change    cluster.Change
 		Scheduler string
 	}
-	// WatchesChanged says why the cache cannot be relied on, or with nil that it can.
-	WatchesChanged struct{ Err error }
+	// WatchesChanged says why the cache cannot be relied on at all, and which parts cannot. The
+	// zero value says that it is current.
+	WatchesChanged struct {
+		Err  error
+		Gaps fleet.Gaps
+	}
 	// CloudChanged is the provider's word that a read would bring news.
 	CloudChanged struct{}
 	// Stop begins nothing more, sees writes through, and undoes the drains under way.
@@ -124,6 +129,9 @@ type (
 
 // ErrLoading is a state that is not known yet, through no fault.
 var ErrLoading = errors.New("still loading")
+
+// ErrStalled marks the silence of an API server or of a watch, as against a refusal.
+var ErrStalled = errors.New("stalled")
 
 var errStopping = errors.New("davit is stopping")
 
@@ -151,16 +159,5 @@ func (c ClusterChanged) apply(e *Engine) {
 		e.loop.batcher.settle(c.Pod, e.now)
 	case c.Change == cluster.PodWaits || bypasses:
 		e.loop.batcher.arrive(c.Pod, e.cache.Pod(c.Pod), e.now)
-	}
-}
-
-func (w WatchesChanged) apply(e *Engine) {
-	e.loop.watches = w.Err
-	if w.Err != nil {
-		return
-	}
-	e.loop.wantsFull = true
-	if !e.loop.loaded {
-		e.loop.loaded, e.cloud.stale = true, true
 	}
 }

@@ -13,9 +13,7 @@ import (
 // loop holds what decides when to plan, and what the next plan must be told. A quick pass only
 // grows; a full one also looks for nodes to remove.
 type loop struct {
-	// watches is why the cache cannot be relied on, and loaded is set once it could.
-	watches error
-	loaded  bool
+	sight
 	batcher batcher
 
 	wantsQuick, wantsFull bool
@@ -91,7 +89,7 @@ func pass(t *task, full bool, waited time.Duration) (wake time.Time) {
 	}
 	// What is in flight is read here, before the driver reads what it changes, so nothing falls between the two.
 	request := &MakePlan{Input: plan.Input{Now: t.now, Cloud: t.cloud.state(), Memory: l.memory, Failures: l.failures,
-		Removing: make(map[string]bool, len(t.removals)), GrowOnly: !full, HoldPurchases: batching}}
+		Removing: make(map[string]bool, len(t.removals)), Gaps: l.gaps, Outage: l.outage, GrowOnly: !full, HoldPurchases: batching}}
 	in := &request.Input
 	for name, r := range t.removals {
 		in.Removing[name] = r.committed
@@ -100,14 +98,19 @@ func pass(t *task, full bool, waited time.Duration) (wake time.Time) {
 	if full {
 		in.Proposal, l.proposal = l.proposal, nil
 	}
-	l.planning = true
+	l.planning, l.lapsed = true, false
 	err := t.do(request)
 	l.planning = false
-	// A watch that is found broken now may have been so when the plan began.
-	if cmp.Or(err, t.err(), l.watches) != nil {
+	// A watch that was found broken meanwhile may have been so when the plan began.
+	if t.err() != nil || l.lapsed {
 		return wake
 	}
+	if err != nil {
+		t.emit(Pass{Err: err, Waited: waited})
+		return t.now.Add(retryPause)
+	}
 	p := request.Plan
+	l.planned = in.Now
 	l.memory, l.failures, l.latest = p.Memory, l.failures[len(in.Failures):], p
 	if full {
 		l.latestFull = p

@@ -82,6 +82,9 @@ func (w *write) withdraw(t *task, from, to int) error {
 }
 
 func (w *write) remove(t *task, machines []provider.Machine) error {
+	if err := t.loop.mayDelete(); err != nil {
+		return err
+	}
 	g, before := w.group, w.group.Group
 	landed := func(read provider.Group) bool {
 		// Some providers lower the target at once, and list the machines as running for a while yet.

@@ -22,6 +22,7 @@ type Input struct {
 	Failures []Failure
 	// Removing has the nodes whose removal is under way in this process.
 	Removing map[string]bool
+	Gaps     Gaps
 }
 
 // Cloud is what the provider said. Its functions are pure, and any may be nil.
@@ -58,6 +59,8 @@ type Clock struct {
 	Now, Wake time.Time
 	// Preview skips the waits that are a matter of policy.
 	Preview bool
+	// Outage is the latest. See [Clock.Expects].
+	Outage Outage
 }
 
 // Pending reports whether t is still to come, and if so asks to be woken then.

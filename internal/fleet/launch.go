@@ -14,10 +14,13 @@ import (
 // LaunchFailure is an order that came to nothing.
 type LaunchFailure struct {
 	Group string
-	// Code is the provider's, or "timeout".
+	// Code is the provider's, or [TimedOut].
 	Code, Message string
 	Machines      int
 }
+
+// TimedOut is the code of a launch that brought no node in time.
+const TimedOut = "timeout"
 
 // Cleanup clears capacity that will never be of use. It either removes machines or withdraws.
 type Cleanup struct {
@@ -94,7 +97,7 @@ func (c *census) backOff(g *Group, code, message string, least time.Duration) {
 // launchFailed takes a nil failure for a timeout.
 func (c *census) launchFailed(g *Group, f *provider.Failure, machines int) {
 	if f == nil {
-		f = &provider.Failure{Code: "timeout", Message: fmt.Sprintf("no node came within %v", g.Settings.MaxNodeProvisionTime)}
+		f = &provider.Failure{Code: TimedOut, Message: fmt.Sprintf("no node came within %v", g.Settings.MaxNodeProvisionTime)}
 	}
 	code := cmp.Or(f.Code, "cloudProviderError")
 	c.backOff(g, code, f.Message, c.settings.Health.InitialBackoff)
@@ -142,7 +145,7 @@ func (c *census) sortUnregistered(g *Group) (failed, overdue []provider.Instance
 		seen[instance.ID] = s
 		if instance.State == provider.Creating && instance.Failure != nil {
 			failed = append(failed, instance)
-		} else if !c.Pending(s.since.Add(g.Settings.MaxNodeProvisionTime)) {
+		} else if !c.Expects(s.since.Add(g.Settings.MaxNodeProvisionTime)) {
 			overdue = append(overdue, instance)
 		}
 	}
@@ -178,7 +181,7 @@ func (c *census) checkUnfilled(g *Group) int {
 		m.unfilledSince, m.abandoned = c.Now, false
 	}
 	m.target = g.Target
-	if unfilled > 0 && !m.abandoned && !c.Cloud.Busy[g.ID] && (g.Failure != nil || !c.Pending(m.unfilledSince.Add(g.Settings.MaxNodeProvisionTime))) {
+	if unfilled > 0 && !m.abandoned && !c.Cloud.Busy[g.ID] && (g.Failure != nil || !c.Expects(m.unfilledSince.Add(g.Settings.MaxNodeProvisionTime))) {
 		m.abandoned = true
 		c.launchFailed(g, g.Failure, unfilled)
 	}

@@ -44,12 +44,13 @@ type Cluster struct {
 	Client     kubernetes.Interface
 	Config     *rest.Config
 	Kubeconfig string
+	// Etcd and APIServer are there to be signalled.
+	Etcd, APIServer *Process
 
 	dir, address   string
 	certificate    []byte
 	secret         string
 	apiServerFlags []string
-	apiServer      *Process
 	processes      []*Process
 }
 
@@ -107,9 +108,9 @@ func (c *Cluster) startEtcd(t TB, flags []string) (url string) {
 	usual := []string{"--data-dir=" + c.etcdDir(), "--unsafe-no-fsync",
 		"--listen-client-urls=" + url, "--advertise-client-urls=" + url,
 		"--listen-peer-urls=" + peer, "--initial-advertise-peer-urls=" + peer, "--initial-cluster=default=" + peer}
-	etcd := c.launch(t, Tool(t, "etcd"), slices.Concat(usual, flags)...)
+	c.Etcd = c.launch(t, Tool(t, "etcd"), slices.Concat(usual, flags)...)
 	client := http.Client{Timeout: 10 * time.Second}
-	etcd.Eventually(t, "etcd to be healthy", func() bool {
+	c.Etcd.Eventually(t, "etcd to be healthy", func() bool {
 		response, err := client.Get(url + "/health")
 		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
 	})
@@ -171,13 +172,13 @@ func (c *Cluster) write(t TB, name string, data []byte) (path string) {
 }
 
 // StopAPIServer kills the API server. etcd keeps its data.
-func (c *Cluster) StopAPIServer() { c.apiServer.Kill() }
+func (c *Cluster) StopAPIServer() { c.APIServer.Kill() }
 
 // StartAPIServer brings a stopped API server back at the same address, and waits until it is ready.
 func (c *Cluster) StartAPIServer(t TB) {
 	t.Helper()
-	c.apiServer = c.launch(t, Tool(t, "kube-apiserver"), c.apiServerFlags...)
-	c.apiServer.Eventually(t, "the API server to be ready", func() bool {
+	c.APIServer = c.launch(t, Tool(t, "kube-apiserver"), c.apiServerFlags...)
+	c.APIServer.Eventually(t, "the API server to be ready", func() bool {
 		ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 		defer cancel()
 		for _, path := range []string{"/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system"} {

@@ -37,6 +37,9 @@ type Input struct {
 	Removing map[string]bool
 	// Drains has, by node, what those removals ask leave to do.
 	Drains map[string]*disrupt.Drain
+	// Gaps are the parts of Cluster that cannot be relied on, and Outage is when none of it last could.
+	Gaps   fleet.Gaps
+	Outage fleet.Outage
 	// Proposal is a consolidation step from [Search], to be checked against this input. It may be nil.
 	Proposal *disrupt.Proposal
 
@@ -183,8 +186,8 @@ func Search(in Input, settings Settings, cursor int) disrupt.SearchResult {
 }
 
 func takeStock(in Input, settings *Settings) (*placement.State, *scaleup.Buyer) {
-	clock, last := fleet.Clock{Now: in.Now, Preview: in.Preview}, cmp.Or(in.Memory, &Memory{})
-	f := fleet.New(fleet.Input{Clock: clock, Cluster: in.Cluster, Cloud: in.Cloud, Failures: in.Failures, Removing: in.Removing}, &settings.Fleet, last.Memory)
+	clock, last := fleet.Clock{Now: in.Now, Preview: in.Preview, Outage: in.Outage}, cmp.Or(in.Memory, &Memory{})
+	f := fleet.New(fleet.Input{Clock: clock, Cluster: in.Cluster, Cloud: in.Cloud, Failures: in.Failures, Removing: in.Removing, Gaps: in.Gaps}, &settings.Fleet, last.Memory)
 	state := placement.New(f, drainability.New(in.Cluster, settings.Drainability, in.Now), prediction.Open(last.Misses, in.Now), &settings.Placement)
 	return state, scaleup.New(state, scaleup.Input{Priorities: in.Priorities, Advisor: in.Advisor, HoldPurchases: in.HoldPurchases}, &settings.ScaleUp)
 }

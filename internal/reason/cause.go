@@ -43,6 +43,8 @@ const (
 	TooYoung       Cause = "TooYoung"
 	Gathering      Cause = "Gathering"
 	NextWave       Cause = "NextWave"
+	// KindUnreadable is also why a node stays.
+	KindUnreadable Cause = "KindUnreadable"
 )
 
 // ZoneForecast is why a pod may not get the node that is meant for it.

@@ -1,9 +1,12 @@
 package telemetry
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/davit/davit/internal/engine"
 )
 
 // health is the liveness of the loop. A standby is always healthy.
@@ -12,6 +15,8 @@ type health struct {
 
 	mu                      sync.Mutex
 	started, last, lastGood time.Time
+	// stall is set while the API server is silent, and gap while one kind cannot be read.
+	stall, gap error
 }
 
 func (h *health) start(now time.Time) {
@@ -29,6 +34,26 @@ func (h *health) passed(now time.Time, good bool) {
 	}
 }
 
+// saw notes what a pass has to say of the watches.
+func (h *health) saw(pass engine.Pass) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.stall, h.gap = nil, pass.Input.Gaps.Any()
+	if errors.Is(pass.Err, engine.ErrStalled) {
+		h.stall = pass.Err
+	}
+}
+
+// verdict is the text of a check that passes. A gap fails none, since a restart would stop what still works.
+func (h *health) verdict() string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.gap != nil {
+		return "Degraded: " + h.gap.Error()
+	}
+	return "OK"
+}
+
 func (h *health) check(now time.Time) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -43,6 +68,9 @@ func (h *health) check(now time.Time) error {
 	}
 	if h.lastGood.IsZero() {
 		return limit(h.started, h.limits.MaxStartup, "no first good pass", "max-startup-time")
+	}
+	if h.stall != nil {
+		return h.stall
 	}
 	if err := limit(h.last, h.limits.MaxInactivity, "no pass", "max-inactivity"); err != nil {
 		return err

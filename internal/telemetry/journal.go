@@ -18,11 +18,11 @@ import (
 
 // journal writes one line for each decision. What merely goes on being true is said once.
 type journal struct {
-	log                  *slog.Logger
-	warned               map[reason.Warning]time.Time
-	unplaced, kept       news
-	unhealthy, cloudDown bool
-	failing, ready       bool
+	log                           *slog.Logger
+	warned                        map[reason.Warning]time.Time
+	unplaced, kept                news
+	unhealthy, partial, cloudDown bool
+	failing, ready                bool
 }
 
 // news tells what is new from what was so at the last review.
@@ -129,6 +129,8 @@ func (j *journal) review(v *view, unplaced []cohort) {
 		j.ready = true
 		j.log.Info("watching", "nodes", len(p.Nodes), "groups", len(p.Groups))
 	}
+	gap := v.Input.Gaps.Any()
+	j.turned(&j.partial, gap != nil, "cannot read one kind, so what needs it waits", "reading every kind again", "err", gap)
 	j.turned(&j.cloudDown, v.CloudErr != nil, "cannot list the node groups", "listing the node groups again", "err", v.CloudErr)
 	j.turned(&j.unhealthy, !p.Health.Healthy, "too many nodes are unready, so scaling is paused", "enough nodes are ready again",
 		"unready", p.Health.Counts.Unready, "nodes", p.Health.Counts.Registered)

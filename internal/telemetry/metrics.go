@@ -142,8 +142,10 @@ func (m *metrics) planned(now time.Time, pass engine.Pass, lastRefresh time.Dura
 	}
 	touch("main", true)
 	m.timed("loopWait", pass.Waited)
-	if pass.Plan == nil {
+	if pass.Plan == nil || pass.Input.Gaps.Any() != nil {
 		m.errors.WithLabelValues("apiCallError").Inc()
+	}
+	if pass.Plan == nil {
 		return
 	}
 	if pass.CloudErr != nil {

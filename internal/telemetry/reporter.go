@@ -130,6 +130,7 @@ func (r *Reporter) Start(ctx context.Context) (saved plan.Saved, stop func()) {
 func (r *Reporter) Planned(pass engine.Pass) {
 	now := time.Now()
 	r.health.passed(now, pass.Err == nil && pass.CloudErr == nil)
+	r.health.saw(pass)
 	r.mu.Lock()
 	next := *r.latest.Load()
 	r.metrics.planned(now, pass, next.Refresh)

@@ -40,7 +40,7 @@ func (r *Reporter) Handler(page http.Handler) http.Handler {
 			http.Error(w, "Error: "+err.Error(), http.StatusInternalServerError)
 			return
 		}
-		_, _ = io.WriteString(w, "OK")
+		_, _ = io.WriteString(w, r.health.verdict())
 	})
 	if r.config.Snapshots {
 		mux.Handle("GET /snapshotz", &snapshots{latest: r.latest.Load})

@@ -47,7 +47,7 @@ func TestLateBinding(t *testing.T) {
 						t.Error(err)
 					}
 				}
-				return watches(r, "pods") && silence(reply, r, lifted)
+				return kubetest.Watches(r, "pods") && kubetest.Silence(reply, r, lifted)
 			}))
 			d.says("/late")
 			close(lifted)
@@ -224,9 +224,9 @@ func TestOverdueMachineThatRegistersAtTheLastMoment(t *testing.T) {
 	var register sync.Once
 	lifted := make(chan struct{})
 	d := w.start("--max-node-provision-time=1s", "--scale-down-unneeded-time=1h", w.through(func(reply http.ResponseWriter, r *http.Request) bool {
-		if watches(r, "nodes") {
+		if kubetest.Watches(r, "nodes") {
 			watching.Store(true)
-			return silence(reply, r, lifted)
+			return kubetest.Silence(reply, r, lifted)
 		}
 		if path.Base(r.URL.Path) == "nodes" && watching.Load() {
 			register.Do(func() {

@@ -32,6 +32,9 @@ func (p *Planner) validate(c *command) refusal {
 }
 
 func (p *Planner) firstRefusal(c *command) refusal {
+	if err := p.Gaps.AgainstRemovals(); err != nil {
+		return refusal{reason.Reason{Code: reason.KindUnreadable, Text: "no node goes until this is mended: " + err.Error()}, c.nodes[0]}
+	}
 	for _, n := range c.nodes {
 		if why := p.blocker(c, n); why.Code != "" {
 			return refusal{why, n}

@@ -183,6 +183,8 @@ func (s *State) ignores(pod *cluster.Pod) *reason.Reason {
 			Advice: "raise its priority, or lower --expendable-pods-priority-cutoff"}
 	case len(allowed) > 0 && !slices.Contains(allowed, pod.Scheduler):
 		return &reason.Reason{Code: reason.OtherScheduler, Text: "scheduler " + pod.Scheduler + " is not among the allowed", Advice: "add it to --allowed-scheduler-names"}
+	case s.Gaps.Volumes != nil && len(pod.Volumes) > 0:
+		return &reason.Reason{Code: reason.KindUnreadable, Text: "where its volumes can be used is not known: " + s.Gaps.Volumes.Error()}
 	case pod.Verdict == cluster.Withheld:
 		return &reason.Reason{Code: reason.NoVerdict, Text: "a scheduling gate holds it", Advice: "see its spec.schedulingGates"}
 	}

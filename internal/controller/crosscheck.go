@@ -1,0 +1,166 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/plan"
+)
+
+// This file holds the watches to what fresh reads show. An object's version is one that the watch
+// of its kind must come to. A list's is not, since it counts the changes of every kind.
+
+// probeSize is the number of objects that a probe reads.
+const probeSize = 100
+
+// versionNumber is zero, which every watch has passed, for a version that cannot be compared.
+func versionNumber(version string) uint64 {
+	n, _ := strconv.ParseUint(version, 10, 64)
+	return n
+}
+
+// newest is the highest version among some objects.
+type newest uint64
+
+func (n *newest) note(o object) { *n = max(*n, newest(versionNumber(o.GetResourceVersion()))) }
+
+// catchUp waits for the watch to come to a version. One that stands still short of it has stalled.
+func (f *follower) catchUp(ctx context.Context, version newest) error {
+	for from := f.reached.Load(); from < uint64(version); from = f.reached.Load() {
+		if err := f.err(); err != nil {
+			return err
+		}
+		moved := func(context.Context) (bool, error) { return f.reached.Load() != from, nil }
+		if wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, f.lag, false, moved) == nil {
+			continue
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		f.update(func() {
+			if f.broken == nil && f.reached.Load() == from {
+				f.broken, f.owed = errBehind, uint64(version)
+				f.hangUp(errBehind)
+			}
+		})
+	}
+	return nil
+}
+
+// probe reads a few objects whenever nothing has changed for a while. Watches are served from a
+// cache, and begin and end on time even if that is stuck or etcd is away.
+func (f *follower) probe(ctx context.Context) {
+	for pause := f.quiet; sleep(ctx, pause); {
+		var version newest
+		var err error
+		if stirred := f.stirred.Swap(false); !stirred {
+			_, err = readPage(ctx, f.request(metav1.ListOptions{Limit: probeSize}).Timeout(f.quiet), version.note)
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		f.update(func() { f.doubt = markSilence(err) })
+		_ = f.catchUp(ctx, version) // it reports a stall itself
+		pause = f.quiet
+		if err != nil {
+			pause = f.trial
+		}
+	}
+}
+
+// expect checks a watch against a fresh read, without holding up the reader.
+func (c *controller) expect(f *follower, version newest) {
+	go func() { _ = f.catchUp(c.life, version) }()
+}
+
+// readNodes reads every node afresh.
+func (c *controller) readNodes(ctx context.Context, visit func(*corev1.Node)) (version newest, err error) {
+	err = listOnce(ctx, c.Client, nodeKind, func(o object) {
+		version.note(o)
+		visit(o.(*corev1.Node))
+	})
+	return version, err
+}
+
+// readPods reads a node's pods afresh, or with "" those that have none.
+func (c *controller) readPods(ctx context.Context, node string) (pods []*cluster.Pod, version newest, err error) {
+	before, unseen := c.pods.reached.Load(), map[cluster.Name]bool{}
+	for _, pod := range c.viewedOn(node) {
+		unseen[pod.Key()] = true
+	}
+	err = listOnce(ctx, c.Client, podsOn(node), func(o object) {
+		version.note(o)
+		pod := cluster.NewPod(o.(*corev1.Pod))
+		pods = append(pods, pod)
+		delete(unseen, pod.Key())
+	})
+	// A pod that has left has no version to show, but it left after the watch's.
+	if err == nil && len(unseen) > 0 {
+		version = max(version, newest(before+1))
+	}
+	return pods, version, err
+}
+
+func (c *controller) viewedOn(node string) []*cluster.Pod {
+	if node == "" {
+		return c.store.Snapshot().Unbound
+	}
+	if n := c.store.Node(node); n != nil {
+		return n.Pods
+	}
+	return nil
+}
+
+// confirmRoom returns once the view is known to have every pod that has come to these nodes. It
+// reads the API server's cache, which finds a node's pods without a scan of all.
+func (c *controller) confirmRoom(ctx context.Context, nodes []string) error {
+	var reads errgroup.Group
+	reads.SetLimit(8)
+	for _, node := range nodes {
+		reads.Go(func() error {
+			var version newest
+			request := newFeed(c.Client, podsOn(node), nil).request(metav1.ListOptions{ResourceVersion: "0"})
+			if _, err := readPage(ctx, request, version.note); err != nil {
+				return err
+			}
+			return c.pods.catchUp(ctx, version)
+		})
+	}
+	return reads.Wait()
+}
+
+// restsOnSilence reports whether a plan concludes something from what has not happened.
+func restsOnSilence(p *plan.Plan) bool {
+	return len(p.Misses) > 0 || slices.ContainsFunc(p.LaunchFailures, func(f fleet.LaunchFailure) bool { return f.Code == fleet.TimedOut })
+}
+
+// confirmView returns once the view is known to have every node, and to know which pods still wait.
+func (c *controller) confirmView(ctx context.Context) error {
+	var names []string
+	version, err := c.readNodes(ctx, func(n *corev1.Node) { names = append(names, n.Name) })
+	// Even if the watch only lags, the plan was made without this node.
+	if i := slices.IndexFunc(names, func(name string) bool { return c.store.Node(name) == nil }); i >= 0 {
+		c.expect(c.nodes, version)
+		return fmt.Errorf("node %s has just registered, and the watch has not brought it", names[i])
+	}
+	if err == nil {
+		err = c.nodes.catchUp(ctx, version)
+	}
+	if err == nil {
+		_, version, err = c.readPods(ctx, "")
+	}
+	if err == nil {
+		err = c.pods.catchUp(ctx, version)
+	}
+	return markSilence(err)
+}
