@@ -57,7 +57,11 @@ func compareTemplate(g *fleet.Group) (findings []Finding) {
 		differs("lacks the %s that node %s has", gpu, live.Name)
 	}
 	for _, key := range slices.Sorted(maps.Keys(g.Group.Template.Labels)) {
-		if value := g.Group.Template.Labels[key]; key != corev1.LabelHostname && !anyMember(g, func(n *fleet.Node) bool { return n.Object.Labels[key] == value }) {
+		value := g.Group.Template.Labels[key]
+		if slices.Contains(g.Zones, value) && len(g.Offerings) > 0 {
+			continue // the cloud has so far picked its other zones
+		}
+		if key != corev1.LabelHostname && !anyMember(g, func(n *fleet.Node) bool { return n.Object.Labels[key] == value }) {
 			differs("has the label %s=%s, which none of its nodes has", key, value)
 		}
 	}

@@ -91,8 +91,6 @@ type Settings struct {
 type Memory struct {
 	// Backoffs are by group.
 	Backoffs map[string]Backoff
-	// Zones are those in which each group was seen, if they are several and its provider does not say.
-	Zones map[string][]string
 
 	groups    map[string]groupMemory
 	templates map[string]templateMemory
@@ -134,7 +132,7 @@ type census struct {
 // New takes stock.
 func New(in Input, settings *Settings, last Memory) *Fleet {
 	c := &census{Fleet: &Fleet{Input: in}, settings: settings, last: last}
-	c.Memory = Memory{Backoffs: maps.Collect(maps.All(last.Backoffs)), Zones: map[string][]string{}, groups: map[string]groupMemory{},
+	c.Memory = Memory{Backoffs: maps.Collect(maps.All(last.Backoffs)), groups: map[string]groupMemory{},
 		templates: map[string]templateMemory{}, starts: make(map[string]start, len(last.starts)), since: cmp.Or(last.since, in.Now), strays: map[string]time.Time{}}
 	c.matchNodes()
 	c.noteFailures()

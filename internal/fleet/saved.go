@@ -36,6 +36,7 @@ type SavedTemplate struct {
 	Taints      []corev1.Taint    `json:"taints,omitempty"`
 	Allocatable cluster.Resources `json:"allocatable"`
 	Capacity    cluster.Resources `json:"capacity"`
+	Zones       []string          `json:"zones,omitempty"`
 }
 
 // SavedTemplates returns the templates that nodes have had a part in.
@@ -45,7 +46,7 @@ func (m *Memory) SavedTemplates() SavedTemplates {
 		if len(t.witnesses) > 0 {
 			w, n := t.witnesses[0], t.believed
 			saved.Groups = append(saved.Groups, SavedTemplate{group, t.offer, w.name, w.created, w.taken, w.gone, t.jurors,
-				n.Object.Labels, n.Object.Spec.Taints, n.Allocatable, n.Capacity})
+				n.Object.Labels, n.Object.Spec.Taints, n.Allocatable, n.Capacity, t.zones})
 		}
 	}
 	worth := func(t SavedTemplate) int {
@@ -73,7 +74,8 @@ func NewMemory(backoffs map[string]Backoff, saved SavedTemplates) Memory {
 				w.vouched = append(w.vouched, taint.Key)
 			}
 		}
-		m.templates[t.Group] = templateMemory{witnesses: []witness{w}, offer: t.Offer, believed: w.look, expected: w.look, jurors: t.Jurors}
+		m.templates[t.Group] = templateMemory{witnesses: []witness{w}, offer: t.Offer, believed: w.look, expected: w.look, jurors: t.Jurors,
+			zones: t.Zones[:min(len(t.Zones), maxZones)]}
 	}
 	return m
 }

@@ -57,6 +57,8 @@ type templateMemory struct {
 	// round counts the rises of the target, once that has been read.
 	round, target int
 	read          bool
+	// zones are those in which the group was seen, if they are several and the provider does not say.
+	zones []string
 	// unlisted is since when the provider has left the group out, or zero.
 	unlisted time.Time
 	// believed is what the witnesses and the provider come to, and expected what nodes are bought as.

@@ -47,18 +47,18 @@ func (c *census) findOfferings(g *Group) {
 		zones = c.zonesSeen(g)
 	}
 	zones = slices.Compact(slices.Sorted(slices.Values(zones)))
-	zones = zones[:min(len(zones), maxZones)]
-	if len(zones) > 1 && !reported {
-		c.Memory.Zones[g.ID] = zones
+	if m := c.Memory.templates[g.ID]; len(zones) > 1 && !reported {
+		m.zones = zones
+		c.Memory.templates[g.ID] = m
 	}
 	switch {
 	case g.Template == nil:
 	case len(zones) > 1:
 		for _, zone := range zones {
-			g.Offerings = append(g.Offerings, c.offeringIn(g, zone, zones))
+			g.Offerings = append(g.Offerings, c.offeringIn(g, zone))
 		}
 	case reported && g.Template.Node.Zone() != zones[0]:
-		g.Template = c.offeringIn(g, zones[0], zones).Template
+		g.Template = c.offeringIn(g, zones[0]).Template
 	}
 }
 
@@ -71,7 +71,7 @@ func (g *Group) zonesAreCredible() bool {
 
 // zonesSeen are those of the group's templates, and those in which its nodes are or were.
 func (c *census) zonesSeen(g *Group) []string {
-	zones := slices.Clone(c.last.Zones[g.ID])
+	zones := slices.Clone(c.last.templates[g.ID].zones)
 	add := func(node *corev1.Node) {
 		if zone := node.Labels[corev1.LabelTopologyZone]; zone != "" && len(zones) < maxZones && !slices.Contains(zones, zone) {
 			zones = append(zones, zone)
@@ -92,19 +92,21 @@ func (c *census) zonesSeen(g *Group) []string {
 }
 
 // offeringIn moves the group's template to one of its zones.
-func (c *census) offeringIn(g *Group, zone string, zones []string) *Offering {
+func (c *census) offeringIn(g *Group, zone string) *Offering {
 	offering := &Offering{Zone: zone, Template: new(*g.Template)}
-	var witness map[string]string
+	// A label that names the zone otherwise, such as by its id, is known only from a node there.
+	there := map[string]string{corev1.LabelTopologyZone: zone}
 	for _, n := range g.Members {
 		if n.State != StateDeleted && n.Zone() == zone {
 			offering.Machines++
-			if witness == nil && n.State == StateReady {
-				witness = n.Object.Labels
+			if n.State == StateReady {
+				there = n.Object.Labels
 			}
 		}
 	}
 	t, o := offering.Template, *g.Template.Node.Object
-	o.Labels = labelsIn(o.Labels, witness, zone, zones)
+	o.Labels = maps.Clone(inZoneOf(o.Labels, there))
+	o.Labels[corev1.LabelTopologyZone] = zone
 	node, pods := cluster.NewNode(&o), slices.Clone(t.Node.Pods)
 	for _, ds := range c.Cluster.DaemonSets {
 		switch belongs, i := fit.Daemon(ds, node).ShouldRun.Code == fit.Fits, slices.Index(pods, ds.Pod); {
@@ -117,28 +119,6 @@ func (c *census) offeringIn(g *Group, zone string, zones []string) *Offering {
 	t.Node, t.Room = node.WithPods(pods), node.Allocatable
 	t.Room.Add(&t.Node.Requested, -1)
 	return offering
-}
-
-// labelsIn rewrites the labels that repeat the zone. Those that name it otherwise, such as by its
-// id, are known only from the witness: the labels of a node in that zone, or nil.
-func labelsIn(template, witness map[string]string, zone string, zones []string) map[string]string {
-	labels, home := maps.Clone(template), template[corev1.LabelTopologyZone]
-	for key, value := range template {
-		switch {
-		case !namesZone(key) || value == "":
-		case value == home || slices.Contains(zones, value):
-			labels[key] = zone
-		case zone != home:
-			delete(labels, key)
-		}
-	}
-	for key, value := range witness {
-		if _, known := labels[key]; !known && namesZone(key) {
-			labels[key] = value
-		}
-	}
-	labels[corev1.LabelTopologyZone] = zone
-	return labels
 }
 
 func namesZone(key string) bool {

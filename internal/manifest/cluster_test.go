@@ -256,9 +256,11 @@ func TestNodesFindTheirGroups(t *testing.T) {
 		"a label for another group":   {group("a", "", "4") + labelled("n1", "davit.dev/group: b"), "a:0"},
 		"a pool label":                {group("a", "", "4") + group("b", "", "8") + labelled("n1", "eks.amazonaws.com/nodegroup: b"), "a:0 b:1"},
 		"the most template labels":    {group("a", "k: v", "4") + group("b", "k: v, l: w", "8") + group("c", "k: v, l: w, m: x", "4") + labelled("n1", "k: v, l: w"), "a:0 b:1 c:0"},
-		"then the size":               {group("a", "", "8") + group("b", "", "4100m") + node("n1"), "a:0 b:1"},
-		"a tie is not guessed":        {group("a", "", "4") + group("b", "", "4") + node("n1"), "a:0 b:0"},
-		"not the control plane":       {group("a", "", "4") + labelled("n1", "node-role.kubernetes.io/control-plane: ''"), "a:0"},
+		"any of the stated zones": {strings.Replace(group("a", zone+": p", "4"), "maxSize: 9", "maxSize: 9, zones: [p, q]", 1) +
+			labelled("n1", zone+": q") + labelled("n2", zone+": r"), "a:1"},
+		"then the size":         {group("a", "", "8") + group("b", "", "4100m") + node("n1"), "a:0 b:1"},
+		"a tie is not guessed":  {group("a", "", "4") + group("b", "", "4") + node("n1"), "a:0 b:0"},
+		"not the control plane": {group("a", "", "4") + labelled("n1", "node-role.kubernetes.io/control-plane: ''"), "a:0"},
 
 		"inferred pools span zones": {labelled("n1", "eks.amazonaws.com/nodegroup: a, "+zone+": x") + labelled("n2", "eks.amazonaws.com/nodegroup: a, "+zone+": z") +
 			labelled("n3", "kops.k8s.io/instancegroup: b") + node("n4"), "a:2 b:1"},

@@ -193,6 +193,13 @@ func bestMatch(node *corev1.Node, documents []*simulated.NodeGroup, groups []pro
 	top := 0
 	for i, document := range documents {
 		written := document.Spec.Template.Labels
+		if zones := document.Spec.Zones; len(zones) > 0 {
+			zone := node.Labels[corev1.LabelTopologyZone]
+			if !slices.Contains(zones, zone) {
+				continue
+			}
+			written = labels.Merge(written, labels.Set{corev1.LabelTopologyZone: zone})
+		}
 		if isControlPlane(node.Labels) != isControlPlane(written) || !labels.SelectorFromValidatedSet(written).Matches(labels.Set(node.Labels)) {
 			continue
 		}

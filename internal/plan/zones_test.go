@@ -58,12 +58,12 @@ func TestAGroupThatSpansZonesGrows(t *testing.T) {
 			s.pod("db", "3", s.claim(csiDisk, &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{nodesWith(ebsZoneKey, "b")}}}))
 			s.decide(0).want("g+1")
 		}},
-		{"for a zone whose last node has gone", func(s *scene) {
+		{"for a zone whose last node went before a restart", func(s *scene) {
 			g := s.spanning("a")
 			n := putIn("b", s.node(g))
 			s.decide(0).terminate(g, n)
-			s.pod("db", "3", selecting(zoneKey, "b"))
-			s.decide(time.Hour).want("g+1")
+			s.decide(time.Minute).startAgain().pod("db", "3", selecting(zoneKey, "b"))
+			s.decide(time.Minute).want("g+1")
 		}},
 		{"for a zone's id, which a node there shows", func(s *scene) {
 			const id = "topology.k8s.aws/zone-id"

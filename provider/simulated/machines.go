@@ -49,10 +49,27 @@ func (c *cloud) Grow(ctx context.Context, id string, from, to int) error {
 	for i := range nodes {
 		nodes[i] = *g.newNode(time.Now())
 	}
+	evenOut(nodes, members, g.empty.Zones)
 	return c.change(ctx, nodes, true, func(node *corev1.Node) error {
 		_, err := c.core.Nodes().Create(ctx, node, metav1.CreateOptions{})
 		return err
 	})
+}
+
+// evenOut puts each new node in the zone that has the fewest, as clouds do.
+func evenOut(nodes, members []corev1.Node, zones []string) {
+	if len(zones) == 0 {
+		return
+	}
+	sizes := map[string]int{}
+	for _, n := range members {
+		sizes[n.Labels[corev1.LabelTopologyZone]]++
+	}
+	for _, n := range nodes {
+		zone := slices.MinFunc(zones, func(a, b string) int { return sizes[a] - sizes[b] })
+		n.Labels[corev1.LabelTopologyZone] = zone
+		sizes[zone]++
+	}
 }
 
 func (c *cloud) Withdraw(ctx context.Context, id string, from, to int) error {

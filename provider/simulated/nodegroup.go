@@ -116,6 +116,11 @@ func (g *NodeGroup) Validate() error {
 }
 
 func validateZones(zones []string, fault func(field, format string, a ...any)) {
+	const maxZones = 100
+	if len(zones) > maxZones {
+		fault("spec.zones", "there are %d, and the limit is %d", len(zones), maxZones)
+		return
+	}
 	for i, zone := range zones {
 		field := fmt.Sprintf("spec.zones[%d]", i)
 		switch why := validation.IsValidLabelValue(zone); {

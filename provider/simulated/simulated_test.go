@@ -79,6 +79,21 @@ func TestConformance(t *testing.T) {
 	})
 }
 
+func TestMachinesAreEvenedOutOverTheZones(t *testing.T) {
+	p, c := start(t, document(t, "wide", `{zones: [a, b, c]}`))
+	fill(t, p, c, "wide", 2)
+	if err := p.Grow(t.Context(), "wide", 2, 4); err != nil {
+		t.Fatal(err)
+	}
+	sizes := map[string]int{}
+	for _, n := range must(c.Client.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{LabelSelector: "davit.dev/group=wide"})).Items {
+		sizes[n.Labels[corev1.LabelTopologyZone]]++
+	}
+	if diff := cmp.Diff(map[string]int{"a": 2, "b": 1, "c": 1}, sizes); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestARestartFindsItsMachinesAndRevivesThem(t *testing.T) {
 	groups := []simulated.NodeGroup{document(t, "kept", `{}`), document(t, "slow", `{bootTime: 1h}`)}
 	p, c := start(t, groups...)

@@ -161,7 +161,7 @@ func (s *State) hostFor(n *fleet.Node, forecast *fleet.Offering) Host {
 	case n.State == fleet.StateReady:
 		stage = Ready
 	case n.State == fleet.StateStarting && n.Group != nil && n.Group.Template != nil:
-		node, stage = n.Group.TemplateIn(cmp.Or(forecast, n.Group.Offering(n.Zone()))).OnceReady(n), Upcoming
+		node, stage = n.Group.TemplateIn(forecast).OnceReady(n), Upcoming
 	}
 	preemptible := node.Requested
 	if node.LowestPriority < s.Rules.PriorityCutoff {
