@@ -75,7 +75,9 @@ func (m *mess) wantNodes(t *testing.T, want ...string) {
 
 func (m *mess) wantDrainMiss(t *testing.T, saw string) {
 	t.Helper()
-	if !slices.ContainsFunc(m.saved.Misses, func(miss prediction.Miss) bool { return miss.Act == prediction.Drain && strings.Contains(miss.Saw, saw) }) {
+	if !slices.ContainsFunc(m.saved.Misses, func(miss prediction.Miss) bool {
+		return miss.Act == prediction.Drain && strings.Contains(miss.Saw, saw)
+	}) {
 		t.Fatalf("no miss says %q: %v\n%s", saw, m.saved.Misses, m.steps())
 	}
 }

@@ -11,8 +11,10 @@ import (
 )
 
 const (
-	// strandedTime is how long room is kept for the pods of a node whose removal davit cannot take further.
+	// strandedTime is how long a drain that davit cannot take further may stand, in case that passes.
 	strandedTime = time.Minute
+	// finalizeTime is how long a deleted Node's pods are expected to need room at any moment.
+	finalizeTime = 10 * time.Second
 	// shutdownTime is how long a machine may stay ready after its deletion.
 	shutdownTime = 15 * time.Minute
 )
@@ -39,14 +41,25 @@ func strandedBy(n *fleet.Node, removing map[string]bool) string {
 func (p *Planner) strand(n *fleet.Node, why string, last map[string]time.Time) {
 	since := cmp.Or(last[n.Name], p.Now)
 	p.stranded[n], p.memory.stranded[n.Name] = why, since
+	_, running := p.Removing[n.Name]
+	p.leaving[n] = p.leaving[n] && p.Waits(since.Add(roomTime(n, running)))
 	if p.Waits(since.Add(strandedTime)) {
 		return
 	}
-	p.leaving[n] = false
-	_, running := p.Removing[n.Name]
 	ours := n.Object.Annotations[cluster.RemovalAnnotation] != "" && n.Object.DeletionTimestamp == nil
 	// A deletion is asked for only once the pods are gone.
 	if running || ours && (drainability.Undrained(n.Pods) || n.Group == nil && !p.Waits(since.Add(shutdownTime))) {
 		p.result.Releases = append(p.result.Releases, Release{Node: n.Name, Reason: reason.Reason{Code: reason.BeingRemoved, Text: why}})
 	}
+}
+
+// roomTime is how long room is kept for a stranded node's pods.
+func roomTime(n *fleet.Node, running bool) time.Duration {
+	switch {
+	case !running && n.Object.DeletionTimestamp != nil:
+		return finalizeTime
+	case running || n.Group == nil:
+		return strandedTime
+	}
+	return 0 // only davit would evict them, and it judges the drain afresh first
 }
