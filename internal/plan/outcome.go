@@ -87,7 +87,7 @@ func outcome(state *placement.State, d *placement.Demand, purchasesHeld bool) Ou
 		}
 		if h.Stage == placement.OrderedLater {
 			o.Reasons = []reason.Reason{scaleup.NextWave}
-		} else if why := state.Gamble(d); why.Code != "" {
+		} else if why := state.Zones.Gamble(d); why.Code != "" {
 			o.Reasons = []reason.Reason{why}
 		}
 	case d.Kind == placement.Untried:
@@ -139,7 +139,7 @@ func misfit(state *placement.State, d *placement.Demand, g *fleet.Group, h *fit.
 		return reason.Reason{Code: reason.NotChosen, Text: "the headroom is for group " + d.Only.ID}
 	}
 	if h != nil && len(g.Offerings) > 0 {
-		return state.ZoneObstacle(d, g)
+		return state.Zones.ZoneObstacle(d, g)
 	}
 	if h != nil {
 		if why := d.Need.Why(h); why.Code != fit.Fits {

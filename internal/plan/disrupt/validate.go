@@ -126,8 +126,8 @@ func (p *Planner) nodeBlocker(n *fleet.Node, at phase) reason.Reason {
 		return reason.Reason{Code: reason.Starting, Text: "it is suspended"}
 	case n.State == fleet.StateUnready && !p.settings.UnreadyEnabled:
 		return reason.Reason{Code: reason.UnreadyKept, Text: "it is not ready, and such nodes are kept", Advice: "set --scale-down-unready-enabled"}
-	case at == proposed && p.state.TriedFor(n) != nil:
-		pod := p.state.TriedFor(n).String()
+	case at == proposed && p.state.Zones.TriedFor(n) != nil:
+		pod := p.state.Zones.TriedFor(n).String()
 		return reason.Reason{Code: reason.Wanted, Pod: pod, Text: "pod " + pod + " waits for a node in another zone, and without this one the cloud might pick this zone again"}
 	case len(h.Nominees()) > 0:
 		return reason.Reason{Code: reason.Wanted, Pod: h.Nominees()[0].String(), Text: "pod " + h.Nominees()[0].String() + " is nominated to it"}

@@ -50,7 +50,7 @@ func (s *State) AssignAt(open []Assignment) {
 		before = len(s.Assigned)
 		var left []Assignment
 		for _, a := range open {
-			for len(a.Demands) > 0 && (a.Demands[0].Host != nil || s.admits(a.Demands[0], a.Host) && a.Demands[0].Need.Fits(a.Host.Host)) {
+			for len(a.Demands) > 0 && (a.Demands[0].Host != nil || s.Zones.admits(a.Demands[0], a.Host) && a.Demands[0].Need.Fits(a.Host.Host)) {
 				if d := a.Demands[0]; d.Host == nil {
 					s.Assign(d, a.Host)
 				}
@@ -72,7 +72,7 @@ func (s *State) AssignAnywhere(demands []*Demand, finder *fit.Finder) []*Demand 
 			if full[d.Class] {
 				continue
 			}
-			if h := finder.Find(&d.Need, func(h *fit.Host) bool { return s.admits(d, s.byIndex[h.Index()]) }); h != nil {
+			if h := finder.Find(&d.Need, func(h *fit.Host) bool { return s.Zones.admits(d, s.byIndex[h.Index()]) }); h != nil {
 				s.Assign(d, s.byIndex[h.Index()])
 				again = len(full) > 0
 			} else {
@@ -93,7 +93,7 @@ func (s *State) AssignTentatively(first []Assignment) {
 	firm := len(s.Assigned)
 	s.AssignAt(first)
 	left := s.AssignAnywhere(Filter(s.Demands, func(d *Demand) bool { return d.Kind != Spare }), s.Finder(Ready, Upcoming, Ordered))
-	s.claimForecasts(left)
+	s.Zones.claimForecasts(left)
 	set(s.log, &s.Tentative, slices.Clone(s.Assigned[firm:]))
 }
 

@@ -114,7 +114,7 @@ func (s *State) Gather(leaving []*fleet.Node, last Memory) {
 	s.AssignAt(near)
 	s.AssignAnywhere(Filter(s.Demands, func(d *Demand) bool { return d.Kind != Spare && !expected[d] }), s.fullestFirst())
 	s.AssignTentatively(far)
-	s.checkZones()
+	s.Zones.checkZones()
 	s.checker.checkPurchases()
 	s.doubts.review()
 	s.doubts.pickScouts()

@@ -107,7 +107,7 @@ func (c *checker) checkPurchases() {
 		q := question{d.Class, forecast{group: f.group, node: f.node}}
 		if g := c.GroupByID[f.group]; g != nil && d.Host == nil && !asked[q] {
 			asked[q] = true
-			c.checkPurchase(d, Filter(g.Members, func(n *fleet.Node) bool { return c.isMeant(n, f) && !c.outOfZone(d, n) }), f.node != "")
+			c.checkPurchase(d, Filter(g.Members, func(n *fleet.Node) bool { return c.isMeant(n, f) && !c.Zones.outOfZone(d, n) }), f.node != "")
 		}
 	}
 }

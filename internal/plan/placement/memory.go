@@ -56,7 +56,7 @@ func (s *State) recall(last Memory) (near, far []Assignment) {
 		byName[d.Pod.Key()] = d
 	}
 	unclaimed := last.unclaimed(s.Hosts)
-	s.lineUp(last, unclaimed, byName)
+	s.Zones.lineUp(last, unclaimed, byName)
 	for _, r := range last.hosts {
 		var h *Host
 		if n := s.NodeByName[r.node]; n != nil {

@@ -42,6 +42,7 @@ type State struct {
 	Rules    *drainability.Rules
 	World    *fit.World
 	Ledger   *Ledger
+	Zones    *Zones
 	// Misses are no part of the undo log: what was seen stays seen.
 	Misses *prediction.Record
 	// Hosts begin with one for each of the fleet's nodes, in the same order.
@@ -67,7 +68,6 @@ type State struct {
 	probes    int
 	patience  patience
 	tightened map[tightening]*cluster.Shape
-	zoning
 }
 
 // undoLog holds the inverse of each change, oldest first.
@@ -135,13 +135,14 @@ const (
 // New starts from the nodes that exist and those on their way.
 func New(f *fleet.Fleet, rules *drainability.Rules, misses *prediction.Record, settings *Settings) *State {
 	s := &State{Fleet: f, Misses: misses, Settings: settings, Rules: rules, World: fit.NewWorld(f.Cluster, settings.Scheduler.Fit), log: new(undoLog),
-		Hosts: make([]*Host, len(f.Nodes)), shadows: map[*cluster.Shape]*cluster.Shape{}, tightened: map[tightening]*cluster.Shape{}, zoning: newZoning()}
+		Hosts: make([]*Host, len(f.Nodes)), shadows: map[*cluster.Shape]*cluster.Shape{}, tightened: map[tightening]*cluster.Shape{}}
+	s.Zones = newZones(s)
 	s.Ledger, s.popAssignment = newLedger(f, &settings.Limits, s.log), s.unassignLast
 	s.checker, s.doubts = checker{State: s}, doubts{State: s, subjects: map[*cluster.Spec]string{}}
 	hosts := make([]Host, len(f.Nodes))
 	for i, n := range f.Nodes {
-		hosts[i] = s.hostFor(n, s.forecastFor(n))
-		s.countForecast(hosts[i].Forecast, 1)
+		hosts[i] = s.hostFor(n, s.Zones.forecastFor(n))
+		s.Zones.countForecast(hosts[i].Forecast, 1)
 		s.Hosts[i] = &hosts[i]
 	}
 	s.byIndex = slices.Clone(s.Hosts)
@@ -225,9 +226,9 @@ func (s *State) index(h *Host) {
 
 // addNew adds a host that has no node yet.
 func (s *State) addNew(h *Host) *Host {
-	h.Forecast = cmp.Or(h.Forecast, s.nextZone(h.Group))
+	h.Forecast = cmp.Or(h.Forecast, s.Zones.nextZone(h.Group))
 	h.Host = s.ProbeIn(h.Group, h.Forecast)
-	s.countForecast(h.Forecast, 1)
+	s.Zones.countForecast(h.Forecast, 1)
 	return s.add(h)
 }
 
@@ -236,7 +237,7 @@ func (s *State) Probe(g *fleet.Group) *fit.Host { return s.ProbeIn(g, nil) }
 
 // ProbeIn is Probe in one of the group's zones, or with nil in the likeliest.
 func (s *State) ProbeIn(g *fleet.Group, zone *fleet.Offering) *fit.Host {
-	t := g.TemplateIn(cmp.Or(zone, s.nextZone(g)))
+	t := g.TemplateIn(cmp.Or(zone, s.Zones.nextZone(g)))
 	s.probes++
 	h := s.World.Add(t.Node.Renamed(t.Node.Name + strconv.Itoa(s.probes)))
 	h.Planned, h.CSINode = true, t.CSINode
@@ -263,7 +264,7 @@ func (s *State) OrderIn(g *fleet.Group, zone *fleet.Offering, why *reason.Reason
 func (s *State) Cancel(h *Host) {
 	s.World.Remove(h.Host)
 	s.Ledger.order(h.Group, -1)
-	s.countForecast(h.Forecast, -1)
+	s.Zones.countForecast(h.Forecast, -1)
 	set(s.log, &h.Stage, Closed)
 }
 

@@ -35,29 +35,29 @@ func zoneKey(g *fleet.Group, zone string) prediction.Key {
 
 // lineUp reorders the unclaimed hosts of the groups that span zones, so that each stands in the
 // place of a remembered host that it can be. The place of one that went astray is nil.
-func (s *State) lineUp(last Memory, unclaimed map[string][]*Host, byName map[cluster.Name]*Demand) {
+func (z *Zones) lineUp(last Memory, unclaimed map[string][]*Host, byName map[cluster.Name]*Demand) {
 	wishes := map[*fleet.Group][]wish{}
 	for _, r := range last.hosts {
-		g := s.GroupByID[r.group]
+		g := z.GroupByID[r.group]
 		if g == nil || len(g.Offerings) == 0 || r.node != "" {
 			continue
 		}
 		var w wish
 		for _, name := range r.pods {
-			if d := byName[name]; d != nil && s.Leaning(d, g) != Indifferent {
+			if d := byName[name]; d != nil && z.Leaning(d, g) != Indifferent {
 				w = wish{g.Offering(r.zone), append(w.demands, d)}
 			}
 		}
 		wishes[g] = append(wishes[g], w)
 	}
-	for _, g := range s.Groups {
+	for _, g := range z.Groups {
 		if len(wishes[g]) > 0 {
-			unclaimed[g.ID] = s.matchByZone(wishes[g], unclaimed[g.ID])
+			unclaimed[g.ID] = z.matchByZone(wishes[g], unclaimed[g.ID])
 		}
 	}
 }
 
-func (s *State) matchByZone(wishes []wish, free []*Host) []*Host {
+func (z *Zones) matchByZone(wishes []wish, free []*Host) []*Host {
 	line := make([]*Host, len(wishes))
 	match := func(suits func(zone *fleet.Offering, h *Host) bool) {
 		for i, w := range wishes {
@@ -78,10 +78,10 @@ func (s *State) matchByZone(wishes []wish, free []*Host) []*Host {
 		switch h := line[i]; {
 		case w.zone == nil:
 		case h != nil && h.Forecast != nil:
-			s.Reforecast(h, w.zone)
+			z.Reforecast(h, w.zone)
 		case h == nil && len(free) > 0:
 			// An older one is idle since an earlier try.
-			s.astray, free = append(s.astray, astray{w, free[len(free)-1].Member}), free[:len(free)-1]
+			z.astray, free = append(z.astray, astray{w, free[len(free)-1].Member}), free[:len(free)-1]
 		}
 	}
 	return line
@@ -89,25 +89,25 @@ func (s *State) matchByZone(wishes []wish, free []*Host) []*Host {
 
 // checkZones counts the tries that missed, and forgets them once a node has come up in their zone.
 // It is called once the demands have been given what room there is.
-func (s *State) checkZones() {
-	for _, g := range s.Groups {
+func (z *Zones) checkZones() {
+	for _, g := range z.Groups {
 		for _, o := range g.Offerings {
-			s.noteAstray(g, o)
-			m, missed := s.Misses.Get(zoneKey(g, o.Zone))
+			z.noteAstray(g, o)
+			m, missed := z.Misses.Get(zoneKey(g, o.Zone))
 			switch {
 			case !missed:
 			case slices.ContainsFunc(g.Members, func(n *fleet.Node) bool { return n.Zone() == o.Zone && n.Created().After(m.At.Add(-lookAgain)) }):
-				s.Misses.Clear(m.Key)
-			case s.Waits(m.At.Add(lookAgain)):
-				s.pauseTries(g, m)
+				z.Misses.Clear(m.Key)
+			case z.Waits(m.At.Add(lookAgain)):
+				z.pauseTries(g, m)
 			}
 		}
 	}
 }
 
-func (s *State) noteAstray(g *fleet.Group, wanted *fleet.Offering) {
+func (z *Zones) noteAstray(g *fleet.Group, wanted *fleet.Offering) {
 	m, tries, freeRounds := prediction.Miss{Key: zoneKey(g, wanted.Zone)}, 0, 0
-	for _, a := range s.astray {
+	for _, a := range z.astray {
 		i := slices.IndexFunc(a.demands, (*Demand).Unassigned)
 		if a.zone != wanted || i < 0 {
 			continue
@@ -122,60 +122,60 @@ func (s *State) noteAstray(g *fleet.Group, wanted *fleet.Offering) {
 		}
 	}
 	if tries > 0 {
-		s.Misses.NoteTries(m, tries, len(g.Offerings), freeRounds)
+		z.Misses.NoteTries(m, tries, len(g.Offerings), freeRounds)
 	}
 }
 
 // outOfZone reports whether a node's zone is enough to keep the demand off it.
-func (s *State) outOfZone(d *Demand, n *fleet.Node) bool {
+func (z *Zones) outOfZone(d *Demand, n *fleet.Node) bool {
 	zone := n.Group.Offering(n.Zone())
-	if zone == nil || s.Leaning(d, n.Group) == Indifferent {
+	if zone == nil || z.Leaning(d, n.Group) == Indifferent {
 		return false
 	}
-	h := s.sample(n.Group, zone)
+	h := z.sample(n.Group, zone)
 	return !d.Need.Suits(h) || !d.Need.FitsDomain(h)
 }
 
-func (s *State) pauseTries(g *fleet.Group, m prediction.Miss) {
+func (z *Zones) pauseTries(g *fleet.Group, m prediction.Miss) {
 	why := &reason.Reason{Code: reason.Gathering, Text: m.String()}
-	for _, d := range s.Unmet() {
-		if s.Leaning(d, g) != Indifferent {
-			s.Hold(d, why)
+	for _, d := range z.Unmet() {
+		if z.Leaning(d, g) != Indifferent {
+			z.Hold(d, why)
 		}
 	}
 }
 
 // TriesUsedUp says why nothing is bought for the sake of a zone, and is zero if something may be.
-func (s *State) TriesUsedUp(g *fleet.Group, o *fleet.Offering) reason.Reason {
-	if m, missed := s.Misses.Get(zoneKey(g, o.Zone)); missed && s.Pending(m.Until) {
+func (z *Zones) TriesUsedUp(g *fleet.Group, o *fleet.Offering) reason.Reason {
+	if m, missed := z.Misses.Get(zoneKey(g, o.Zone)); missed && z.Pending(m.Until) {
 		return m.Reason("add a group that has only zone " + o.Zone + ", or check that the cloud can launch there")
 	}
 	return reason.Reason{}
 }
 
 // TriedFor returns a pod that has waited for another zone since before a managed node came, or nil.
-func (s *State) TriedFor(n *fleet.Node) *cluster.Pod {
-	if d := s.oldestGambler(n.Group); d != nil && !n.Created().Before(d.Pod.Created) && s.outOfZone(d, n) {
+func (z *Zones) TriedFor(n *fleet.Node) *cluster.Pod {
+	if d := z.oldestGambler(n.Group); d != nil && !n.Created().Before(d.Pod.Created) && z.outOfZone(d, n) {
 		return d.Pod
 	}
 	return nil
 }
 
 // oldestGambler is of the pods that wait for the group's cloud to pick their zone, and may be nil.
-func (s *State) oldestGambler(g *fleet.Group) *Demand {
+func (z *Zones) oldestGambler(g *fleet.Group) *Demand {
 	if len(g.Offerings) == 0 {
 		return nil
 	}
-	oldest, known := s.gamblers[g]
+	oldest, known := z.gamblers[g]
 	if known {
 		return oldest
 	}
-	for _, d := range s.Demands {
+	for _, d := range z.Demands {
 		awaits := d.Host != nil && d.Host.Group == g && d.Host.Forecast != nil || d.Host == nil && d.Held != nil && d.Held.Code == reason.Gathering
-		if d.Kind == Pending && awaits && s.Leaning(d, g) != Indifferent && (oldest == nil || d.Pod.Created.Before(oldest.Pod.Created)) {
+		if d.Kind == Pending && awaits && z.Leaning(d, g) != Indifferent && (oldest == nil || d.Pod.Created.Before(oldest.Pod.Created)) {
 			oldest = d
 		}
 	}
-	s.gamblers[g] = oldest
+	z.gamblers[g] = oldest
 	return oldest
 }

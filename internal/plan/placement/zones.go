@@ -28,8 +28,9 @@ const (
 	Pinned
 )
 
-// zoning is a state's part for the groups that span zones.
-type zoning struct {
+// Zones is a state's part for the groups that span zones.
+type Zones struct {
+	*State
 	// reckoned counts the hosts that are forecast in each zone.
 	reckoned map[*fleet.Offering]int
 	samples  map[*fleet.Offering]*fit.Host
@@ -37,28 +38,28 @@ type zoning struct {
 	gamblers map[*fleet.Group]*Demand
 }
 
-func newZoning() zoning {
-	return zoning{reckoned: map[*fleet.Offering]int{}, samples: map[*fleet.Offering]*fit.Host{}, gamblers: map[*fleet.Group]*Demand{}}
+func newZones(s *State) *Zones {
+	return &Zones{State: s, reckoned: map[*fleet.Offering]int{}, samples: map[*fleet.Offering]*fit.Host{}, gamblers: map[*fleet.Group]*Demand{}}
 }
 
 // sample is a new node in the zone that pods can be tried on, though it is not in the world.
-func (s *State) sample(g *fleet.Group, o *fleet.Offering) *fit.Host {
-	if s.samples[o] == nil {
-		before := s.Checkpoint()
-		s.samples[o] = s.ProbeIn(g, o)
-		s.Rollback(before)
+func (z *Zones) sample(g *fleet.Group, o *fleet.Offering) *fit.Host {
+	if z.samples[o] == nil {
+		before := z.Checkpoint()
+		z.samples[o] = z.ProbeIn(g, o)
+		z.Rollback(before)
 	}
-	return s.samples[o]
+	return z.samples[o]
 }
 
 // Leaning is Indifferent for a group that does not span zones.
-func (s *State) Leaning(d *Demand, g *fleet.Group) Leaning {
+func (z *Zones) Leaning(d *Demand, g *fleet.Group) Leaning {
 	suits, allowed := 0, 0
 	for _, o := range g.Offerings {
-		if d.Need.Suits(s.sample(g, o)) {
+		if d.Need.Suits(z.sample(g, o)) {
 			suits++
 		}
-		if d.Need.FitsDomain(s.sample(g, o)) {
+		if d.Need.FitsDomain(z.sample(g, o)) {
 			allowed++
 		}
 	}
@@ -78,26 +79,26 @@ func (s *State) Leaning(d *Demand, g *fleet.Group) Leaning {
 }
 
 // gambles reports whether the host takes the demand only if the cloud picks the zone that is forecast.
-func (s *State) gambles(d *Demand, h *Host) bool {
-	return h.Forecast != nil && s.Leaning(d, h.Group) != Indifferent
+func (z *Zones) gambles(d *Demand, h *Host) bool {
+	return h.Forecast != nil && z.Leaning(d, h.Group) != Indifferent
 }
 
 // ZoneObstacle says why no new node of a group that spans zones is bought for the demand. It is zero
 // if one may be.
-func (s *State) ZoneObstacle(d *Demand, g *fleet.Group) reason.Reason {
+func (z *Zones) ZoneObstacle(d *Demand, g *fleet.Group) reason.Reason {
 	var usedUp reason.Reason
 	var closest fit.Reason
 	var zones []string
 	for _, o := range g.Offerings {
 		zones = append(zones, o.Zone)
-		switch why := d.Need.Why(s.sample(g, o)); {
+		switch why := d.Need.Why(z.sample(g, o)); {
 		case why.Code > closest.Code:
 			closest = why // checks come in the order of their codes, so this zone passed the most
 		case why.Code != fit.Fits:
-		case s.Leaning(d, g) == Indifferent || s.TriesUsedUp(g, o).Code == "":
+		case z.Leaning(d, g) == Indifferent || z.TriesUsedUp(g, o).Code == "":
 			return reason.Reason{}
 		default:
-			usedUp = s.TriesUsedUp(g, o)
+			usedUp = z.TriesUsedUp(g, o)
 		}
 	}
 	return cmp.Or(usedUp, reason.Reason{Code: reason.Cause(closest.Code.String()), Advice: closest.Advice,
@@ -105,88 +106,88 @@ func (s *State) ZoneObstacle(d *Demand, g *fleet.Group) reason.Reason {
 }
 
 // Gamble describes the bet that a demand's place rests on, and is zero if there is none.
-func (s *State) Gamble(d *Demand) reason.Reason {
+func (z *Zones) Gamble(d *Demand) reason.Reason {
 	h := d.Host
-	if h == nil || !s.gambles(d, h) {
+	if h == nil || !z.gambles(d, h) {
 		return reason.Reason{}
 	}
 	text := "the node is wanted in zone " + h.Forecast.Zone + ", but the cloud picks the zone"
-	if m, missed := s.Misses.Get(zoneKey(h.Group, h.Forecast.Zone)); missed {
+	if m, missed := z.Misses.Get(zoneKey(h.Group, h.Forecast.Zone)); missed {
 		text += "; at the last try " + m.Saw
 	}
 	return reason.Reason{Code: reason.ZoneForecast, Text: text, Advice: "to be sure of the zone, add a group that has no other"}
 }
 
 // admits also keeps a running pod from being moved on the strength of a forecast.
-func (s *State) admits(d *Demand, h *Host) bool {
-	return d.mayUse(h) && (d.Kind != Displaced || !s.gambles(d, h))
+func (z *Zones) admits(d *Demand, h *Host) bool {
+	return d.mayUse(h) && (d.Kind != Displaced || !z.gambles(d, h))
 }
 
 // Machines counts the group's in a zone, those that are forecast included.
-func (s *State) Machines(o *fleet.Offering) int { return o.Machines + s.reckoned[o] }
+func (z *Zones) Machines(o *fleet.Offering) int { return o.Machines + z.reckoned[o] }
 
 // Likeliest returns a group's offerings, those in its emptiest zones first.
-func (s *State) Likeliest(g *fleet.Group) []*fleet.Offering {
-	return slices.SortedStableFunc(slices.Values(g.Offerings), s.emptier)
+func (z *Zones) Likeliest(g *fleet.Group) []*fleet.Offering {
+	return slices.SortedStableFunc(slices.Values(g.Offerings), z.emptier)
 }
 
-func (s *State) emptier(a, b *fleet.Offering) int { return s.Machines(a) - s.Machines(b) }
+func (z *Zones) emptier(a, b *fleet.Offering) int { return z.Machines(a) - z.Machines(b) }
 
 // nextZone is nil for a group that does not span zones.
-func (s *State) nextZone(g *fleet.Group) *fleet.Offering {
+func (z *Zones) nextZone(g *fleet.Group) *fleet.Offering {
 	if len(g.Offerings) == 0 {
 		return nil
 	}
-	return slices.MinFunc(g.Offerings, s.emptier)
+	return slices.MinFunc(g.Offerings, z.emptier)
 }
 
 // forecastFor is nil except for a starting node that has no zone yet.
-func (s *State) forecastFor(n *fleet.Node) *fleet.Offering {
+func (z *Zones) forecastFor(n *fleet.Node) *fleet.Offering {
 	if n.State != fleet.StateStarting || n.Group == nil || n.Zone() != "" {
 		return nil
 	}
-	return s.nextZone(n.Group)
+	return z.nextZone(n.Group)
 }
 
-func (s *State) countForecast(o *fleet.Offering, nodes int) {
+func (z *Zones) countForecast(o *fleet.Offering, nodes int) {
 	if o != nil {
-		s.reckoned[o] += nodes
-		*s.log = append(*s.log, func() { s.reckoned[o] -= nodes })
+		z.reckoned[o] += nodes
+		*z.log = append(*z.log, func() { z.reckoned[o] -= nodes })
 	}
 }
 
 // Reforecast moves an empty host that has a forecast to another of its group's zones.
-func (s *State) Reforecast(h *Host, o *fleet.Offering) {
+func (z *Zones) Reforecast(h *Host, o *fleet.Offering) {
 	if h.Forecast == o {
 		return
 	}
-	s.World.Remove(h.Host)
+	z.World.Remove(h.Host)
 	var moved *fit.Host
 	if h.Member == nil {
-		moved = s.ProbeIn(h.Group, o)
+		moved = z.ProbeIn(h.Group, o)
 	} else {
-		moved = s.hostFor(h.Member, o).Host
+		moved = z.hostFor(h.Member, o).Host
 	}
-	s.countForecast(h.Forecast, -1)
-	s.countForecast(o, 1)
-	set(s.log, &h.Forecast, o)
-	set(s.log, &h.Host, moved)
-	s.index(h)
+	z.countForecast(h.Forecast, -1)
+	z.countForecast(o, 1)
+	set(z.log, &h.Forecast, o)
+	set(z.log, &h.Host, moved)
+	z.index(h)
 }
 
 // claimForecasts gives the idle hosts on their way the zones that the demands need. They may well
 // have been bought for those, before a restart.
-func (s *State) claimForecasts(demands []*Demand) {
+func (z *Zones) claimForecasts(demands []*Demand) {
 	useless := map[*fleet.Group]bool{}
-	for _, h := range s.Hosts {
+	for _, h := range z.Hosts {
 		if len(demands) == 0 {
 			return
 		}
 		if h.Forecast == nil || h.Stage == Closed || len(h.Assigned) > 0 || useless[h.Group] {
 			continue
 		}
-		if s.tryZones(h, demands) {
-			demands = s.AssignAnywhere(demands, s.Finder(Upcoming, Ordered))
+		if z.tryZones(h, demands) {
+			demands = z.AssignAnywhere(demands, z.Finder(Upcoming, Ordered))
 		} else {
 			useless[h.Group] = true
 		}
@@ -194,15 +195,15 @@ func (s *State) claimForecasts(demands []*Demand) {
 }
 
 // tryZones leaves the host in the likeliest zone where it takes any of the demands, if there is one.
-func (s *State) tryZones(h *Host, demands []*Demand) bool {
-	for _, o := range s.Likeliest(h.Group) {
-		before := s.Checkpoint()
-		s.Reforecast(h, o)
-		s.AssignAnywhere(demands, fit.NewFinder([]*fit.Host{h.Host}))
+func (z *Zones) tryZones(h *Host, demands []*Demand) bool {
+	for _, o := range z.Likeliest(h.Group) {
+		before := z.Checkpoint()
+		z.Reforecast(h, o)
+		z.AssignAnywhere(demands, fit.NewFinder([]*fit.Host{h.Host}))
 		if len(h.Assigned) > 0 {
 			return true
 		}
-		s.Rollback(before)
+		z.Rollback(before)
 	}
 	return false
 }

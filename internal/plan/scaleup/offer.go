@@ -23,9 +23,9 @@ const gambleMarkup = 1.001
 // offersOf has gambles only if some of the classes call for them.
 func (r request) offersOf(s *placement.State, g *fleet.Group, classes [][]*placement.Demand) []offer {
 	offers := []offer{{group: g}}
-	leans := func(like []*placement.Demand) bool { return s.Leaning(like[0], g) != placement.Indifferent }
+	leans := func(like []*placement.Demand) bool { return s.Zones.Leaning(like[0], g) != placement.Indifferent }
 	if len(g.Offerings) > 0 && !r.sure && slices.ContainsFunc(classes, leans) {
-		for _, zone := range s.Likeliest(g) {
+		for _, zone := range s.Zones.Likeliest(g) {
 			offers = append(offers, offer{g, zone})
 		}
 	}
@@ -34,11 +34,11 @@ func (r request) offersOf(s *placement.State, g *fleet.Group, classes [][]*place
 
 // forSale leaves out the gambles that have been lost too often.
 func forSale(s *placement.State, offers []offer) []offer {
-	return slices.DeleteFunc(offers, func(o offer) bool { return o.zone != nil && s.TriesUsedUp(o.group, o.zone).Code != "" })
+	return slices.DeleteFunc(offers, func(o offer) bool { return o.zone != nil && s.Zones.TriesUsedUp(o.group, o.zone).Code != "" })
 }
 
 func (o offer) serves(s *placement.State, d *placement.Demand) bool {
-	return d.Accepts(o.group) && (o.zone != nil || s.Leaning(d, o.group) == placement.Indifferent)
+	return d.Accepts(o.group) && (o.zone != nil || s.Zones.Leaning(d, o.group) == placement.Indifferent)
 }
 
 func (o offer) labels() map[string]string { return o.group.TemplateIn(o.zone).Node.Object.Labels }
@@ -64,7 +64,7 @@ func (o offer) risks(s *placement.State, like []*placement.Demand) bool {
 	if o.zone == nil {
 		return false
 	}
-	leaning := s.Leaning(like[0], o.group)
+	leaning := s.Zones.Leaning(like[0], o.group)
 	return leaning == placement.Pinned || leaning == placement.Crowded && len(like) < len(o.group.Offerings)
 }
 
@@ -114,7 +114,7 @@ func (p *problem) takeEmpty(o offer) *placement.Host {
 	h := empty[i]
 	p.empty[o.group] = slices.Delete(empty, i, i+1)
 	if h.Forecast != nil && o.zone != nil {
-		p.state.Reforecast(h, o.zone)
+		p.state.Zones.Reforecast(h, o.zone)
 	}
 	return h
 }
@@ -133,7 +133,7 @@ func (b *Buyer) hopes(g *fleet.Group) string {
 	var zones []string
 	for _, o := range g.Offerings {
 		if slices.ContainsFunc(b.state.Assigned, func(d *placement.Demand) bool {
-			return d.Host.Stage == placement.Ordered && d.Host.Forecast == o && b.state.Leaning(d, g) != placement.Indifferent
+			return d.Host.Stage == placement.Ordered && d.Host.Forecast == o && b.state.Zones.Leaning(d, g) != placement.Indifferent
 		}) {
 			zones = append(zones, o.Zone)
 		}
