@@ -35,8 +35,8 @@ type Capacity struct{ Cores, Memory int64 }
 // Counts sort a group's or the cluster's machines by state.
 type Counts struct {
 	Registered, Ready, Starting, Unready, Suspended, Deleting int
-	// LackingGPU is part of Unready.
-	LackingGPU                     int
+	// LackingGPU and neverStarted are parts of Unready.
+	LackingGPU, neverStarted                     int
 	Unregistered, LongUnregistered int
 }
 
@@ -72,6 +72,9 @@ func (c *Counts) add(n *Node) {
 		if n.LacksGPU {
 			c.LackingGPU++
 		}
+		if n.neverStarted {
+			c.neverStarted++
+		}
 	}
 }
 
@@ -81,7 +84,9 @@ func (h *HealthSettings) tolerates(unready, of int) bool {
 
 func (c *census) checkHealth() {
 	all := &c.Health.Counts
-	c.Health.Healthy = c.settings.Health.tolerates(all.Unready, all.Registered)
+	// Nodes that never started speak against their group alone. Were they to stop everything, they
+	// would stay for good, and their pods could not go to another group.
+	c.Health.Healthy = c.settings.Health.tolerates(all.Unready-all.neverStarted, all.Registered-all.neverStarted)
 	for _, g := range c.Groups {
 		all.Unregistered += g.Counts.Unregistered
 		all.LongUnregistered += g.Counts.LongUnregistered

@@ -47,6 +47,8 @@ type Node struct {
 
 	// located marks a node that is off limits, but whose machine the provider has named.
 	located bool
+	// neverStarted marks an unready node that has never been anything else.
+	neverStarted bool
 	// joined marks a young node that davit has watched from its start.
 	joined bool
 }

@@ -43,8 +43,11 @@ func (c *census) classifyByReadiness(n *Node) {
 	young, o := c.Now.Before(deadline), c.obstacle(n)
 	s, known := c.last.starts[n.Name]
 	known = known && s.created.Equal(n.Created())
-	if young && !known {
+	switch {
+	case young && !known:
 		s = c.firstSight(n, o)
+	case !known && c.last.starts == nil && c.datesFromBirth(n, o):
+		s, known = start{created: n.Created()}, true
 	}
 	starting := (young || known) && s.arrived.IsZero() && !s.failed
 	if starting && n.workedDespite(o) {
@@ -62,14 +65,14 @@ func (c *census) classifyByReadiness(n *Node) {
 	case starting && c.Pending(deadline):
 		n.State = StateStarting
 	default:
-		n.State = StateUnready
+		n.State, n.neverStarted = StateUnready, starting && n.Group != nil
 	}
 	if n.JustArrived && c.last.starts == nil {
 		s.arrived = n.readySince()
 	} else if n.JustArrived {
 		s.arrived = c.Now
 	}
-	if young || known && (starting && n.Held || c.Now.Before(s.arrived.Add(bootPatience))) {
+	if young || known && (starting && n.Held || n.neverStarted || c.Now.Before(s.arrived.Add(bootPatience))) {
 		n.Arrived, c.Memory.starts[n.Name] = s.arrived, s
 	}
 }
@@ -108,6 +111,20 @@ func (c *census) obstacle(n *Node) obstacle {
 		return obstacle{what: "its GPUs", gpu: true}
 	}
 	return obstacle{}
+}
+
+// datesFromBirth tells, at a run's first look, whether an obstacle has kept a managed node from ever working.
+func (c *census) datesFromBirth(n *Node, o obstacle) bool {
+	if n.Group == nil || n.workedDespite(o) {
+		return false
+	}
+	if o.condition == "" {
+		return o.gpu || c.settings.Templates.isStartup(o.taint)
+	}
+	// A kubelet that has fallen silent leaves its conditions unknown.
+	return !n.Created().IsZero() && slices.ContainsFunc(n.Object.Status.Conditions, func(has corev1.NodeCondition) bool {
+		return has.Type == o.condition && has.Status != corev1.ConditionUnknown && has.LastTransitionTime.Sub(n.Created()).Abs() <= registration
+	})
 }
 
 // workedDespite reports whether the node runs a pod that the obstacle would have kept off it.

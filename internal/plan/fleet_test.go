@@ -140,7 +140,7 @@ func TestFailedLaunches(t *testing.T) {
 		}},
 		{"an unhealthy cluster is not scaled", func(s *scene) {
 			for _, n := range s.eager().nodes(s.group("g", "4", 1), 4) {
-				notReady(n)
+				n.Status.Conditions[0].Status = corev1.ConditionUnknown
 			}
 			s.node(s.group("other", "4", 1))
 			s.pods("web", 2, "3")
