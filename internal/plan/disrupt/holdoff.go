@@ -26,6 +26,8 @@ type holdOffs struct {
 	scopes map[scope]reason.Reason
 	// wanted are the nodes that a replacement has just been found to need, however empty they are.
 	wanted map[string]reason.Reason
+	// refilled are those that a replacement came back to, which it does even if they are down.
+	refilled map[string]reason.Reason
 }
 
 var remedies = map[fault]string{
@@ -39,7 +41,7 @@ var remedies = map[fault]string{
 
 // holdOffs makes each as wide as its evidence.
 func (ms *moves) holdOffs() holdOffs {
-	h := holdOffs{map[scope]reason.Reason{}, map[string]reason.Reason{}}
+	h := holdOffs{map[scope]reason.Reason{}, map[string]reason.Reason{}, map[string]reason.Reason{}}
 	// A restart may have lost the move that this pod was the replacement in.
 	for _, pod := range ms.Cluster.Unbound {
 		if unanswered(pod) && ms.Now.Sub(pod.Created) >= answerTime {
@@ -53,6 +55,7 @@ func (ms *moves) holdOffs() holdOffs {
 		why := reason.Reason{Code: reason.PredictionFailed, Text: m.miss().String(), Advice: remedies[m.Fault]}
 		if m.Fault == returned {
 			why = miss.Reason(why.Advice)
+			h.refilled[m.Node] = why
 		}
 		h.scopes[scope{workload: m.Workload}] = why
 		if ms.Pending(m.Missed.Add(prediction.FirstHoldOff)) {
@@ -109,7 +112,7 @@ func (ms *moves) startedSince(s scope, t time.Time) bool {
 // blocker says why the node's pods are not to be evicted. On a node that is down they have nothing to lose.
 func (h holdOffs) blocker(n *fleet.Node) reason.Reason {
 	if len(h.scopes) == 0 || !n.ReportsReady() {
-		return reason.Reason{}
+		return h.refilled[n.Name]
 	}
 	for _, pod := range n.Pods {
 		for _, s := range scopesOf(pod) {
