@@ -2,6 +2,7 @@ package simulate
 
 import (
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -18,8 +19,10 @@ func (a *auditor) planned(pass engine.Pass) {
 	if p == nil {
 		return
 	}
+	a.observe()
 	for _, up := range p.ScaleUps {
 		a.record("plan: grow %s from %d to %d: %s", up.Group, up.From, up.To, up.Reason.Text)
+		a.process.orderedFor[up.Group] = up.Pods
 	}
 	for _, cleanup := range p.Cleanups {
 		a.record("plan: clean %s up: %s", cleanup.Group, cleanup.Reason.Text)
@@ -32,7 +35,7 @@ func (a *auditor) planned(pass engine.Pass) {
 	for _, removal := range p.Removals {
 		a.record("plan: remove %s: %s", removal.Node.Name, removal.Reason.Text)
 		delete(a.process.calledOff, removal.Node.Name)
-		if notes := removal.Node.Object.Annotations; notes[cluster.ScaleDownDisabledAnnotation]+notes[cluster.DoNotDisruptAnnotation] != "" {
+		if optedOut(removal.Node.Object) {
 			a.fault(7, "node %s is to go, but has opted out", removal.Node.Name)
 		}
 		a.checkBudgets(pass, removal)
@@ -96,6 +99,9 @@ func (a *auditor) checkRoom(pass engine.Pass, removal disrupt.Removal) {
 		return
 	}
 	for _, pod := range in.Cluster.Unbound {
+		if a.hasLostClaim(pod, self, in.Now) {
+			continue
+		}
 		need, here := world.Need(pod), asItIs.Need(pod)
 		if ready(removal.Node) && !a.expendable(pod) && here.Fits(self) && !slices.ContainsFunc(others, need.Suits) && !awaitsNode(p, pod) {
 			a.fault(7, "node %s is to go, though waiting pod %s fits it and no other", removal.Node.Name, pod)
@@ -106,6 +112,17 @@ func (a *auditor) checkRoom(pass engine.Pass, removal disrupt.Removal) {
 			a.fault(7, "node %s is to go, though no other has room for pod %s", removal.Node.Name, pod)
 		}
 	}
+}
+
+// hasLostClaim reports whether a waiting pod's scheduler would not put it on the host, and has had its time to.
+func (a *auditor) hasLostClaim(pod *cluster.Pod, h *fit.Host, now time.Time) bool {
+	// The plan's cluster may be from a moment ago, when the scheduler was still down.
+	down := !a.amiss.schedules(pod) || a.now < a.schedulerBack+stallNoticed+maxDelay
+	patience := schedulerPatience
+	if pod.Verdict == cluster.Untried {
+		patience = longestSilence
+	}
+	return (down || !a.amiss.admits(pod, h)) && now.Sub(pod.Created) >= patience
 }
 
 func awaitsNode(p *plan.Plan, pod *cluster.Pod) bool {

@@ -27,6 +27,8 @@ type auditor struct {
 	// cordoned are the nodes whose cordon is davit's.
 	cordoned  map[string]bool
 	evictions []eviction
+	amiss     *spoilage
+	outcomes
 }
 
 // eviction is one that stopped a pod other than a daemon.
@@ -36,7 +38,7 @@ type eviction struct {
 }
 
 func newAuditor(r *run, log *strings.Builder) *auditor {
-	return &auditor{autoscaler: r.autoscaler, process: newProcess(), log: log, cordoned: map[string]bool{}}
+	return &auditor{autoscaler: r.autoscaler, process: newProcess(), log: log, cordoned: map[string]bool{}, amiss: newSpoilage(), outcomes: newOutcomes()}
 }
 
 // tally shows that the histories do what they are meant to.
@@ -51,6 +53,8 @@ type process struct {
 	looks map[string]look
 	// calledOff are the nodes that a plan has released or a fresh read has shown opted out, and no plan has removed since.
 	calledOff map[string]bool
+	// orderedFor are the pods that the latest plan to grow each group named.
+	orderedFor map[string][]*cluster.Pod
 	// surprised is set once a write of an earlier process has landed, which this one could not allow for.
 	surprised bool
 }
@@ -62,7 +66,7 @@ type look struct {
 }
 
 func newProcess() *process {
-	return &process{writes: map[*group]*call{}, looks: map[string]look{}, calledOff: map[string]bool{}}
+	return &process{writes: map[*group]*call{}, looks: map[string]look{}, calledOff: map[string]bool{}, orderedFor: map[string][]*cluster.Pod{}}
 }
 
 // call is a request on its way.
@@ -176,6 +180,20 @@ func (a *auditor) checkEviction(pod *cluster.Pod) {
 	if a.process.calledOff[pod.Node] {
 		a.fault(7, "pod %s is evicted, though its node's drain has been called off", pod)
 	}
+	if a.process.watchBroken {
+		a.fault(2, "pod %s is evicted while a watch is broken", pod)
+	}
+	// The cache is what davit could have seen.
+	if n := a.link.Node(pod.Node); n != nil && optedOut(n.Object) {
+		a.fault(7, "pod %s is evicted, though its node has opted out", pod)
+	}
+	if now := a.link.Pod(pod.Key()); now != nil && now.UID == pod.UID && !now.Daemon && (now.DoNotDisrupt || now.Eviction == cluster.EvictNever) {
+		a.fault(7, "pod %s is evicted, though it has opted out", pod)
+	}
+}
+
+func optedOut(o *corev1.Node) bool {
+	return o.Annotations[cluster.ScaleDownDisabledAnnotation]+o.Annotations[cluster.DoNotDisruptAnnotation] != ""
 }
 
 // audited performs a request, and judges what it does.
@@ -195,14 +213,16 @@ func (a *auditor) audited(c *call) error {
 		if a.meter.evictions > before {
 			a.record("evict %s from %s", q.Pod, q.Pod.Node)
 			a.evictions = append(a.evictions, eviction{a.now, q.Pod.Labels["app"], q.Pod.Node})
+			a.evictedPod(q.Pod)
 		}
 		return err
 	case *engine.Grow:
-		before := c.group.target
+		before, had := c.group.target, len(c.group.machines)
 		err := a.perform(q)
 		a.record("grow %s from %d to %d: %v", q.Group, q.From, q.To, err)
 		if c.group.target > before {
 			a.checkCeilings(c)
+			a.ordered(c.group, c.group.machines[had:], c.by.orderedFor[q.Group])
 		}
 		return err
 	}
@@ -238,7 +258,7 @@ func (a *auditor) auditedRemoval(c *call, q *engine.Remove) error {
 		}
 		a.record("delete %s", m.name)
 		a.checkFloors(c, q.Machines[0].Node != nil)
-		if m.node == nil {
+		if m.node == nil || m.node.gone {
 			continue
 		}
 		occupants := slices.DeleteFunc(a.podsOn(m.node), func(p *pod) bool { return p.resident })
@@ -252,7 +272,8 @@ func (a *auditor) auditedRemoval(c *call, q *engine.Remove) error {
 			a.fault(1, "machine %s is deleted, but its node is not tainted", m.name)
 		}
 		for _, p := range occupants {
-			if !c.tooLate(m.name, string(p.object.UID)) {
+			overstays := p.stopping && p.object.DeletionTimestamp.Time.Before(a.time())
+			if !overstays && !c.tooLate(m.name, string(p.object.UID)) {
 				a.fault(1, "machine %s is deleted under pod %s", m.name, p.object.Name)
 			}
 		}
@@ -271,7 +292,7 @@ func (a *auditor) checkCeilings(c *call) {
 	var nodes, cpus int64
 	for _, g := range a.cloud.groups {
 		// What a group holds that may never have been read, nobody could know; and failed machines never run.
-		if !slices.ContainsFunc(g.Faults, func(f Fault) bool { return f.Kind == Unreadable }) {
+		if _, lost := a.amiss.vanished[g]; !lost && !slices.ContainsFunc(g.Faults, func(f Fault) bool { return f.Kind == Unreadable }) {
 			failed := len(slices.DeleteFunc(slices.Clone(g.machines), func(m *machine) bool { return m.failure == nil }))
 			nodes, cpus = nodes+int64(g.target-failed), cpus+int64(g.target-failed)*cores(g)
 		}

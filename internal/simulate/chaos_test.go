@@ -35,11 +35,18 @@ type chaos struct {
 	// frozen, unless nil, is what the cache shows while its watch is behind or broken, and missed what it has not passed on.
 	frozen *cluster.Snapshot
 	missed []engine.Event
+	// onDrain is run whenever davit has tainted a node for removal.
+	onDrain []func(*node)
 }
 
 // brew picks how hard the storm is.
-func (c *chaos) brew() {
-	some := func(chances ...float64) float64 { return chances[c.random.IntN(len(chances))] }
+func (c *chaos) brew(h *history) {
+	some := func(chances ...float64) float64 {
+		if chance := pick(h, chances...); h.keeps() {
+			return chance
+		}
+		return 0
+	}
 	c.crashes, c.losses, c.delays = some(0, 0.005, 0.03), some(0, 0.03, 0.15), some(0, 0.05, 0.5)
 	c.outages, c.meddling = some(0, 0.005, 0.03), some(0, 0.2, 0.6)
 }
@@ -92,11 +99,14 @@ func (c *chaos) crash() {
 	c.record("crash")
 	c.tally.crashes++
 	c.kill()
+	c.disturbed = always
 	c.after(c.upTo(20*time.Second), c.revive)
 }
 
 func (c *chaos) revive() {
 	c.frozen, c.missed, c.process = nil, nil, newProcess()
+	c.restarts = append(c.restarts, c.now)
+	c.disturbed = c.now
 	c.restart()
 }
 
@@ -176,9 +186,18 @@ func (c *chaos) landLate(call *call) {
 
 func (c *chaos) land(call *call) error {
 	err := c.audited(call)
-	if edit, ok := call.request.(*engine.EditNode); ok && edit.Changed && c.strikes(c.meddling) {
-		n := c.nodes[edit.Name]
+	edit, ok := call.request.(*engine.EditNode)
+	if !ok || !edit.Changed {
+		return err
+	}
+	n := c.nodes[edit.Name]
+	if c.strikes(c.meddling) {
 		c.after(c.upTo(25*time.Second), func() { c.meddle(n) })
+	}
+	if _, drains := edit.Edit.(engine.MarkForRemoval); drains {
+		for _, do := range c.onDrain {
+			do(n)
+		}
 	}
 	return err
 }
@@ -188,6 +207,7 @@ func (c *chaos) meddle(n *node) {
 	if n.gone || n.machine.state == provider.Deleting {
 		return
 	}
+	c.meddled = append(c.meddled, c.now)
 	switch c.random.IntN(7) {
 	case 0:
 		c.record("someone cordons %s", n.object.Name)
@@ -245,6 +265,9 @@ func (c *chaos) freeze(unnoticed, length time.Duration) {
 	c.tally.outages++
 	frozen := c.store.Snapshot()
 	c.frozen = frozen
+	if length > maxDelay {
+		c.disturbed = max(c.disturbed, c.now+length)
+	}
 	still := func(do func()) func() {
 		return func() {
 			if c.frozen == frozen {

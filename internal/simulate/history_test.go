@@ -19,29 +19,59 @@ type history struct {
 	*rand.Rand
 	files strings.Builder
 	// about describes the settings that are not the defaults.
-	about  []string
-	groups int
+	about []string
+	pools []groupSpec
+	apps  []string
+	// parts counts what could be left out, and dropped are those that are, to make a failure smaller.
+	parts   int
+	dropped map[int]bool
+
+	spoils []spoil
+	// kinds names the kinds of mess that it has, and lasting is set if one leaves a belief wrong for good.
+	kinds   []string
+	lasting bool
 }
 
-func (h *history) write(format string, a ...any) { fmt.Fprintf(&h.files, "---\n"+format+"\n", a...) }
-func (h *history) chance(percent int) bool       { return h.IntN(100) < percent }
+type groupSpec struct {
+	id, disk      string
+	cpu, memoryGi int
+	nodes         []string
+}
+
+// keeps numbers a part, and reports whether it is in. The dice must be thrown either way.
+func (h *history) keeps() bool {
+	h.parts++
+	return !h.dropped[h.parts]
+}
+
+func (h *history) part(text string) string {
+	if text == "" || !h.keeps() {
+		return ""
+	}
+	return text
+}
+
+func (h *history) write(format string, a ...any) {
+	h.files.WriteString(h.part(fmt.Sprintf("---\n"+format+"\n", a...)))
+}
+
+func (h *history) chance(percent int) bool { return h.IntN(100) < percent }
 func (h *history) moment() time.Duration {
 	return time.Duration(h.IntN(int(storm.Seconds()))) * time.Second
 }
 
 func (h *history) maybe(percent int, text string) string {
 	if h.chance(percent) {
-		return text
+		return h.part(text)
 	}
 	return ""
 }
 
 func pick[T any](h *history, from ...T) T { return from[h.IntN(len(from))] }
 
-func newHistory(seed uint64) *history {
-	h := &history{Rand: rand.New(rand.NewPCG(seed, 0))}
-	h.groups = 1 + h.IntN(4)
-	for i := range h.groups {
+func newHistory(seed uint64, dropped map[int]bool) *history {
+	h := &history{Rand: rand.New(rand.NewPCG(seed, 0)), dropped: dropped}
+	for i := range 1 + h.IntN(4) {
 		h.group(i)
 	}
 	h.write(`{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: high}, value: 100}`)
@@ -53,15 +83,17 @@ func newHistory(seed uint64) *history {
 	for i := range 1 + h.IntN(4) {
 		h.workload(fmt.Sprint("app", i))
 	}
+	h.addMess()
 	return h
 }
 
 func (h *history) group(i int) {
 	cpu, least := pick(h, 2, 4, 8, 16), pick(h, 0, 0, 0, 1, 2)
 	most := least + 1 + h.IntN(10)
-	labels := fmt.Sprintf("davit.dev/group: g%d, topology.kubernetes.io/zone: %s, disk: %s", i, pick(h, "a", "b"), pick(h, "ssd", "hdd"))
+	spec := groupSpec{id: fmt.Sprint("g", i), disk: pick(h, "ssd", "hdd"), cpu: cpu, memoryGi: cpu * pick(h, 2, 4, 8)}
+	labels := fmt.Sprintf("davit.dev/group: g%d, topology.kubernetes.io/zone: %s, disk: %s", i, pick(h, "a", "b"), spec.disk)
 	taints := h.maybe(15, "taints: [{key: special, effect: NoSchedule}], ")
-	size := fmt.Sprintf("status: {allocatable: {cpu: %d, memory: %dGi}}", cpu, cpu*pick(h, 2, 4, 8))
+	size := fmt.Sprintf("status: {allocatable: {cpu: %d, memory: %dGi}}", cpu, spec.memoryGi)
 	var faults []string
 	for range pick(h, 0, 0, 1, 2, 3) {
 		// Most nodes are bought at the start, so many faults begin then.
@@ -70,13 +102,16 @@ func (h *history) group(i int) {
 		if kind != Interrupt && (kind != Crash || h.chance(50)) {
 			fault += fmt.Sprint("-", from+time.Second+h.moment()/2)
 		}
-		faults = append(faults, fault)
+		if h.keeps() {
+			faults = append(faults, fault)
+		}
 	}
 	h.write(`{apiVersion: davit.dev/v1alpha1, kind: NodeGroup, metadata: {name: g%d, annotations: {%s: %q}},
   spec: {%sminSize: %d, maxSize: %d, hourlyPrice: %.3f, bootTime: %ds, template: {metadata: {labels: {%s}}, spec: {%s}, %s}}}`,
 		i, faultsAnnotation, strings.Join(faults, ", "), h.maybe(8, "options: {zeroOrMaxNodeScaling: true}, "), least, most, float64(cpu)*(0.03+0.03*h.Float64()), 5+h.IntN(200), labels, taints, size)
 	for n := range min(most, pick(h, 0, 0, 1, 3)) {
 		name := fmt.Sprintf("old%d-%d", i, n)
+		spec.nodes = append(spec.nodes, name)
 		h.write(`{apiVersion: v1, kind: Node, metadata: {name: %s, labels: {%s}, annotations: {%s}}, spec: {%s%s}, %s}`, name, labels,
 			h.maybe(10, pick(h, "cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt")+`: "true"`),
 			taints, h.maybe(10, "unschedulable: true"), size)
@@ -84,20 +119,32 @@ func (h *history) group(i int) {
 			h.write(`{apiVersion: v1, kind: Pod, metadata: {name: bare-%s}, spec: {nodeName: %[1]s, containers: [{name: c, image: c}]}}`, name)
 		}
 	}
+	h.pools = append(h.pools, spec)
+}
+
+// replicas writes a workload's course.
+func (h *history) replicas(first, most int) string {
+	points, at := fmt.Sprint("0s=", h.IntN(first+1)), time.Duration(0)
+	for range h.IntN(4) {
+		at += h.moment() / 3 * time.Duration(h.IntN(2))
+		points += h.part(fmt.Sprint(", ", at.Truncate(time.Second), "=", h.IntN(most+1)))
+	}
+	return points
+}
+
+func (h *history) grace() string {
+	return h.maybe(40, fmt.Sprintf("terminationGracePeriodSeconds: %d, ", pick(h, 1, 300, 3600)))
 }
 
 func (h *history) workload(name string) {
-	selector := "{matchLabels: {app: " + name + "}}"
-	points, at := []string{fmt.Sprint("0s=", h.IntN(10))}, time.Duration(0)
-	for range h.IntN(4) {
-		at += h.moment() / 3 * time.Duration(h.IntN(2))
-		points = append(points, fmt.Sprint(at.Truncate(time.Second), "=", h.IntN(16)))
-	}
+	h.apps = append(h.apps, name)
+	selector, points := "{matchLabels: {app: "+name+"}}", h.replicas(9, 15)
 	kind, extra := "Deployment", ""
 	if h.chance(15) {
 		kind, extra = "StatefulSet", "serviceName: s, volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}], "
 	}
-	rules := h.maybe(15, "nodeSelector: {disk: "+pick(h, "ssd", "hdd")+"}, ") +
+	rules := h.grace() +
+		h.maybe(15, "nodeSelector: {disk: "+pick(h, "ssd", "hdd")+"}, ") +
 		h.maybe(25, "tolerations: [{"+pick(h, "key: special, ", "key: special, ", "key: special, ", "")+"operator: Exists}], ") +
 		h.maybe(15, "priorityClassName: "+pick(h, "high", "expendable")+", ") +
 		h.maybe(25, fmt.Sprintf("affinity: {%s: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: %s, labelSelector: %s}]}}, ",
@@ -107,7 +154,7 @@ func (h *history) workload(name string) {
 			1+h.IntN(2), pick(h, "kubernetes.io/hostname", "topology.kubernetes.io/zone"), selector))
 	h.write(`{apiVersion: apps/v1, kind: %s, metadata: {name: %s, annotations: {%s: %q}}, spec: {%sselector: %s, template: {metadata: {labels: {app: %[2]s}, annotations: {%[7]s}},
   spec: {%scontainers: [{name: c, image: c, %sresources: {requests: {cpu: %dm, memory: %dMi}}}]}}}}`,
-		kind, name, replicasAnnotation, strings.Join(points, ", "), extra, selector,
+		kind, name, replicasAnnotation, points, extra, selector,
 		h.maybe(10, pick(h, `cluster-autoscaler.kubernetes.io/safe-to-evict: "false"`, `karpenter.sh/do-not-disrupt: "true"`)),
 		rules, h.maybe(5, "ports: [{containerPort: 80, hostPort: 80}], "), pick(h, 100, 250, 500, 1000, 1500, 3000), pick(h, 256, 1024, 2048, 6000))
 	if h.chance(30) {
@@ -120,12 +167,12 @@ func (h *history) variant() Variant {
 	v := defaultVariant()
 	s := &v.Plan
 	option := func(percent int, name string, set func()) {
-		if h.chance(percent) {
+		if h.chance(percent) && h.keeps() {
 			set()
 			h.about = append(h.about, name)
 		}
 	}
-	headroom := pick(h, "pods=2,cpu=1,memory=1Gi", fmt.Sprintf("group=g%d,percent=25", h.IntN(h.groups)))
+	headroom := pick(h, "pods=2,cpu=1,memory=1Gi", fmt.Sprintf("group=g%d,percent=25", h.IntN(len(h.pools))))
 	nodes, cores, fewest := 2+h.IntN(12), int64(16+h.IntN(64)), int64(h.IntN(16))
 	option(40, "--consolidation", func() { s.ScaleDown.Consolidation.Enabled = true })
 	option(20, "--headroom="+headroom, func() {

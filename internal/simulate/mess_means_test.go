@@ -15,6 +15,9 @@ type spoilage struct {
 	// births are run in order on each node that a group registers.
 	births   map[*group][]func(*machine, *corev1.Node)
 	vanished map[*group]bool
+	// grown are the edits that a group's new nodes have in the end, and zones where they come up.
+	grown map[*group][]nodeEdit
+	zones map[*group][]string
 	// The rest is by app, with "" for all.
 	unscheduled, uncreated map[string]bool
 	stoppings              map[string]stopping
@@ -23,13 +26,14 @@ type spoilage struct {
 
 // podCap is a rule of the scheduler's that no object states.
 type podCap struct {
-	app  string
-	on   func(node string) bool
-	most int
+	app, group string
+	on         func(node string) bool
+	most       int
 }
 
 func newSpoilage() *spoilage {
 	return &spoilage{births: map[*group][]func(*machine, *corev1.Node){}, vanished: map[*group]bool{},
+		grown: map[*group][]nodeEdit{}, zones: map[*group][]string{},
 		unscheduled: map[string]bool{}, uncreated: map[string]bool{}, stoppings: map[string]stopping{}}
 }
 
@@ -73,6 +77,19 @@ func (m *mess) onBirth(group string, birth func(*machine, *corev1.Node)) {
 // bornAs makes the nodes that a group registers from now on differ from its template.
 func (m *mess) bornAs(group string, edits ...nodeEdit) {
 	m.onBirth(group, func(_ *machine, o *corev1.Node) { *o = *edited(o, edits) })
+	m.foresee(group, edits)
+}
+
+// matureAs edits each new node of a group, a time after it has registered.
+func (m *mess) matureAs(group string, d time.Duration, edits ...nodeEdit) {
+	m.afterJoining(group, d, m.editing(edits...))
+	m.foresee(group, edits)
+}
+
+func (m *mess) foresee(group string, edits []nodeEdit) {
+	for _, g := range m.groups(group) {
+		m.grown[g] = append(m.grown[g], edits...)
+	}
 }
 
 // afterJoining does something to each new node of a group, a time after it has registered. It is Ready 15 s after.
@@ -85,6 +102,7 @@ func (m *mess) retype(group string, edits ...nodeEdit) {
 	for _, g := range m.groups(group) {
 		m.record("group %s gets another machine type", g.ID)
 		g.model = edited(g.model, edits)
+		delete(m.purchases, g)
 		if g.Template != nil {
 			g.Template = edited(g.Template, edits)
 		}
@@ -103,6 +121,9 @@ const (
 // spread has the cloud launch a group's machines in these zones, whatever the provider says of them.
 // Leave out a zone that it never uses.
 func (m *mess) spread(group string, how zoneChoice, zones ...string) {
+	for _, g := range m.groups(group) {
+		m.zones[g] = zones
+	}
 	m.onBirth(group, func(born *machine, o *corev1.Node) {
 		zone := born.group.emptiest(zones)
 		if how == atRandom {
@@ -183,11 +204,14 @@ func (m *mess) finalize(name string) {
 func (m *mess) stopScheduler(app string) {
 	m.record("the scheduler of %q stops", app)
 	m.unscheduled[app] = true
+	m.disturbed = max(m.disturbed, m.now)
 }
 
 func (m *mess) startScheduler(app string) {
 	m.record("the scheduler of %q starts", app)
 	delete(m.unscheduled, app)
+	m.schedulerBack = m.now
+	m.disturbed = max(m.disturbed, m.now)
 	m.roomFreed()
 }
 
@@ -198,7 +222,7 @@ func (m *mess) capPerNode(app, group string, most int) {
 		n := m.nodes[name]
 		return group == "" || n != nil && n.machine != nil && n.machine.group.ID == group
 	}
-	m.caps = append(m.caps, podCap{app, on, most})
+	m.caps = append(m.caps, podCap{app, group, on, most})
 }
 
 // setStopping holds for evictions, preemptions and scale-in alike. With promptly, those that are stuck go.

@@ -16,7 +16,7 @@ package simulate
 // m.meter.totals has the other counts, and m.steps() tells the story, for a failure's message.
 //
 //	Nodes differ from their template   bornAs, with the edits of mess_edits_test.go; the fault never-ready
-//	A label arrives late               bornAs(g, dropLabel(k)) and afterJoining(g, d, m.editing(setLabel(k, v)))
+//	A label arrives late               bornAs(g, dropLabel(k)) and matureAs(g, d, setLabel(k, v))
 //	A label differs on every node      bornAs(g, ownLabel(k)), and editAll for those that exist
 //	Later edits                        edit, editAll, editPods
 //	The machine type changes           retype
@@ -72,8 +72,10 @@ func newMess(t *testing.T, files string, changes ...func(*Variant)) *mess {
 }
 
 func messOf(r *run, seed uint64, log *strings.Builder) *mess {
-	m := &mess{chaos: &chaos{auditor: newAuditor(r, log), random: rand.New(rand.NewPCG(seed, 4))}, spoilage: newSpoilage()}
+	a := newAuditor(r, log)
+	m := &mess{chaos: &chaos{auditor: a, random: rand.New(rand.NewPCG(seed, 4))}, spoilage: a.amiss}
 	r.autoscaler.link, r.quirks = m.chaos, m.spoilage
+	m.onBirth("", func(born *machine, _ *corev1.Node) { a.registered(born) })
 	return m
 }
 

@@ -3,24 +3,22 @@ package simulate
 import (
 	"flag"
 	"fmt"
+	"regexp"
 	"runtime"
 	"runtime/debug"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
-
-	"github.com/davit/davit/internal/cluster"
-	"github.com/davit/davit/internal/plan"
-	"github.com/davit/davit/internal/reason"
 )
 
 var (
 	histories = flag.Uint64("histories", 250, "how many random histories to run")
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first history")
 	failures  = flag.Int64("failures", 1, "how many histories may fail before the rest are left out")
+	shrinks   = flag.Bool("shrink", true, "make a failed history as small as it can be")
+	lastSteps = flag.Int("steps", 60, "how many of a failed history's last steps to print")
 )
 
 const (
@@ -40,10 +38,14 @@ func TestRandomHistoriesAreSafeAndSettle(t *testing.T) {
 		workers.Go(func() {
 			for i := next.Add(1) - 1; i < *histories && failed.Load() < *failures; i = next.Add(1) - 1 {
 				seed := *firstSeed + i
-				a := runHistory(t, seed, nil)
+				a, err := playHistory(seed, nil, nil)
+				if err != nil {
+					t.Errorf("history %d: %v", seed, err)
+					return
+				}
 				if len(a.faults) > 0 {
 					failed.Add(1)
-					t.Errorf("history %d: %s\n%s", seed, a.faults[0], replay(t, seed))
+					t.Errorf("history %d %v: %s\n%s", seed, a.kinds, a.faults[0], shrink(seed, a))
 				}
 				mu.Lock()
 				for what, n := range a.counts() {
@@ -66,75 +68,122 @@ func (a *auditor) counts() map[string]int {
 	totals := a.meter.totals
 	return map[string]int{"nodes added": totals.NodesAdded, "nodes removed": totals.NodesRemoved, "failed launches": totals.FailedLaunches,
 		"evictions": a.meter.evictions, "failed drains": totals.FailedDrains, "releases": a.tally.releases, "crashes": a.tally.crashes,
-		"lost answers": a.tally.losses, "late writes": a.tally.late, "watch faults": a.tally.outages}
+		"lost answers": a.tally.losses, "late writes": a.tally.late, "watch faults": a.tally.outages,
+		"vain machines": a.vainMachines, "vain evictions": a.vainlyEvicted}
 }
 
-// replay runs a history again, and returns its files and its last steps.
-func replay(t *testing.T, seed uint64) string {
-	var log strings.Builder
-	runHistory(t, seed, &log)
-	h, lines := newHistory(seed), strings.Split(log.String(), "\n")
-	h.variant()
-	return fmt.Sprintf("repeat it with -seed %d -histories 1\n%sflags: %s\n%s", seed, &h.files, strings.Join(h.about, " "), strings.Join(lines[max(0, len(lines)-60):], "\n"))
+// shrink leaves out as many parts of a failed history as it can, and returns what is left with its last steps.
+func shrink(seed uint64, failed *played) string {
+	dropped, kind := map[int]bool{}, faultKind(failed.faults[0])
+	for before := -1; *shrinks && before < len(dropped); {
+		before = len(dropped)
+		for part := 1; part <= failed.parts; part++ {
+			if dropped[part] {
+				continue
+			}
+			dropped[part] = true
+			if p, err := playHistory(seed, dropped, nil); err != nil || len(p.faults) == 0 || faultKind(p.faults[0]) != kind {
+				delete(dropped, part)
+			}
+		}
+	}
+	var log, story strings.Builder
+	p, _ := playHistory(seed, dropped, &log)
+	fmt.Fprintf(&story, "repeat it with -seed %d -histories 1\n%s\n%sflags: %s\n", seed, p.faults[0], &p.files, strings.Join(p.about, " "))
+	for _, s := range p.spoils {
+		fmt.Fprintln(&story, "mess:", s.about)
+	}
+	lines := strings.Split(log.String(), "\n")
+	return story.String() + strings.Join(lines[max(0, len(lines)-*lastSteps):], "\n")
 }
 
-func runHistory(t *testing.T, seed uint64, log *strings.Builder) (a *auditor) {
-	h := newHistory(seed)
-	r := newRun(parse(t, h.files.String()), h.variant(), Options{Seed: seed})
-	defer r.autoscaler.kill()
-	m := messOf(r, seed, log)
-	a = m.auditor
-	m.brew()
+var particulars = regexp.MustCompile(`\S*\d\S* ?`)
+
+// faultKind is the start of a fault's text, without names and numbers.
+func faultKind(fault string) string {
+	general := particulars.ReplaceAllString(fault, "")
+	return general[:min(len(general), 60)]
+}
+
+type played struct {
+	*history
+	*mess
+}
+
+func playHistory(seed uint64, dropped map[int]bool, log *strings.Builder) (p *played, err error) {
+	h := newHistory(seed, dropped)
+	s, err := tryParse(h.files.String(), Stage{Boot: time.Minute, Jitter: 20 * time.Second})
+	if err != nil {
+		return nil, fmt.Errorf("%w\n%s", err, &h.files)
+	}
+	m := messOf(newRun(s, h.variant(), Options{Seed: seed}), seed, log)
+	p = &played{h, m}
+	defer m.kill()
 	defer func() {
 		if fault := recover(); fault != nil {
-			a.faults = append(a.faults, fmt.Sprintf("at %v: panic: %v\n%s", r.now, fault, debug.Stack()))
+			m.faults = append(m.faults, fmt.Sprintf("at %v: panic: %v\n%s", m.now, fault, debug.Stack()))
 		}
 	}()
-	// Scans are skipped while nothing changes, so some are forced.
-	r.at(calm, r.autoscaler.changed)
-	r.at(calm+still-time.Hour, r.autoscaler.changed)
-	for len(a.faults) == 0 && r.step(calm+still) {
-		if r.meter.lastAction > calm {
-			a.unsettled("steady demand, yet it still acts")
-		}
+	m.brew(h)
+	for _, s := range h.spoils {
+		s.do(m)
 	}
-	if len(a.faults) == 0 {
-		a.checkRest()
+	p.playUntil(calm)
+	p.checkStillness()
+	if len(m.faults) == 0 {
+		m.checkRest()
 	}
-	return a
+	if len(m.faults) == 0 && !h.lasting {
+		m.checkFates()
+	}
+	return p, nil
 }
 
-func (a *auditor) unsettled(format string, args ...any) {
-	a.faults = append(a.faults, fmt.Sprintf("not settled at %v: ", a.now)+fmt.Sprintf(format, args...))
+// playUntil stops at the first fault. Scans are skipped while nothing changes, so it forces one first.
+func (p *played) playUntil(end time.Duration) {
+	p.changed()
+	for len(p.faults) == 0 && p.step(end) {
+	}
+	if len(p.faults) == 0 {
+		p.now = end
+	}
 }
 
-// checkRest looks at a cluster that has settled.
-func (a *auditor) checkRest() {
-	for _, g := range a.cloud.groups {
-		if g.target != len(g.machines) {
-			a.unsettled("group %s is left with a target of %d and %d machines", g.ID, g.target, len(g.machines))
+// checkStillness wants no action once all is calm. Where a belief is wrong for good, each workload
+// may have one more try at each group, and lose one more pod.
+func (p *played) checkStillness() {
+	launched, evicted := map[*group]int{}, len(p.evictions)
+	for _, g := range p.cloud.groups {
+		launched[g] = g.launched
+	}
+	p.playUntil(calm + still - time.Hour)
+	p.playUntil(calm + still)
+	// A try that is under way is seen to its end.
+	for len(p.faults) == 0 && p.lasting && p.now < p.meter.lastAction+time.Hour && p.now < calm+2*still {
+		p.playUntil(p.meter.lastAction + time.Hour)
+	}
+	if !p.lasting && p.meter.lastAction > calm {
+		p.unsettled("steady demand, yet it still acts")
+	}
+	for _, g := range p.cloud.groups {
+		if n := g.launched - launched[g]; n > len(p.apps) && (!g.whole() || n > len(p.apps)*g.Max) {
+			p.unbounded("steady demand, yet group %s has made %d more machines", g.ID, n)
 		}
 	}
-	for name, n := range a.nodes {
-		o := n.object
-		if hasTaint(o, cluster.RemovalTaint) || n.ready && hasTaint(o, cluster.HoldTaint) || a.cordoned[name] ||
-			o.Annotations[cluster.RemovalAnnotation]+o.Annotations[cluster.CommandAnnotation] != "" {
-			a.unsettled("node %s is left with %v and %v", name, o.Spec.Taints, o.Annotations)
-		}
-	}
-	for _, o := range a.last.Pods {
-		spurned := slices.ContainsFunc(o.Reasons, func(r reason.Reason) bool { return r.Code == reason.NotChosen })
-		if !o.Virtual && o.Fate != plan.Ignored && (o.Fate != plan.Unplaced || spurned) {
-			a.unsettled("a pod is left waiting: %s %s %s %v", o.Pod, o.Fate, o.Node, o.Reasons)
-		}
+	if n := len(p.evictions) - evicted; n > len(p.apps) {
+		p.unbounded("steady demand, yet %d more pods were evicted", n)
 	}
 }
 
 func TestAHistoryRepeatsExactly(t *testing.T) {
 	for seed := range uint64(20) {
 		var first, second strings.Builder
-		runHistory(t, seed, &first)
-		if runHistory(t, seed, &second); first.String() != second.String() {
+		for _, log := range []*strings.Builder{&first, &second} {
+			if _, err := playHistory(seed, nil, log); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if first.String() != second.String() {
 			t.Errorf("history %d went another way the second time", seed)
 		}
 	}

@@ -1,0 +1,205 @@
+package simulate
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/davit/davit/internal/cluster"
+)
+
+// A wrong belief may cost one round of machines or one evicted pod, and after that only rare retries
+// of one each. These are the times that docs/scaling.md states, not the engine's constants.
+const (
+	firstHoldOff   = 15 * time.Minute
+	longestHoldOff = 12 * time.Hour
+	// schedulerPatience is how long a pod may have room and be refused, with volumePatience more if it
+	// has volumes, and longestSilence how long its scheduler may say nothing.
+	schedulerPatience = 6 * time.Minute
+	volumePatience    = 10 * time.Minute
+	longestSilence    = 10 * time.Second
+	// answerTime is how long a replacement has to be made and bound.
+	answerTime = 20 * time.Second
+	// startupLimit is how long a node may take to turn Ready, and bootPatience to get its labels after that.
+	startupLimit = 15 * time.Minute
+	bootPatience = 2 * time.Minute
+)
+
+// retries is how many hold-offs fit in a time.
+func retries(since time.Duration) (n int) {
+	for wait := firstHoldOff; wait <= since; wait = min(4*wait, longestHoldOff) {
+		since -= wait
+		n++
+	}
+	return n
+}
+
+// outcomes counts the acts that, by the model's truth, could only fail.
+type outcomes struct {
+	purchases  map[*group]*vainPurchases
+	vainOrders map[*machine]vainOrder
+	// vainEvictions are by app, as are the replicas that it wanted at the last one.
+	replicasThen  map[string]int
+	vainEvictions map[string][]time.Duration
+	// meddled is when a drain was given another reason to end.
+	meddled, restarts []time.Duration
+	// used are the nodes that have had a pod, and failed those that were Ready and then were not.
+	used, failed map[*node]bool
+	// disturbed is the last time at which davit, its watch or a scheduler was not at work.
+	disturbed, schedulerBack time.Duration
+	// vainMachines and vainlyEvicted are totals.
+	vainMachines, vainlyEvicted int
+}
+
+// vainOrder is a machine that was ordered only for pods that it could not hold.
+type vainOrder struct {
+	at   time.Duration
+	pods []*cluster.Pod
+}
+
+type vainPurchases struct {
+	// machines has the time at which each was ordered.
+	machines []time.Duration
+	pods     map[types.UID]bool
+	// beliefs are the apps of those pods, and learnt when davit had seen enough of each.
+	beliefs map[string]bool
+	learnt  map[string]time.Duration
+	// again counts the machines that were ordered after that.
+	again int
+}
+
+func newOutcomes() outcomes {
+	return outcomes{purchases: map[*group]*vainPurchases{}, vainOrders: map[*machine]vainOrder{}, vainEvictions: map[string][]time.Duration{},
+		replicasThen: map[string]int{}, schedulerBack: -time.Hour,
+		used: map[*node]bool{}, failed: map[*node]bool{}}
+}
+
+// observe looks at the nodes after a change.
+func (a *auditor) observe() {
+	for _, n := range a.nodes {
+		a.used[n] = a.used[n] || !a.isEmpty(n)
+		a.failed[n] = a.failed[n] || !n.ready && a.Start.Add(n.readySince).After(n.object.CreationTimestamp.Time)
+	}
+}
+
+func (a *auditor) unbounded(format string, args ...any) {
+	a.faults = append(a.faults, fmt.Sprintf("not bounded, at %v: ", a.now)+fmt.Sprintf(format, args...))
+	a.record("FAULT")
+}
+
+// soonAfter counts the acts whose outcome may have gone unseen, as one of some events came so soon after.
+func soonAfter(acts, events []time.Duration, within time.Duration) int {
+	return count(acts, func(act time.Duration) bool {
+		return slices.ContainsFunc(events, func(event time.Duration) bool { return act <= event && event < act+within })
+	})
+}
+
+func (a *auditor) ordered(g *group, machines []*machine, pods []*cluster.Pod) {
+	if len(pods) == 0 || len(a.amiss.grown[g])+len(a.amiss.zones[g])+len(a.amiss.caps) == 0 && !a.cloud.suffersAlways(g, NeverReady) {
+		return
+	}
+	t := a.newTrial()
+	if slices.ContainsFunc(pods, func(p *cluster.Pod) bool { return !t.hopeless(g, p) }) {
+		return
+	}
+	if g.whole() {
+		machines = machines[:min(1, len(machines))]
+	}
+	for _, m := range machines {
+		a.vainOrders[m] = vainOrder{a.now, pods}
+	}
+}
+
+func (c *cloud) suffersAlways(g *group, kind FaultKind) bool {
+	return slices.ContainsFunc(g.Faults, func(f Fault) bool { return f.Kind == kind && f.From <= c.now && f.To == always })
+}
+
+// registered judges a vain order once it has brought a node, since a failed launch teaches nothing.
+func (a *auditor) registered(m *machine) {
+	order, vain := a.vainOrders[m]
+	if !vain {
+		return
+	}
+	g := m.group
+	if a.purchases[g] == nil {
+		a.purchases[g] = &vainPurchases{pods: map[types.UID]bool{}, beliefs: map[string]bool{}, learnt: map[string]time.Duration{}}
+	}
+	v := a.purchases[g]
+	a.vainMachines++
+	v.machines = append(v.machines, order.at)
+	known := true
+	for _, p := range order.pods {
+		v.pods[p.UID], v.beliefs[beliefAbout(p)] = true, true
+		at, learnt := v.learnt[beliefAbout(p)]
+		known = known && learnt && at < order.at
+	}
+	if known {
+		v.again++
+	}
+	// Where the cloud picks the zone, a round is a try for each. A node that never starts may be chance.
+	round, each := max(1, len(g.Zones), len(a.amiss.zones[g])), retries(order.at-v.machines[0])
+	if round > 1 || a.cloud.suffers(g, NeverReady) {
+		each++
+	}
+	allowed := round * (each*len(v.beliefs) + soonAfter(v.machines, a.restarts, startupLimit+bootPatience))
+	if len(v.machines) > round*len(v.pods)+allowed {
+		a.unbounded("group %s has made %d machines for %d pods that it cannot hold", g.ID, len(v.machines), len(v.pods))
+	}
+	if v.again > round-1+allowed {
+		a.unbounded("group %s has made %d more machines for pods that it had shown that it cannot hold: %v", g.ID, v.again, v.learnt)
+	}
+	a.awaitLesson(m, order, v)
+}
+
+func isLive(p *pod) bool { return !p.stopping }
+
+func beliefAbout(p *cluster.Pod) string { return p.Labels["app"] }
+
+// awaitLesson notes when a node has stood empty for long enough, in full view, beside a pod that it was for.
+func (a *auditor) awaitLesson(m *machine, order vainOrder, v *vainPurchases) {
+	pod, patience := order.pods[0], schedulerPatience
+	if len(pod.Volumes) > 0 {
+		patience += volumePatience
+	}
+	if a.cloud.suffers(m.group, NeverReady) {
+		patience = startupLimit
+	}
+	a.after(patience+bootPatience+time.Minute, func() {
+		p := a.pods[pod.Key()]
+		waits := p != nil && p.object.UID == pod.UID && p.waiting() && a.amiss.schedules(pod)
+		if _, learnt := v.learnt[beliefAbout(pod)]; !learnt && waits && a.disturbed < order.at && !a.used[m.node] && !a.failed[m.node] {
+			v.learnt[beliefAbout(pod)] = a.now
+		}
+	})
+}
+
+// evictedPod judges an eviction whose pod was sure not to run elsewhere.
+func (a *auditor) evictedPod(pod *cluster.Pod) {
+	app := pod.Labels["app"]
+	i := slices.IndexFunc(a.workloads, func(w *workload) bool { return appOf(w.Template) == app })
+	if i < 0 || a.expendable(pod) {
+		return
+	}
+	w := a.workloads[i]
+	surplus := count(w.pods, isLive) >= w.replicas
+	if a.amiss.schedules(pod) && (a.amiss.creates(w) || surplus) && w.Template.Spec.NodeName == "" && (len(a.amiss.caps) == 0 || !a.newTrial().onlyRuleBars(pod)) {
+		return
+	}
+	all := a.vainEvictions[app]
+	// A scale-in has done away with the need for the last one's replacement.
+	if w.replicas < a.replicasThen[app] {
+		all = all[:len(all)-1]
+	}
+	// The pods of a node that is down have nothing to lose, so they count as one.
+	if n := a.nodes[pod.Node]; !n.ready && len(all) > 0 && a.now-all[len(all)-1] < time.Minute {
+		return
+	}
+	a.vainlyEvicted++
+	all = append(all, a.now)
+	a.vainEvictions[app], a.replicasThen[app] = all, w.replicas
+	if len(all) > 1+retries(a.now-all[0])+soonAfter(all, a.restarts, time.Minute)+soonAfter(all, a.meddled, answerTime) {
+		a.unbounded("%d pods of %s have been evicted since %v, and none could run elsewhere", len(all), app, all[0])
+	}
+}
