@@ -35,7 +35,7 @@ func cloudController() provider.Command {
 			if err := tags.Check(config.Enabled(tagger)); err != nil {
 				return nil, err
 			}
-			made, err = cloud.New(ctx, cloud.Config{Path: config.CloudConfig, Log: config.Log, DryRun: config.DryRun})
+			made, err = cloud.New(ctx, cloud.Config{Path: config.CloudConfig, Log: config.Log, DryRun: config.DryRun, MayWrite: config.MayWrite})
 			return made, err
 		},
 		Controllers: []cloudcontroller.Controller{{

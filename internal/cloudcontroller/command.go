@@ -30,6 +30,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/davit/davit/internal/cloudcontroller/ipam"
+	"github.com/davit/davit/internal/kubeclient"
 	"github.com/davit/davit/provider"
 )
 
@@ -67,6 +68,8 @@ type Config struct {
 	// DryRun is nil unless this is a dry run. The cloud then sends no write, and describes each to
 	// DryRun instead, with the context of the call that would have made it.
 	DryRun func(ctx context.Context, change string)
+	// MayWrite says why no write may be sent now. The cloud asks before each.
+	MayWrite func() error
 	// Kube says how to reach the cluster, for a cloud that must before Initialize. In a dry run, it
 	// too sends only reads.
 	Kube func() (*rest.Config, error)
@@ -104,6 +107,8 @@ type manager struct {
 	dryRun      dryRunFlags
 	podRanges   podRanges
 	log         *slog.Logger
+	// lease is nil in a dry run, and with no election.
+	lease *kubeclient.Lease
 }
 
 func newManager(cloud Cloud) (*manager, error) {
@@ -187,6 +192,9 @@ func (m *manager) run(ctx context.Context) error {
 	if m.dryRun.on {
 		return m.rehearse(ctx)
 	}
+	if election := m.options.Generic.LeaderElection; election.LeaderElect {
+		m.lease = kubeclient.NewLease(election.ResourceNamespace, election.ResourceName, election.RenewDeadline.Duration)
+	}
 	cloud, err := m.newCloud(ctx, m.kubeconfig, nil)
 	if err != nil {
 		return err
@@ -196,7 +204,11 @@ func (m *manager) run(ctx context.Context) error {
 }
 
 func (m *manager) kubeconfig() (*rest.Config, error) {
-	return clientcmd.BuildConfigFromFlags(m.options.Master, m.options.Generic.ClientConnection.Kubeconfig)
+	config, err := clientcmd.BuildConfigFromFlags(m.options.Master, m.options.Generic.ClientConnection.Kubeconfig)
+	if err == nil {
+		config.Wrap(kubeclient.Usual.Wrap)
+	}
+	return config, err
 }
 
 func (m *manager) newCloud(ctx context.Context, kube func() (*rest.Config, error), dryRun func(context.Context, string)) (cloudprovider.Interface, error) {
@@ -207,6 +219,7 @@ func (m *manager) newCloud(ctx context.Context, kube func() (*rest.Config, error
 		Enabled:     m.enabled,
 		Log:         m.log,
 		DryRun:      dryRun,
+		MayWrite:    m.lease.Check,
 		Kube:        kube,
 	})
 	if err != nil {
@@ -236,7 +249,11 @@ func (m *manager) dropUnused() {
 }
 
 func (m *manager) config() (*config.Config, error) {
-	return m.options.Config(m.controllers.names(), m.controllers.optIn, m.controllers.aliases, nil, nil)
+	c, err := m.options.Config(m.controllers.names(), m.controllers.optIn, m.controllers.aliases, nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	return c, guardClients(c, m.lease)
 }
 
 func (m *manager) serve(ctx context.Context, cloud cloudprovider.Interface) error {

@@ -27,7 +27,9 @@ func (c *controller) callAPIServer(ctx context.Context, request engine.Request) 
 		version, err = c.readNodes(ctx, func(n *corev1.Node) { r.Nodes = append(r.Nodes, cluster.NewNode(n).Ref()) })
 		c.expect(c.nodes, version)
 	case *engine.ListPods:
-		r.Pods, version, err = c.readPods(ctx, r.Node)
+		if err = c.confirmRoom(ctx, r.Receivers); err == nil {
+			r.Pods, version, err = c.readPods(ctx, r.Node)
+		}
 		c.expect(c.pods, version)
 	case *engine.EditNode:
 		r.Changed, err = editNode(ctx, c.Client, r.Name, r.Edit)

@@ -121,20 +121,26 @@ func (c *controller) viewedOn(node string) []*cluster.Pod {
 	return nil
 }
 
-// confirmRoom returns once the view is known to have every pod that has come to these nodes. It
-// reads the API server's cache, which finds a node's pods without a scan of all.
+// confirmRoom returns once the view is known to have these nodes, and the pods that have come to them.
 func (c *controller) confirmRoom(ctx context.Context, nodes []string) error {
 	var reads errgroup.Group
 	reads.SetLimit(8)
-	for _, node := range nodes {
+	check := func(f *follower, k kind) {
 		reads.Go(func() error {
 			var version newest
-			request := newFeed(c.Client, podsOn(node), nil).request(metav1.ListOptions{ResourceVersion: "0"})
+			// The API server's cache finds a node's pods without a scan of all.
+			request := newFeed(c.Client, k, nil).request(metav1.ListOptions{ResourceVersion: "0"})
 			if _, err := readPage(ctx, request, version.note); err != nil {
 				return err
 			}
-			return c.pods.catchUp(ctx, version)
+			return f.catchUp(ctx, version)
 		})
+	}
+	for _, node := range nodes {
+		named := nodeKind
+		named.fields = "metadata.name=" + node
+		check(c.nodes, named)
+		check(c.pods, podsOn(node))
 	}
 	return reads.Wait()
 }

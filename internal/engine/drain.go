@@ -91,7 +91,7 @@ func (d *drain) freshPods(t *task) ([]*cluster.Pod, error) {
 	if _, err := d.freshNode(t); err != nil {
 		return nil, err
 	}
-	list := &ListPods{Node: d.Node.Name}
+	list := &ListPods{Node: d.Node.Name, Receivers: t.loop.latest.Receivers[d.Node.Name]}
 	if err := t.do(list); err != nil {
 		return nil, fmt.Errorf("reading its pods: %w", err)
 	}

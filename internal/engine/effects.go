@@ -122,6 +122,8 @@ type (
 	// ListPods lists a node's pods that have not finished.
 	ListPods struct {
 		Node string
+		// Receivers are where they are to go. The driver first makes sure that its cache of those nodes is current.
+		Receivers []string
 		call
 		Pods []*cluster.Pod
 	}

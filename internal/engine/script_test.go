@@ -15,6 +15,7 @@ import (
 
 	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/flags"
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/provider"
 )
@@ -32,7 +33,7 @@ import (
 //	next REQUEST FATE [N]  the next N such requests fail with one of the faults, or
 //	                       "lands" and gets no answer, or "hangs", or "works"
 //	answer REQUEST         let a hanging request through; a cancelled one fails by itself
-//	watch broken|current   tell the engine of its watches
+//	watch STATE            its watches are current, broken or loading, or that of budgets or attachments is broken
 func TestScenarios(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
 		s := &script{world: &world{}}
@@ -118,7 +119,9 @@ func (s *script) command(name string, args []string) {
 		s.hanging = slices.Delete(s.hanging, i, i+1)
 		s.step(engine.Done{Request: request, Err: s.perform(request, &s.settings)})
 	case "watch":
-		s.step(engine.WatchesChanged{Err: map[string]error{"broken": errors.New("the watch is broken")}[args[0]]})
+		broken := errors.New("the watch is broken")
+		s.step(map[string]engine.WatchesChanged{"broken": {Err: broken}, "loading": {Err: engine.ErrLoading},
+			"budgets": {Gaps: fleet.Gaps{Removals: broken}}, "attachments": {Gaps: fleet.Gaps{Optional: broken}}}[args[0]])
 	default:
 		s.change(name, args[0], args[1:])
 		s.step(engine.Tick{})

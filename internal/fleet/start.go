@@ -62,7 +62,7 @@ func (c *census) classifyByReadiness(n *Node) {
 		n.State, n.Awaits, n.Held = StateStarting, "its placement hints", true
 	case o.what == "":
 		n.State, n.JustArrived = StateReady, starting
-	case starting && c.Pending(deadline):
+	case starting && c.Expects(deadline):
 		n.State = StateStarting
 	default:
 		n.State, n.neverStarted = StateUnready, starting && n.Group != nil

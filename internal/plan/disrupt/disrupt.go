@@ -126,6 +126,8 @@ type Result struct {
 	// Cleared answers each [Drain] by node, with the pods that it may evict. One that is done has
 	// an entry once its machine may go.
 	Cleared map[string][]*cluster.Pod
+	// Receivers has, for each node that is draining, the nodes that its pods are counted on to fit.
+	Receivers map[string][]string
 	// SoftTainted are the nodes that should bear the soft taint, and since when. Kept tells why
 	// each node that is not in Removals stays. Both are nil after a pass that only grows.
 	SoftTainted map[string]time.Time
@@ -270,6 +272,7 @@ func (p *Planner) Conclude() (Result, Memory) {
 	if len(p.calledOff) > 0 || slices.ContainsFunc(p.state.Hosts, func(h *placement.Host) bool { return h.Stage == placement.Ordered }) {
 		p.breaker.noteMiss()
 	}
+	p.result.Receivers = p.receivers()
 	p.result.Records = map[string]string{}
 	for _, step := range p.memory.steps {
 		for _, name := range step.Nodes {
@@ -282,4 +285,16 @@ func (p *Planner) Conclude() (Result, Memory) {
 		}
 	}
 	return p.result, p.memory
+}
+
+func (p *Planner) receivers() map[string][]string {
+	all := map[string][]string{}
+	for n := range p.leaving {
+		for _, d := range p.state.Hosts[n.Index].Displaced {
+			if d.Host != nil && d.Host.Member != nil && !slices.Contains(all[n.Name], d.Host.Member.Name) {
+				all[n.Name] = append(all[n.Name], d.Host.Member.Name)
+			}
+		}
+	}
+	return all
 }

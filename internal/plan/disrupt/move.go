@@ -261,7 +261,7 @@ func (m *Move) waitingSince() time.Time {
 
 // after reports whether so long has passed since something that may not have happened yet.
 func (ms *moves) after(event time.Time, wait time.Duration) bool {
-	return !event.IsZero() && !ms.Pending(event.Add(wait))
+	return !event.IsZero() && !ms.Expects(event.Add(wait))
 }
 
 func (ms *moves) lacksRoom(pod *cluster.Pod) bool {

@@ -76,7 +76,7 @@ func (c *checker) checkRoom() {
 		if len(d.Pod.Volumes) > 0 {
 			due = due.Add(volumePatience)
 		}
-		patient := c.Pending(due) || c.Now.Before(f.since.Add(longestPatience)) && c.Pending(c.last.behind.Add(backlog))
+		patient := c.Expects(due) || c.Now.Before(f.since.Add(longestPatience)) && c.Pending(c.last.behind.Add(backlog))
 		if n := c.NodeByName[f.node]; !patient && n != nil && d.Kind == Pending && d.Pod.Verdict == cluster.Unschedulable {
 			c.noteRefusal(d, n)
 			delete(c.last.pods, d.Pod.Key())

@@ -57,6 +57,8 @@ type Config struct {
 	Log  *slog.Logger
 	// DryRun, if set, is told of each write, and none is sent.
 	DryRun func(ctx context.Context, change string)
+	// MayWrite, if set, is asked before each write to AWS.
+	MayWrite func() error
 }
 
 // New reads the cloud config, and finds out which cluster this is.
@@ -82,6 +84,9 @@ func New(ctx context.Context, config Config) (*Cloud, error) {
 	}
 	if config.DryRun != nil {
 		acct.HoldWrites(config.DryRun)
+	}
+	if config.MayWrite != nil {
+		acct.GuardWrites(config.MayWrite)
 	}
 	client := ec2.NewFromConfig(acct.Config(account.EC2))
 	if err := locate(ctx, acct, client, &s.balancer); err != nil {

@@ -32,6 +32,8 @@ type Options struct {
 	Log     *slog.Logger
 	// DryRun, if set, is told of each write to Azure, and none is sent.
 	DryRun func(ctx context.Context, change string)
+	// MayWrite, if set, is asked before each write to Azure.
+	MayWrite func() error
 	// Kube says how to reach the cluster, for a configuration that is in a Secret.
 	Kube func() (*rest.Config, error)
 }
@@ -64,6 +66,9 @@ func build(ctx context.Context, options Options, configuration []byte) (*cloud, 
 		return nil, err
 	}
 	api, err := client.New(ctx, cfg.Account, "davit-cloud-controller")
+	if err == nil && options.MayWrite != nil {
+		api, err = api.GuardWrites(options.MayWrite)
+	}
 	if err == nil && options.DryRun != nil {
 		api, err = api.HoldWrites(options.DryRun)
 	}

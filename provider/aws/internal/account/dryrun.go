@@ -22,8 +22,7 @@ import (
 // report, and seems to its caller to have worked.
 func (a *Account) HoldWrites(report func(ctx context.Context, change string)) {
 	a.base.APIOptions = append(a.base.APIOptions, func(stack *middleware.Stack) error {
-		// Instance metadata's first call is getToken.
-		if operation := strings.ToLower(stack.ID()); strings.HasPrefix(operation, "describe") || strings.HasPrefix(operation, "get") {
+		if reads(stack) {
 			return nil
 		}
 		held := heldWrite{operation: stack.ID(), report: report}
