@@ -63,6 +63,7 @@ func (v View) waitingPod(e *Explanation, pod *cluster.Pod, settings plan.Setting
 		e.advise("make room on the pod's own node, or give its DaemonSet a higher priority: no new node would help")
 		return
 	}
+	outcome.Reasons = outcome.EveryReason(v.Input, settings)
 	reasons := outcome.Reasons
 	if outcome.Fate != plan.Unplaced || !slices.ContainsFunc(reasons, aboutGroup) {
 		reasons = plan.Consider(v.Input, settings, pod)

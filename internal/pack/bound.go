@@ -55,6 +55,47 @@ func (s *solver) fluidDuals() []float64 {
 			}
 		}
 	}
+	prices := s.fluidPrices(total)
+	values := make([]float64, len(s.Items))
+	for i, item := range s.Items {
+		values[i] = worth(item.Size, prices)
+	}
+	return values
+}
+
+// FluidBound is a looser [LowerBound] that needs only the sum of the pods' sizes.
+func FluidBound(load []int64, kinds []Kind) float64 {
+	s, total := &solver{Problem: &Problem{Kinds: kinds}}, make([]float64, len(load))
+	for d, amount := range load {
+		total[d] = float64(amount)
+	}
+	dearest := 1e-9
+	for _, kind := range kinds {
+		dearest = max(dearest, kind.Price)
+	}
+	for k, kind := range kinds {
+		if kind.Price <= 0 {
+			return 0
+		}
+		s.kinds, s.price = append(s.kinds, k), append(s.price, kind.Price/dearest)
+	}
+	prices, ratio := s.fluidPrices(total), 1e-300
+	for _, kind := range kinds {
+		ratio = max(ratio, worth(kind.Room, prices)/kind.Price)
+	}
+	return worth(load, prices) / ratio
+}
+
+func worth(size []int64, prices []float64) (sum float64) {
+	for d, amount := range size {
+		sum += prices[d] * float64(max(0, amount))
+	}
+	return sum
+}
+
+// fluidPrices are by unit of each dimension.
+func (s *solver) fluidPrices(total []float64) []float64 {
+	dims := len(total)
 	lp := newSimplex(slices.Repeat([]float64{1}, dims), slices.Repeat([]float64{1e7}, dims))
 	for d := range dims {
 		lp.columns = append(lp.columns, column{0, []entry{{d, -1}}})
@@ -72,13 +113,11 @@ func (s *solver) fluidDuals() []float64 {
 		lp.columns = append(lp.columns, c)
 	}
 	lp.optimise()
-	values := make([]float64, len(s.Items))
-	for i, item := range s.Items {
-		for d, size := range item.Size {
-			if total[d] > 0 {
-				values[i] += max(0, lp.duals[d]) * float64(size) / total[d]
-			}
+	prices := make([]float64, dims)
+	for d := range prices {
+		if total[d] > 0 {
+			prices[d] = max(0, lp.duals[d]) / total[d]
 		}
 	}
-	return values
+	return prices
 }

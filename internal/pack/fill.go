@@ -25,10 +25,26 @@ func (s *solver) offered(kind int, values []float64, left []int) []offer {
 	return s.offers
 }
 
+// thin keeps the first offers, which are the most pressing, and a sample of the rest to fill gaps with.
+func thin(offers []offer) []offer {
+	const first, sample = 112, 48
+	if len(offers) <= 2*(first+sample) {
+		return offers
+	}
+	rest := len(offers) - first
+	for i := range sample {
+		offers[first+i] = offers[first+i*rest/sample]
+	}
+	return offers[:first+sample]
+}
+
 // greedyFill loads one bin greedily. Each step takes the item that is worth most for the share of the
 // remaining room that it needs, but only half of what would fit, so that the mix stays balanced.
 func (s *solver) greedyFill(kind int, values []float64, left []int) (load []Portion, value float64) {
 	offers := s.offered(kind, values, left)
+	if s.effort < 0 {
+		offers = thin(offers)
+	}
 	room, inverse := s.room, s.inverse
 	copy(room, s.Kinds[kind].Room)
 	for {

@@ -1,12 +1,9 @@
 package plan
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/davit/davit/internal/cluster"
-	"github.com/davit/davit/internal/fit"
-	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan/placement"
 	"github.com/davit/davit/internal/plan/scaleup"
 	"github.com/davit/davit/internal/reason"
@@ -41,8 +38,12 @@ type Outcome struct {
 	Virtual bool
 	// Node and Group are where it should go, as far as they are known.
 	Node, Group string
-	// Reasons, for an unplaced pod, has one entry for each group. Pods that are alike share it.
+	// Reasons, for an unplaced pod, has one entry for each group, or in a plan with very many such
+	// pods one for each cause. Pods that are alike share it.
 	Reasons []reason.Reason
+
+	// blockers has, by group, what stood in the way of any pod. It is nil unless Reasons are by cause.
+	blockers []reason.Reason
 }
 
 func outcomes(state *placement.State, buyer *scaleup.Buyer) (all []Outcome) {
@@ -65,9 +66,14 @@ func outcomes(state *placement.State, buyer *scaleup.Buyer) (all []Outcome) {
 	}
 	classes = append(placement.ByClass(unplaced), classes...)
 	turnedDown := reason.Reason{Code: reason.NotChosen, Text: "a new node would take it, but the expander turned the group down", Advice: "check --expander"}
-	for i, reasons := range obstacles(state, buyer, classes, turnedDown) {
+	var summed []reason.Reason
+	blocked, byCause := blockers(state, buyer, turnedDown), tooManyToList(classes, len(state.Groups))
+	if byCause {
+		summed = blocked
+	}
+	for i, reasons := range obstacles(state, classes, blocked, byCause) {
 		for _, d := range classes[i] {
-			all = append(all, Outcome{Pod: d.Pod, Fate: Unplaced, Virtual: d.Kind != placement.Pending, Reasons: reasons})
+			all = append(all, Outcome{Pod: d.Pod, Fate: Unplaced, Virtual: d.Kind != placement.Pending, Reasons: reasons, blockers: summed})
 		}
 	}
 	slices.SortStableFunc(all, func(a, b Outcome) int { return cluster.ByName(a.Pod, b.Pod) })
@@ -98,53 +104,4 @@ func outcome(state *placement.State, d *placement.Demand, purchasesHeld bool) Ou
 		o.Fate = Postponed
 	}
 	return o
-}
-
-// Consider says of each group whether a new node of it would take the pod. The code is "Fits" if so.
-func Consider(in Input, settings Settings, pod *cluster.Pod) []reason.Reason {
-	state, buyer := takeStock(in, &settings)
-	if n := state.NodeByName[pod.Node]; n != nil && slices.Contains(state.Hosts[n.Index].Pods(), pod) {
-		state.World.Evict(pod, state.Hosts[n.Index].Host)
-	}
-	d := &placement.Demand{Pod: pod, Need: state.World.Need(pod)}
-	return obstacles(state, buyer, [][]*placement.Demand{{d}}, reason.Reason{Code: reason.Cause(fit.Fits.String()), Text: "a new node would take it"})[0]
-}
-
-// obstacles says, for each class and group, what stands between them; where nothing does, it says otherwise.
-func obstacles(state *placement.State, buyer *scaleup.Buyer, classes [][]*placement.Demand, otherwise reason.Reason) [][]reason.Reason {
-	if len(classes) == 0 || len(state.Groups) == 0 {
-		none := reason.Reason{Code: reason.NoGroups, Text: "there is no node group", Advice: "check --nodes and --node-group-auto-discovery, or add a NodeGroup document"}
-		return slices.Repeat([][]reason.Reason{{none}}, len(classes))
-	}
-	reasons := make([][]reason.Reason, len(classes))
-	for _, g := range state.Groups {
-		before, blocker := state.Checkpoint(), cmp.Or(buyer.Blocker(g), otherwise)
-		var h *fit.Host
-		if g.Template != nil && g.Closed.Code != reason.DaemonsTooLarge {
-			h = state.Probe(g)
-		}
-		for i, like := range classes {
-			// A misfit comes first, since it would remain when the rest had passed.
-			why := cmp.Or(misfit(state, like[0], g, h), like[0].Doubt(g), blocker)
-			why.Group = g.ID
-			reasons[i] = append(reasons[i], why)
-		}
-		state.Rollback(before)
-	}
-	return reasons
-}
-
-func misfit(state *placement.State, d *placement.Demand, g *fleet.Group, h *fit.Host) reason.Reason {
-	if !d.Accepts(g) {
-		return reason.Reason{Code: reason.NotChosen, Text: "the headroom is for group " + d.Only.ID}
-	}
-	if h != nil && len(g.Offerings) > 0 {
-		return state.Zones.ZoneObstacle(d, g)
-	}
-	if h != nil {
-		if why := d.Need.Why(h); why.Code != fit.Fits {
-			return reason.Reason{Code: reason.Cause(why.Code.String()), Text: why.Text, Advice: why.Advice}
-		}
-	}
-	return reason.Reason{}
 }

@@ -16,13 +16,23 @@ type Reason struct {
 	// Group and Pod ("namespace/name") are what the reason is about, if anything.
 	Group, Pod   string
 	Text, Advice string
+	// Others counts the further groups with the same code, where one reason stands for them all.
+	Others int
 }
 
 func (r Reason) String() string {
 	if r.Group == "" {
 		return r.Text
 	}
-	return r.Group + ": " + r.Text
+	return r.Group + ": " + r.Words()
+}
+
+// Words is the text, with the groups that it also stands for.
+func (r Reason) Words() string {
+	if r.Others == 0 {
+		return r.Text
+	}
+	return fmt.Sprintf("%s (and %d more of the groups for the same cause)", r.Text, r.Others)
 }
 
 // Time prints a moment as reasons do.

@@ -59,10 +59,10 @@ func (c cohort) why() string {
 	var firsts []reason.Reason
 	counts := map[reason.Cause]int{}
 	for _, r := range c.reasons {
-		counts[r.Code]++
-		if counts[r.Code] == 1 {
-			firsts = append(firsts, r)
+		if counts[r.Code] == 0 {
+			firsts = append(firsts, reason.Reason{Code: r.Code, Group: r.Group, Text: r.Text})
 		}
+		counts[r.Code] += 1 + r.Others
 	}
 	slices.SortStableFunc(firsts, func(a, b reason.Reason) int { return cmp.Compare(counts[a.Code], counts[b.Code]) })
 	parts := make([]string, len(firsts))

@@ -141,7 +141,7 @@ func (s state) pods(q query) List[Pod] {
 	for _, o := range found.Items {
 		row := Pod{o.Pod.String(), o.Pod.Created.UTC(), o.Virtual, o.Fate, o.Node, o.Group, []Reason{}}
 		for _, r := range o.Reasons {
-			row.Reasons = append(row.Reasons, Reason{r.Code, r.Group, r.Text, r.Advice})
+			row.Reasons = append(row.Reasons, Reason{r.Code, r.Group, r.Words(), r.Advice})
 		}
 		rows.Items = append(rows.Items, row)
 	}

@@ -147,7 +147,8 @@ func (s *State) unbound() (all []*Demand) {
 			continue
 		}
 		if pod.Malformed != "" {
-			s.Warnings.Add(reason.MalformedPod, pod.String(), "pod %s: %s", pod, pod.Malformed)
+			// Add would search all that went before, and each pod comes but once.
+			s.Warnings = append(s.Warnings, reason.Warning{Kind: reason.MalformedPod, Subject: pod.String(), Text: "pod " + pod.String() + ": " + pod.Malformed})
 		}
 		d, delay := &Demand{Pod: pod, Held: s.ignores(pod)}, max(settings.MinAge, pod.ScaleUpDelay)
 		if n := s.nominatedTo(pod); n != nil && d.Held == nil {

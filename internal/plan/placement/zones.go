@@ -52,15 +52,24 @@ func (z *Zones) sample(g *fleet.Group, o *fleet.Offering) *fit.Host {
 	return z.samples[o]
 }
 
+// Samples are a new node of a group with a template, in each of its zones, for trying pods on alone.
+func (z *Zones) Samples(g *fleet.Group) (all []*fit.Host) {
+	for _, o := range g.Offerings {
+		all = append(all, z.sample(g, o))
+	}
+	if len(all) == 0 {
+		defer z.Rollback(z.Checkpoint())
+		return []*fit.Host{z.Probe(g)}
+	}
+	return all
+}
+
 // Leaning is Indifferent for a group that does not span zones.
 func (z *Zones) Leaning(d *Demand, g *fleet.Group) Leaning {
-	suits, allowed := 0, 0
+	suits := 0
 	for _, o := range g.Offerings {
 		if d.Need.Suits(z.sample(g, o)) {
 			suits++
-		}
-		if d.Need.FitsDomain(z.sample(g, o)) {
-			allowed++
 		}
 	}
 	varies := func(key string) bool {
@@ -72,7 +81,7 @@ func (z *Zones) Leaning(d *Demand, g *fleet.Group) Leaning {
 		return Pinned
 	case suits == 0 || !slices.ContainsFunc(d.Need.WideKeys(), varies):
 		return Indifferent
-	case allowed < len(g.Offerings):
+	case slices.ContainsFunc(g.Offerings, func(o *fleet.Offering) bool { return !d.Need.FitsDomain(z.sample(g, o)) }):
 		return Crowded
 	}
 	return Lenient

@@ -18,6 +18,8 @@ type request struct {
 	upcoming upcomingUse
 	// steered is set if the pods will go where hints tell them to.
 	mayDefer, steered bool
+	// estimates, unless nil, are the options that the expanders judge.
+	estimates map[*fleet.Group]*estimate
 	// backoffs, unless nil, keep each group from the pods that it has failed already.
 	backoffs map[string]fleet.Backoff
 	// sure takes no node whose use depends on the zone that the cloud picks.
@@ -58,6 +60,7 @@ func (b *Buyer) buy(demands []*placement.Demand, r request) {
 	if len(failed) > 0 {
 		first.backoffs = b.state.Memory.Backoffs
 	}
+	first = b.estimating(demands, first)
 	for groups := b.state.Open; slices.ContainsFunc(demands, (*placement.Demand).Unassigned); {
 		demands = placement.Unassigned(demands)
 		chosen := b.expand(demands, groups, first)
@@ -87,8 +90,8 @@ func (b *Buyer) failedGroups(demands []*placement.Demand) []*fleet.Group {
 	return failed
 }
 
-// buyFrom buys the cheapest mix of the groups.
-func (b *Buyer) buyFrom(demands []*placement.Demand, groups []*fleet.Group, r request) {
+// buyBatch packs the demands together.
+func (b *Buyer) buyBatch(demands []*placement.Demand, groups []*fleet.Group, r request) {
 	s, first := b.state, len(b.state.Hosts)
 	whole := placement.Filter(groups, growsWhole)
 	groups = slices.DeleteFunc(slices.Clone(groups), growsWhole)
@@ -210,7 +213,7 @@ type load struct {
 func (b *Buyer) buyTogether(demands []*placement.Demand, groups []*fleet.Group, r request) {
 	s := b.state
 	for classes := placement.ByClass(demands); len(classes) > 0; {
-		chosen, best := b.bestToFill(classes, groups, r)
+		chosen, best := b.goodToFill(classes, groups, r)
 		if chosen.group == nil {
 			return
 		}
@@ -282,12 +285,12 @@ func (b *Buyer) fillNew(classes [][]*placement.Demand, o offer, r request) load 
 
 func followersServed(classes [][]*placement.Demand, assigned []int) float64 {
 	served := 1.0
-	for i, like := range classes {
-		if !like[0].Need.Follows() {
+	for j, leaders := range classes {
+		if assigned[j] == 0 {
 			continue
 		}
-		for j, leaders := range classes {
-			if assigned[j] > 0 && leaders[0].Need.Leads(&like[0].Need) {
+		for i, like := range classes {
+			if leaders[0].Need.Leads(&like[0].Need) {
 				due := max(1, assigned[j]*len(like)/len(leaders))
 				if i == j {
 					due = len(like) // the first to be placed decides the node for all

@@ -121,7 +121,7 @@ func (b *Buyer) expand(demands []*placement.Demand, groups []*fleet.Group, r req
 	r.upcoming = leaveUpcoming
 	var options []Option
 	for _, g := range groups {
-		if o := pose(b.state, demands, []*fleet.Group{g}, r).option(); o.Nodes > 0 {
+		if o := b.option(demands, g, r); o.Nodes > 0 {
 			options = append(options, o)
 		}
 	}

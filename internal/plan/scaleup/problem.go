@@ -227,6 +227,9 @@ func (b *Buyer) LowerBound() float64 {
 	p := newProblem(s, placement.Filter(s.Assigned, func(d *placement.Demand) bool { return d.Host.Stage >= placement.Ordered }))
 	// Only what holds on any node whatever is on the others keeps the bound true.
 	p.drivers = nil
+	if len(p.classes) > maxClasses {
+		return p.fluidBound()
+	}
 	for _, g := range s.Open {
 		for _, o := range p.offersOf(s, g, p.alike) {
 			p.addKind(o, func(c *class, h *fit.Host) bool { return new(s.WithoutVolumes(c.like[0].Pod)).Suits(h) }).Price = g.Hourly

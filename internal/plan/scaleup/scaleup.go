@@ -81,6 +81,8 @@ type Buyer struct {
 	Settings *Settings
 	state    *placement.State
 	similar  map[*fleet.Group][]*fleet.Group
+	// proven are the groups that were once the best to fill, among very many classes.
+	proven []*fleet.Group
 }
 
 // New returns a buyer that has ordered nothing yet.
