@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -41,7 +42,7 @@ func (d *drain) evictAll(t *task) error {
 		return err
 	}
 	// Daemons go last, since they carry the others' network and logs, and on a best effort.
-	_, _ = d.evict(t, daemons, true)
+	_, _ = d.evict(t, daemons, t.now)
 	return nil
 }
 
@@ -84,16 +85,17 @@ func (d *drain) evictInRounds(t *task, pods []*cluster.Pod, grace time.Duration)
 		if err != nil {
 			return err
 		}
-		lastTry := t.reached(giveUp) || t.settings.Drain.EvictionRetry == 0
-		refused, err := d.evict(t, round, lastTry)
+		// The time runs from the sending, as an eviction that gets no answer takes some of it.
+		deadline := earliest(giveUp, t.now.Add(t.settings.Drain.EvictionRetry))
+		refused, err := d.evict(t, round, deadline)
 		pods = without(pods, d.evicted)
 		if err == nil {
 			continue
 		}
-		if lastTry {
-			return err
+		if t.reached(deadline) {
+			return errors.New(err.Error()) // a fault that has lasted so long is not transient
 		}
-		giveUp = earliest(giveUp, t.now.Add(t.settings.Drain.EvictionRetry))
+		giveUp = deadline
 		// Other drains need not wait for the outcome of evictions that did not happen.
 		d.ask(t, without(pods, refused), false)
 		if err := t.sleep(min(pauses.Step(), giveUp.Sub(t.now))); err != nil {
@@ -103,12 +105,12 @@ func (d *drain) evictInRounds(t *task, pods []*cluster.Pod, grace time.Duration)
 	return nil
 }
 
-// evict tries each pod once. A refusal is reported only if it is final.
-func (d *drain) evict(t *task, pods []*cluster.Pod, final bool) (refused []*cluster.Pod, err error) {
+// evict tries each pod once. A refusal is reported only past the deadline, when it is final.
+func (d *drain) evict(t *task, pods []*cluster.Pod, deadline time.Time) (refused []*cluster.Pod, err error) {
 	err = each(t, pods, allAtOnce, func(t *task, pod *cluster.Pod) error {
 		grace := min(pod.GraceSeconds, int64(t.settings.Plan.Drainability.BandOf(pod).Grace.Seconds()))
 		err := requestEviction(t, &Evict{Pod: pod, GraceSeconds: grace})
-		if err == nil || final && t.err() == nil {
+		if err == nil || t.reached(deadline) && t.err() == nil {
 			t.report(Action{Kind: Evicted, Group: d.group, Removal: d.Removal, Pod: pod, Err: err})
 		}
 		if err != nil {

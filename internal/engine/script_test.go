@@ -32,7 +32,7 @@ import (
 //	wait DURATION          let time pass; requests are answered at once
 //	next REQUEST FATE [N]  the next N such requests fail with one of the faults, or
 //	                       "lands" and gets no answer, or "hangs", or "works"
-//	answer REQUEST         let a hanging request through; a cancelled one fails by itself
+//	answer REQUEST [FAULT] let a hanging request through, or fail it; a cancelled one fails by itself
 //	watch STATE            its watches are current, broken or loading, or that of budgets or attachments is broken
 func TestScenarios(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
@@ -117,7 +117,11 @@ func (s *script) command(name string, args []string) {
 		i := slices.IndexFunc(s.hanging, func(r engine.Request) bool { return kindOf(r) == args[0] })
 		request := s.hanging[i]
 		s.hanging = slices.Delete(s.hanging, i, i+1)
-		s.step(engine.Done{Request: request, Err: s.perform(request, &s.settings)})
+		err := faults[append(args, "")[1]]
+		if err == nil {
+			err = s.perform(request, &s.settings)
+		}
+		s.step(engine.Done{Request: request, Err: err})
 	case "watch":
 		broken := errors.New("the watch is broken")
 		s.step(map[string]engine.WatchesChanged{"broken": {Err: broken}, "loading": {Err: engine.ErrLoading},
