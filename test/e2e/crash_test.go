@@ -51,12 +51,13 @@ func TestKilledInMidScaleUp(t *testing.T) {
 	d.finish(outcome{want, 3})
 }
 
-// midDrain starts davit on an underused node, and returns while web-0 is evicted but still stopping.
+// midDrain starts davit on an underused node, and returns once its pods are evicted, while web-0 is still stopping.
 func (w *world) midDrain(flags ...string) *davit {
 	w.underuse()
 	w.stall("web-0")
 	d := w.start(flags...)
 	d.awaitEviction("web-0")
+	d.awaitEviction("web-1")
 	return d
 }
 
