@@ -38,8 +38,9 @@ func (h *health) passed(now time.Time, good bool) {
 func (h *health) saw(pass engine.Pass) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.stall, h.gap = nil, pass.Input.Gaps.Any()
-	if errors.Is(pass.Err, engine.ErrStalled) {
+	h.gap = pass.Input.Gaps.Any()
+	// Only a plan ends a stall: a silent connection that is then lost is no better.
+	if pass.Err == nil || errors.Is(pass.Err, engine.ErrStalled) {
 		h.stall = pass.Err
 	}
 }
