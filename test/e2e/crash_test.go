@@ -57,7 +57,7 @@ func (w *world) midDrain(flags ...string) *davit {
 	w.stall("web-0")
 	d := w.start(flags...)
 	d.awaitEviction("web-0")
-	d.awaitEviction("web-1")
+	d.until("the eviction of web-1", func() bool { return slices.Contains(w.evicted(), "web-1") })
 	return d
 }
 
