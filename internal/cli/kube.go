@@ -84,6 +84,16 @@ func (p *program) kubeClient(s *flags.Settings) (kubernetes.Interface, error) {
 	return kubernetes.NewForConfig(config)
 }
 
+// watchClient has a connection of its own, whose pacing holds up no other request.
+func (p *program) watchClient(s *flags.Settings) (kubernetes.Interface, error) {
+	config, err := restConfig(s.Kube, p.lease)
+	if err != nil {
+		return nil, err
+	}
+	config.Dial = kubeclient.DialPaced
+	return kubernetes.NewForConfig(config)
+}
+
 // sideClient has a request budget of its own, so that neither it nor the controller waits for the other.
 func (p *program) sideClient(s *flags.Settings, qps float32, timeout time.Duration) (kubernetes.Interface, error) {
 	config, err := restConfig(s.Kube, p.lease)

@@ -70,6 +70,9 @@ func (p *program) serve(ctx context.Context, s *flags.Settings) error {
 		return err
 	}
 	defer done()
+	if config.Watcher, err = p.watchClient(s); err != nil {
+		return err
+	}
 	reportClient, err := p.sideClient(s, reportQPS, 30*time.Second)
 	if err != nil {
 		return err

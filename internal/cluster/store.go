@@ -215,6 +215,17 @@ func (s *Store) Pod(name Name) *Pod {
 	return s.pods.get(name)
 }
 
+// PodNames lists every pod.
+func (s *Store) PodNames() []Name {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	names := make([]Name, 0, s.pods.count)
+	for pod := range s.pods.all {
+		names = append(names, pod.Key())
+	}
+	return names
+}
+
 // Node returns the latest known state of a node, or nil.
 func (s *Store) Node(name string) *Node {
 	s.mu.Lock()

@@ -16,7 +16,9 @@ import (
 
 // Config is what the controller works with.
 type Config struct {
-	Client   kubernetes.Interface
+	Client kubernetes.Interface
+	// Watcher, unless nil, takes the place of Client for watches.
+	Watcher  kubernetes.Interface
 	Provider provider.Provider
 	// Lease is checked before each write to the provider. It may be nil.
 	Lease *kubeclient.Lease

@@ -25,10 +25,11 @@ func (c *controller) startWatching(ctx context.Context, kinds []kind) {
 	}
 	for _, k := range kinds {
 		f := newFollower(newFeed(c.Client, k, c.receive), cmp.Or(c.patience, usualPatience), report)
+		f.watcher = k.client(cmp.Or(c.Watcher, c.Client))
 		c.all = append(c.all, f)
 		switch k.resource {
 		case "pods":
-			c.pods = f
+			c.pods, f.held = f, c.store.PodNames
 		case "nodes":
 			c.nodes = f
 		}

@@ -47,14 +47,14 @@ func (c *controller) receive(o object, present bool) {
 		return
 	}
 	if pod, ok := o.(*corev1.Pod); ok {
-		event.Pod, event.Scheduler = cluster.Name{Namespace: pod.Namespace, Name: pod.Name}, pod.Spec.SchedulerName
+		event.Pod, event.Scheduler = nameOf(pod), pod.Spec.SchedulerName
 		c.timeWait(pod, event.Change, present)
 	}
 	c.send(event)
 }
 
 func (c *controller) timeWait(pod *corev1.Pod, change cluster.Change, present bool) {
-	name, now := cluster.Name{Namespace: pod.Namespace, Name: pod.Name}, time.Now()
+	name, now := nameOf(pod), time.Now()
 	switch since, waited := c.waiting[name]; {
 	case change == cluster.PodWaits && !waited:
 		c.waiting[name] = now

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -21,15 +22,15 @@ const pageSize = 1000
 // A [follower] decides when it lists and watches.
 type feed struct {
 	kind
-	server rest.Interface
-	sink   func(o object, present bool)
-	// seen holds the number of the list that each object was last part of.
-	seen  map[cluster.Name]uint32
-	lists uint32
+	server, watcher rest.Interface
+	sink            func(o object, present bool)
+	// held lists what the sink has, if the sink can tell. Otherwise the feed keeps the names.
+	held  func() []cluster.Name
+	names sets.Set[cluster.Name]
 }
 
 func newFeed(client kubernetes.Interface, k kind, sink func(object, bool)) *feed {
-	return &feed{kind: k, server: k.client(client), sink: sink, seen: map[cluster.Name]uint32{}}
+	return &feed{kind: k, server: k.client(client), watcher: k.client(client), sink: sink, names: sets.Set[cluster.Name]{}}
 }
 
 // listOnce delivers every object of a kind.
@@ -40,7 +41,11 @@ func listOnce(ctx context.Context, client kubernetes.Interface, k kind, sink fun
 
 func (f *feed) request(options metav1.ListOptions) *rest.Request {
 	options.FieldSelector = f.fields
-	return f.server.Get().Namespace(f.namespace).Resource(f.resource).VersionedParams(&options, metav1.ParameterCodec)
+	server := f.server
+	if options.Watch {
+		server = f.watcher
+	}
+	return server.Get().Namespace(f.namespace).Resource(f.resource).VersionedParams(&options, metav1.ParameterCodec)
 }
 
 // readPage makes a list request, and visits the objects in the answer.
@@ -61,29 +66,34 @@ func readPage(ctx context.Context, request *rest.Request, visit func(object)) (m
 
 // list delivers every object, and returns the version to watch from.
 func (f *feed) list(ctx context.Context) (version string, err error) {
-	f.lists++
+	unlisted := f.names.Clone()
+	if f.held != nil {
+		unlisted.Insert(f.held()...)
+	}
+	add := func(o object) {
+		unlisted.Delete(nameOf(o))
+		f.add(o)
+	}
 	for options := (metav1.ListOptions{Limit: pageSize}); ; {
-		page, err := readPage(ctx, f.request(options), f.add)
+		page, err := readPage(ctx, f.request(options), add)
 		if err != nil {
 			return "", err
 		}
 		options.Continue = page.GetContinue()
 		if options.Continue == "" {
-			f.sweep()
+			f.sweep(unlisted)
 			return page.GetResourceVersion(), nil
 		}
 	}
 }
 
 // sweep deletes what went away while nobody was watching.
-func (f *feed) sweep() {
-	for name, list := range f.seen {
-		if list != f.lists {
-			gone := f.example.DeepCopyObject().(object)
-			gone.SetNamespace(name.Namespace)
-			gone.SetName(name.Name)
-			f.delete(gone)
-		}
+func (f *feed) sweep(names sets.Set[cluster.Name]) {
+	for name := range names {
+		gone := f.example.DeepCopyObject().(object)
+		gone.SetNamespace(name.Namespace)
+		gone.SetName(name.Name)
+		f.delete(gone)
 	}
 }
 
@@ -104,13 +114,19 @@ func (f *feed) deliver(event watch.Event) (version string) {
 	return version
 }
 
+func nameOf(o object) cluster.Name {
+	return cluster.Name{Namespace: o.GetNamespace(), Name: o.GetName()}
+}
+
 func (f *feed) add(o object) {
 	o.SetManagedFields(nil)
-	f.seen[cluster.Name{Namespace: o.GetNamespace(), Name: o.GetName()}] = f.lists
+	if f.held == nil {
+		f.names.Insert(nameOf(o))
+	}
 	f.sink(o, true)
 }
 
 func (f *feed) delete(o object) {
-	delete(f.seen, cluster.Name{Namespace: o.GetNamespace(), Name: o.GetName()})
+	f.names.Delete(nameOf(o))
 	f.sink(o, false)
 }
