@@ -12,6 +12,7 @@ import (
 // A lone pod is bought for almost at once. The more pods have come lately, the longer a silence it
 // takes to believe that they have stopped. Once the batch is old, a short gap will do.
 const (
+	loneIdle   = 35 * time.Millisecond
 	minIdle    = 50 * time.Millisecond
 	idlePerPod = 15 * time.Millisecond
 	maxIdle    = 1200 * time.Millisecond
@@ -105,9 +106,12 @@ func (b *batcher) end() time.Time {
 	if b.first.IsZero() {
 		return time.Time{}
 	}
-	last, pods := b.first, 1
-	if n := len(b.recent); n > 0 && b.first.Sub(b.recent[n-1].at) <= lately {
-		last, pods = slices.MaxFunc([]time.Time{last, b.recent[n-1].at}, time.Time.Compare), n
+	last, pods := b.first, len(b.recent)
+	if pods < 2 || b.first.Sub(b.recent[pods-1].at) > lately {
+		return last.Add(loneIdle)
+	}
+	if latest := b.recent[pods-1].at; latest.After(last) {
+		last = latest
 	}
 	idle := min(maxIdle, minIdle+time.Duration(pods)*idlePerPod, max(oldIdle, b.first.Add(oldBatch).Sub(last)))
 	return earliest(last.Add(idle), b.first.Add(maxBatch))

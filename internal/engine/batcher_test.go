@@ -77,7 +77,7 @@ func TestBatchWindow(t *testing.T) {
 		pods      int
 		gap, want time.Duration
 	}{
-		{"a lone pod hardly waits", 1, 0, 65 * ms},
+		{"a lone pod hardly waits", 1, 0, 35 * ms},
 		{"a burst gets a longer silence", 100, ms, 1299 * ms},
 		{"a short gap ends a long burst", 200, 10 * ms, 2190 * ms},
 		{"a stream that never pauses is cut", 400, 10 * ms, 4000 * ms},
@@ -112,7 +112,7 @@ func TestPodsThatWaitForAMomentDelayNoOther(t *testing.T) {
 		for _, pod := range lone {
 			waits = append(waits, waitAfter(pod.at, times))
 		}
-		if slices.Sort(waits); waits[len(waits)/2] > 150*ms {
+		if slices.Sort(waits); waits[len(waits)/2] > 100*ms {
 			t.Errorf("%s: lone pods wait %v", name, waits)
 		}
 	}
