@@ -19,6 +19,10 @@ import (
 // reportQPS keeps a burst of events from loading the API server while the scheduler needs it most.
 const reportQPS = 25
 
+// controllerGC is how far the heap may grow between collections, in percent. Most of it is the
+// store, which lasts, so room for as much again in garbage would be wasted.
+const controllerGC = 65
+
 func runCommand(p *program) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "run",
@@ -51,6 +55,7 @@ func (p *program) run(cmd *cobra.Command, set *flags.Set) error {
 	for _, notice := range s.Notices.Texts() {
 		p.log.Warn(notice)
 	}
+	p.tuneGC(controllerGC)
 	ctx := cmd.Context()
 	if err := p.serve(ctx, s); err != nil && (ctx.Err() == nil || !errors.Is(err, ctx.Err())) {
 		logs.Fatal(err)

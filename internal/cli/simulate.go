@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -100,9 +99,7 @@ func (p *program) simulate(cmd *cobra.Command, sim *simulation) error {
 	if err != nil {
 		return badInput(err)
 	}
-	if p.process && os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(simulationGC)
-	}
+	p.tuneGC(simulationGC)
 	progress := newProgress(cmd.ErrOrStderr())
 	sim.options.Progress = progress.show
 	runs, err := simulate.Run(cmd.Context(), scenario, variants, sim.options)

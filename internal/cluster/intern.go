@@ -121,7 +121,7 @@ func fingerprint(spec *corev1.PodSpec) string {
 func schedulingView(pod *corev1.Pod, daemon bool) *corev1.PodSpec {
 	spec := &pod.Spec
 	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{
-		UseStatusResources: spec.NodeName != "", InPlacePodLevelResourcesVerticalScalingEnabled: true})
+		UseStatusResources: spec.NodeName != "" && mayBeResized(pod), InPlacePodLevelResourcesVerticalScalingEnabled: true})
 	// A TPU is attached to the pod once it is scheduled; no node offers it.
 	maps.DeleteFunc(requests, func(name corev1.ResourceName, _ resource.Quantity) bool {
 		return strings.HasPrefix(string(name), "cloud-tpus.google.com/")
@@ -139,6 +139,29 @@ func schedulingView(pod *corev1.Pod, daemon bool) *corev1.PodSpec {
 		view.Affinity = &corev1.Affinity{PodAffinity: spec.Affinity.PodAffinity, PodAntiAffinity: spec.Affinity.PodAntiAffinity}
 	}
 	return view
+}
+
+// mayBeResized is false if a pod's status bears out its requests, which makes them far cheaper to add up.
+func mayBeResized(pod *corev1.Pod) bool {
+	if pod.Status.Resources != nil || resourcehelper.IsPodResizeInfeasible(pod) {
+		return true
+	}
+	return statusDiffers(pod.Spec.Containers, pod.Status.ContainerStatuses) || statusDiffers(pod.Spec.InitContainers, pod.Status.InitContainerStatuses)
+}
+
+func statusDiffers(containers []corev1.Container, statuses []corev1.ContainerStatus) bool {
+	for i := range containers {
+		c := &containers[i]
+		differs := func(has corev1.ResourceList) bool {
+			return has != nil && !maps.EqualFunc(has, c.Resources.Requests, resource.Quantity.Equal)
+		}
+		for j := range statuses {
+			if s := &statuses[j]; s.Name == c.Name && (differs(s.AllocatedResources) || s.Resources != nil && differs(s.Resources.Requests)) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func hostPorts(spec *corev1.PodSpec) (ports []corev1.ContainerPort) {

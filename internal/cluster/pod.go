@@ -126,7 +126,8 @@ func Finished(pod *corev1.Pod) bool {
 func NewPod(pod *corev1.Pod) *Pod { return newInterner().pod(pod) }
 
 func (in *interner) pod(pod *corev1.Pod) *Pod {
-	p := &Pod{Name: pod.Name, UID: pod.UID, Node: pod.Spec.NodeName, Created: pod.CreationTimestamp.Time,
+	both := pod.Name + string(pod.UID) // one object less for the garbage collector to visit
+	p := &Pod{Name: both[:len(pod.Name)], UID: types.UID(both[len(pod.Name):]), Node: pod.Spec.NodeName, Created: pod.CreationTimestamp.Time,
 		Started: pod.Status.Phase != corev1.PodPending, Volumes: volumesOf(pod)}
 	p.Handling = &Handling{generation: pod.Labels["pod-template-generation"],
 		GraceSeconds: ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)}

@@ -132,6 +132,23 @@ func TestDaemonRequests(t *testing.T) {
 	}
 }
 
+func TestAPodBeingShrunkKeepsWhatItHas(t *testing.T) {
+	for name, c := range map[string]struct {
+		status corev1.ContainerStatus
+		want   int64
+	}{
+		"as asked":        {corev1.ContainerStatus{AllocatedResources: cpu("1000m"), Resources: &corev1.ResourceRequirements{Requests: cpu("1")}}, 1000},
+		"still allocated": {corev1.ContainerStatus{AllocatedResources: cpu("2")}, 2000},
+		"still in force":  {corev1.ContainerStatus{AllocatedResources: cpu("1"), Resources: &corev1.ResourceRequirements{Requests: cpu("3")}}, 3000},
+	} {
+		pod := testPod("a", "web", "n")
+		pod.Status.ContainerStatuses = []corev1.ContainerStatus{c.status}
+		if got := NewPod(pod).Requests.CPU; got != c.want {
+			t.Errorf("%s: %d millicores, want %d", name, got, c.want)
+		}
+	}
+}
+
 func TestAbsurdRequestsDoNotWrapAround(t *testing.T) {
 	if r := NewResources(cpu("9e18")); r.CPU != largest {
 		t.Errorf("CPU = %d", r.CPU)
