@@ -24,6 +24,9 @@ func (a *auditor) planned(pass engine.Pass) {
 		a.record("plan: grow %s from %d to %d: %s", up.Group, up.From, up.To, up.Reason.Text)
 		a.process.orderedFor[up.Group] = up.Pods
 	}
+	for _, miss := range p.Misses {
+		a.record("plan: miss %d of %s %s, until %v: %s", miss.Count, miss.Act, miss.Subject, miss.Until.Sub(a.Start), miss)
+	}
 	for _, cleanup := range p.Cleanups {
 		a.record("plan: clean %s up: %s", cleanup.Group, cleanup.Reason.Text)
 	}
