@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -102,10 +103,20 @@ func (d *drain) freshPods(t *task) ([]*cluster.Pod, error) {
 const freshFor = 200 * time.Millisecond
 
 // recheck comes after the taint, and after every wait that an eviction follows.
-func (d *drain) recheck(t *task) (err error) {
-	if t.now.Sub(d.looked) < freshFor {
-		return nil
+func (d *drain) recheck(t *task) error {
+	if t.now.Sub(d.looked) >= freshFor {
+		if err := d.look(t); err != nil {
+			return err
+		}
 	}
+	// The watch may have brought an opt-out while the reads were on their way.
+	if node := t.cache.Node(d.Node.Name); node != nil {
+		return cmp.Or(stillRemovable(node.Object, d.Node.Object.UID), podBlocker(t, node.Pods))
+	}
+	return nil
+}
+
+func (d *drain) look(t *task) (err error) {
 	d.looked = t.now
 	if d.found, err = d.freshPods(t); err != nil {
 		return err
@@ -115,7 +126,11 @@ func (d *drain) recheck(t *task) (err error) {
 			return fmt.Errorf("pod %s has come to it since the plan", pod)
 		}
 	}
-	if why := drainability.New(t.cache.Snapshot(), t.settings.Plan.Drainability, t.now).Blocker(d.found); why.Code != "" {
+	return podBlocker(t, d.found)
+}
+
+func podBlocker(t *task, pods []*cluster.Pod) error {
+	if why := drainability.New(t.cache.Snapshot(), t.settings.Plan.Drainability, t.now).Blocker(pods); why.Code != "" {
 		return errors.New(why.Text)
 	}
 	return nil
