@@ -36,7 +36,7 @@ type Capacity struct{ Cores, Memory int64 }
 type Counts struct {
 	Registered, Ready, Starting, Unready, Suspended, Deleting int
 	// LackingGPU and neverStarted are parts of Unready.
-	LackingGPU, neverStarted                     int
+	LackingGPU, neverStarted       int
 	Unregistered, LongUnregistered int
 }
 

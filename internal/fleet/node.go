@@ -129,7 +129,7 @@ func (c *census) classify(n *Node) {
 		return
 	}
 	// A node that is given back does not start again.
-	if s, known := c.last.starts[n.Name]; known {
+	if s, known := c.recallStart(n); known {
 		c.Memory.starts[n.Name] = s
 	}
 }

@@ -41,13 +41,9 @@ func (c *census) classifyByReadiness(n *Node) {
 		deadline = n.Created().Add(n.Group.Settings.MaxNodeStartupTime)
 	}
 	young, o := c.Now.Before(deadline), c.obstacle(n)
-	s, known := c.last.starts[n.Name]
-	known = known && s.created.Equal(n.Created())
-	switch {
-	case young && !known:
+	s, known := c.recallStart(n)
+	if young && (!known || c.last.starts == nil) {
 		s = c.firstSight(n, o)
-	case !known && c.last.starts == nil && c.datesFromBirth(n, o):
-		s, known = start{created: n.Created()}, true
 	}
 	starting := (young || known) && s.arrived.IsZero() && !s.failed
 	if starting && n.workedDespite(o) {
@@ -65,7 +61,7 @@ func (c *census) classifyByReadiness(n *Node) {
 	case starting && c.Expects(deadline):
 		n.State = StateStarting
 	default:
-		n.State, n.neverStarted = StateUnready, starting && n.Group != nil
+		n.State, n.neverStarted = StateUnready, starting
 	}
 	if n.JustArrived && c.last.starts == nil {
 		s.arrived = n.readySince()
@@ -75,6 +71,15 @@ func (c *census) classifyByReadiness(n *Node) {
 	if young || known && (starting && n.Held || n.neverStarted || c.Now.Before(s.arrived.Add(bootPatience))) {
 		n.Arrived, c.Memory.starts[n.Name] = s.arrived, s
 	}
+}
+
+// recallStart also tells, at a run's first look, of a node that has never started.
+func (c *census) recallStart(n *Node) (s start, known bool) {
+	if c.last.starts == nil {
+		return start{created: n.Created()}, c.datesFromBirth(n, c.obstacle(n))
+	}
+	s, known = c.last.starts[n.Name]
+	return s, known && s.created.Equal(n.Created())
 }
 
 // firstSight goes by the node itself, since an earlier run may have seen more of it.
@@ -113,9 +118,9 @@ func (c *census) obstacle(n *Node) obstacle {
 	return obstacle{}
 }
 
-// datesFromBirth tells, at a run's first look, whether an obstacle has kept a managed node from ever working.
+// datesFromBirth reports whether an obstacle seems to have kept a node from ever working.
 func (c *census) datesFromBirth(n *Node, o obstacle) bool {
-	if n.Group == nil || n.workedDespite(o) {
+	if o.what == "" || n.workedDespite(o) {
 		return false
 	}
 	if o.condition == "" {
