@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/drainability"
 	"github.com/davit/davit/internal/fit"
 	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/pack"
@@ -41,12 +42,24 @@ func (s *search) try(nodes []*fleet.Node, finder *fit.Finder, rough bool) trial 
 			saving -= h.Group.Hourly
 		}
 	}
+	saving -= priceOf(s.reprieved(c))
 	if !rough {
 		saving -= s.strandedCost(c)
 	}
 	// A step that disturbs more than its share of pods has to save in proportion.
 	bar := s.planner.settings.Consolidation.MinSaving * max(price, float64(len(c.displaced))*s.podPrice)
 	return trial{nodes: nodes, saving: saving, margin: saving - max(1e-6, bar)}
+}
+
+// reprieved are the empty nodes that would go by themselves, but for the pods that the step gives them.
+func (s *search) reprieved(c *command) (nodes []*fleet.Node) {
+	for _, d := range c.displaced {
+		n := d.Host.Member
+		if n != nil && !s.planner.memory.unneeded[n.Name].IsZero() && !drainability.Occupied(n.Pods, s.Now) && !slices.Contains(nodes, n) {
+			nodes = append(nodes, n)
+		}
+	}
+	return nodes
 }
 
 // strandedCost plays the scheduler on the nodes' pods, and returns the expected cost of new nodes
