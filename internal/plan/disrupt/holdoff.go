@@ -36,6 +36,7 @@ var remedies = map[fault]string{
 	refused:   "see the events of the waiting pod",
 	crowded:   "see why the waiting pod has no node",
 	unstarted: "see the events of the new pod",
+	belated:   "look for a rule of its scheduler's that davit cannot see",
 	returned:  "let the pod run on other nodes",
 }
 

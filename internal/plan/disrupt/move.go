@@ -9,6 +9,7 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/drainability"
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan/placement"
 	"github.com/davit/davit/internal/prediction"
 )
@@ -52,6 +53,7 @@ const (
 	crowded   fault = "crowded"
 	unstarted fault = "unstarted"
 	returned  fault = "returned"
+	belated   fault = "belated"
 )
 
 var sightings = map[fault]string{
@@ -61,6 +63,7 @@ var sightings = map[fault]string{
 	crowded:   "no ready node has room for its replacement",
 	unstarted: "its replacement has a node and does not start",
 	returned:  "its replacement came back to the same node",
+	belated:   "the scheduler did not bind its replacement until a node was added",
 }
 
 const (
@@ -153,8 +156,8 @@ func runsOn(pods []*cluster.Pod, uid types.UID) bool {
 
 // check brings a move up to date, and reports whether it is over.
 func (ms *moves) check(m *Move) (over bool) {
-	if m.Fault == returned {
-		return !ms.holdsOff(m) || ms.left(m) == 0
+	if m.Fault == returned || m.Fault == belated {
+		return !ms.holdsOff(m) || m.Fault == returned && ms.left(m) == 0
 	}
 	if evicting := ms.follow(m); evicting || m.Evicted.IsZero() {
 		return !evicting
@@ -164,11 +167,18 @@ func (ms *moves) check(m *Move) (over bool) {
 		ms.fail(m, returned) // the node was given back, and only it would do
 		return false
 	}
+	// That a node was bought for it does not show that the next pod would find room.
+	if now.Bound >= want.Bound && m.Fault == refused && ms.nodeCameSince(m.Missed) {
+		m.Fault = belated
+		return !ms.holdsOff(m)
+	}
 	if now.Bound >= want.Bound && !m.Bound {
 		m.Bound, m.Fault, ms.proven[scope{scheduler: m.Scheduler}] = true, "", true
 	}
 	if now.Bound >= want.Bound && now.Started >= want.Started {
-		ms.proven[scope{workload: m.Workload}] = true
+		if want == m.Before { // a scale-in proves nothing
+			ms.proven[scope{workload: m.Workload}] = true
+		}
 		if !m.Missed.IsZero() {
 			ms.Misses.Forgive(m.miss().Key)
 		}
@@ -284,6 +294,10 @@ func (ms *moves) fail(m *Move, f fault) {
 func (ms *moves) holdsOff(m *Move) bool {
 	miss, _ := ms.Misses.Get(m.miss().Key)
 	return ms.Pending(miss.Until)
+}
+
+func (ms *moves) nodeCameSince(t time.Time) bool {
+	return slices.ContainsFunc(ms.Nodes, func(n *fleet.Node) bool { return n.Created().After(t) })
 }
 
 func (ms *moves) podsOn(node string) []*cluster.Pod {
