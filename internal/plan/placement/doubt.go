@@ -178,8 +178,18 @@ func (d *Demand) Doubt(g *fleet.Group) reason.Reason {
 	return why
 }
 
+// heldOffFrom reports whether a host is a new node of a group that the demand is held off from. Were
+// it to take that from the pod that it is for, the node's failure would be held against nobody.
+func (d *Demand) heldOffFrom(h *Host) bool {
+	if d.Class.history == nil || h.Group == nil || h.Stage < Upcoming {
+		return false
+	}
+	m := d.Class.purchases[h.Group.ID]
+	return d.Class.clock.Pending(m.Until) && (h.Member == nil || h.Member.Created().After(m.At))
+}
+
 // mayUse reports whether the demand may be given room on the host.
 func (d *Demand) mayUse(h *Host) bool {
 	refused := d.Class.refused && h.Stage < Upcoming && h.Member != nil && !h.Member.Arrived.After(d.Class.refusal.At) && h.Member.Created().Before(d.Class.refusal.At)
-	return !refused && (d.Only == nil || d.Only == h.Group)
+	return !refused && !d.heldOffFrom(h) && (d.Only == nil || d.Only == h.Group)
 }
