@@ -93,7 +93,7 @@ func (s *State) AssignTentatively(first []Assignment) {
 	firm := len(s.Assigned)
 	s.AssignAt(first)
 	left := s.AssignAnywhere(Filter(s.Demands, func(d *Demand) bool { return d.Kind != Spare }), s.Finder(Ready, Upcoming, Ordered))
-	s.Zones.claimForecasts(left)
+	s.Zones.ClaimForecasts(left)
 	set(s.log, &s.Tentative, slices.Clone(s.Assigned[firm:]))
 }
 

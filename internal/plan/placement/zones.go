@@ -184,9 +184,9 @@ func (z *Zones) Reforecast(h *Host, o *fleet.Offering) {
 	z.index(h)
 }
 
-// claimForecasts gives the idle hosts on their way the zones that the demands need. They may well
+// ClaimForecasts gives the idle hosts on their way the zones that the demands need. They may well
 // have been bought for those, before a restart.
-func (z *Zones) claimForecasts(demands []*Demand) {
+func (z *Zones) ClaimForecasts(demands []*Demand) {
 	useless := map[*fleet.Group]bool{}
 	for _, h := range z.Hosts {
 		if len(demands) == 0 {

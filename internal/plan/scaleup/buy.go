@@ -145,8 +145,8 @@ func (b *Buyer) buyWhole(demands []*placement.Demand, g *fleet.Group, r request)
 	for range b.increment(g) {
 		s.Order(g, r.why)
 	}
-	left := s.AssignAnywhere(demands, s.Finder(placement.Ordered))
-	if len(left) == len(demands) {
+	s.Zones.ClaimForecasts(s.AssignAnywhere(demands, s.Finder(placement.Ordered)))
+	if len(placement.Unassigned(demands)) == len(demands) {
 		s.Rollback(before)
 	}
 }
