@@ -55,8 +55,8 @@ type outcomes struct {
 
 // vainOrder is a machine that was ordered only for pods that it could not hold.
 type vainOrder struct {
-	at   time.Duration
-	pods []*cluster.Pod
+	at            time.Duration
+	pods, waiting []*cluster.Pod
 }
 
 type vainPurchases struct {
@@ -108,7 +108,7 @@ func (a *auditor) ordered(g *group, machines []*machine, pods []*cluster.Pod) {
 		machines = machines[:min(1, len(machines))]
 	}
 	for _, m := range machines {
-		a.vainOrders[m] = vainOrder{a.now, pods}
+		a.vainOrders[m] = vainOrder{a.now, pods, slices.Concat(pods, a.store.Snapshot().Unbound)}
 	}
 }
 
@@ -131,9 +131,15 @@ func (a *auditor) registered(m *machine) {
 	v.machines = append(v.machines, order.at)
 	known := true
 	for _, p := range order.pods {
-		v.pods[p.UID], v.beliefs[beliefAbout(p)] = true, true
+		v.beliefs[beliefAbout(p)] = true
 		at, learnt := v.learnt[beliefAbout(p)]
 		known = known && learnt && at < order.at
+	}
+	// Like pods change places from plan to plan, so those that the order names stand for them all.
+	for _, p := range order.waiting {
+		if v.beliefs[beliefAbout(p)] {
+			v.pods[p.UID] = true
+		}
 	}
 	if known {
 		v.again++

@@ -124,10 +124,33 @@ func (a *auditor) knownToHold(t trial, g *group, p *cluster.Pod) bool {
 			return m.working() && m.node.object.CreationTimestamp.After(a.Start.Add(max(storm, a.disturbed))) && zoneOf(m.node.object) == zone
 		})
 	}
-	return !t.refuses(g, p) && slices.ContainsFunc(t.realNodes(g), func(real *corev1.Node) bool {
+	known := func(real *corev1.Node) bool {
 		stated := slices.ContainsFunc(t.statedNodes(g), func(o *corev1.Node) bool { return zoneOf(o) == zoneOf(real) && fits(o) })
 		return fits(real) && (stated || seen(zoneOf(real)))
-	})
+	}
+	all := t.realNodes(g)
+	if count(all, fits) < len(all) {
+		all = slices.DeleteFunc(all, func(o *corev1.Node) bool { return !a.withinReach(g, zoneOf(o)) })
+	}
+	return !t.refuses(g, p) && slices.ContainsFunc(all, known)
+}
+
+// withinReach reports whether a try for each of a group's zones would bring a node in this one. Where
+// the cloud picks at random, all that can be asked is that so many tries were made.
+func (a *auditor) withinReach(g *group, zone string) bool {
+	zones := a.amiss.zones[g]
+	if a.amiss.zoneChoices[g] == atRandom {
+		return g.launched < len(zones)
+	}
+	grown := &group{machines: slices.Clone(g.machines)}
+	for range min(len(zones), g.Max-g.target) {
+		next := grown.emptiest(zones)
+		if next == zone {
+			return true
+		}
+		grown.machines = append(grown.machines, &machine{node: &node{object: edited(g.model, []nodeEdit{setLabel(corev1.LabelTopologyZone, next)})}})
+	}
+	return false
 }
 
 func zoneOf(o *corev1.Node) string { return o.Labels[corev1.LabelTopologyZone] }

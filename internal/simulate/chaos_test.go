@@ -267,6 +267,7 @@ func (c *chaos) freeze(unnoticed, length time.Duration) {
 	c.frozen = frozen
 	if length > maxDelay {
 		c.disturbed = max(c.disturbed, c.now+length)
+		c.meddled = append(c.meddled, c.now)
 	}
 	still := func(do func()) func() {
 		return func() {

@@ -1,8 +1,11 @@
 package simulate
 
 import (
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/davit/davit/internal/cluster"
 )
 
 // These are the smallest forms of faults that the random histories found.
@@ -26,5 +29,67 @@ func TestAPodThatComesBackToADeadNodeIsRarelyEvicted(t *testing.T) {
 	m.at(time.Minute, func() { m.sicken("dead") })
 	if m.play(12 * time.Hour); m.evicted("fixed") > 1+retries(12*time.Hour) {
 		t.Errorf("it was evicted %d times:\n%s", m.evicted("fixed"), m.steps())
+	}
+}
+
+func TestAHeldOffPodDoesNotHideTheFailureOfAnothersNode(t *testing.T) {
+	group := strings.Replace(groupFile("g", "", ""), "maxSize: 9", "maxSize: 1", 1)
+	m := newMess(t, group+workloadFile("first", "3500m", "0h=1", "")+workloadFile("second", "3", "0h=1", "")+workloadFile("small", "100m", "0h=3", ""))
+	m.suffer("g", NeverReady, always)
+	if m.play(24 * time.Hour); m.launched("g") > 3*(2+retries(24*time.Hour)) {
+		t.Errorf("%d machines were made:\n%s", m.launched("g"), m.steps())
+	}
+}
+
+func TestNodesThatNeverStartedStaySoThroughADrainAndARestart(t *testing.T) {
+	m := newMess(t, groupFile("g", "", "")+workloadFile("web", "3", "0h=6, 5m=6, 5m=0", ""))
+	m.suffer("g", NeverReady, always)
+	m.when(func() bool { return len(m.drainingNodes()) == 6 }, func() {
+		m.restart()
+		m.after(time.Second, func() { m.editAll("g", dropTaint(cluster.RemovalTaint), uncordon) })
+	})
+	if m.play(2 * time.Hour); len(m.nodesOf("g")) > 0 {
+		t.Errorf("%v are left:\n%s", m.nodesOf("g"), m.steps())
+	}
+}
+
+func TestConsolidationMovesNoPodToANodeThatWouldGoAnyway(t *testing.T) {
+	files := groupFile("g", "", "") + nodeFile("g", "old", "") + workloadFile("web", "3", "0h=1", "") + workloadFile("brief", "3", "0h=0, 5m=0, 5m=1, 30m=1, 30m=0", "")
+	m := newMess(t, files, func(v *Variant) { v.Plan.ScaleDown.Consolidation.Enabled = true })
+	if m.play(2 * time.Hour); m.evicted("") > 0 || len(m.nodesOf("g")) != 1 {
+		t.Errorf("%v are left:\n%s", m.nodesOf("g"), m.steps())
+	}
+}
+
+func TestAGroupThatGrowsAsAWholeIsToppedUpForAZone(t *testing.T) {
+	group := strings.Replace(groupFile("g", "", ""), "maxSize: 9", "maxSize: 2, zones: [a, b, c], options: {zeroOrMaxNodeScaling: true}", 1)
+	m := newMess(t, group+workloadFile("db", "3", "0h=1", "nodeSelector: {topology.kubernetes.io/zone: c},"))
+	m.spread("g", evenly, "b", "c")
+	if m.play(10 * time.Minute); m.running("db") != 1 {
+		t.Errorf("the pod waits:\n%s", m.steps())
+	}
+}
+
+func TestBuyingANodeForARefusedReplacementDoesNotEndTheHoldOff(t *testing.T) {
+	files := groupFile("g", "", "") + nodeFile("g", "a", "") + nodeFile("g", "b", "") + workloadFile("web", "100m", "0h=3", "") +
+		podFile("web", "a0", "a", "100m", "") + podFile("web", "a1", "a", "100m", "") + podFile("web", "b0", "b", "100m", "")
+	m := newMess(t, files)
+	m.capPerNode("web", "", 1)
+	m.edit("b", optOut)
+	if m.play(70 * time.Minute); m.evicted("web") > 2 || m.waiting("web") > 0 {
+		t.Errorf("%d were evicted:\n%s", m.evicted("web"), m.steps())
+	}
+}
+
+func TestAnOptOutThatTheWatchBringsAfterTheLastReadStopsTheEviction(t *testing.T) {
+	for name, optOutOf := range map[string]func(*mess){
+		"node": func(m *mess) { m.edit("a", optOut) },
+		"pod":  func(m *mess) { m.editPods("web", optPodOut) },
+	} {
+		m := newMess(t, groupFile("g", "", "")+nodeFile("g", "a", "")+nodeFile("g", "b", "")+workloadFile("web", "1", "0h=1", "")+podFile("web", "on-a", "a", "1", "")+podFile("bare", "on-b", "b", "1", ""))
+		m.when(func() bool { return len(m.process.looks["a"].saw) > 0 }, func() { optOutOf(m) })
+		if m.play(time.Hour); m.evicted("web") > 0 || len(m.process.looks["a"].saw) == 0 {
+			t.Errorf("%s:\n%s", name, m.steps())
+		}
 	}
 }

@@ -16,8 +16,9 @@ type spoilage struct {
 	births   map[*group][]func(*machine, *corev1.Node)
 	vanished map[*group]bool
 	// grown are the edits that a group's new nodes have in the end, and zones where they come up.
-	grown map[*group][]nodeEdit
-	zones map[*group][]string
+	grown       map[*group][]nodeEdit
+	zones       map[*group][]string
+	zoneChoices map[*group]zoneChoice
 	// The rest is by app, with "" for all.
 	unscheduled, uncreated map[string]bool
 	stoppings              map[string]stopping
@@ -33,7 +34,7 @@ type podCap struct {
 
 func newSpoilage() *spoilage {
 	return &spoilage{births: map[*group][]func(*machine, *corev1.Node){}, vanished: map[*group]bool{},
-		grown: map[*group][]nodeEdit{}, zones: map[*group][]string{},
+		grown: map[*group][]nodeEdit{}, zones: map[*group][]string{}, zoneChoices: map[*group]zoneChoice{},
 		unscheduled: map[string]bool{}, uncreated: map[string]bool{}, stoppings: map[string]stopping{}}
 }
 
@@ -108,6 +109,7 @@ func (m *mess) retype(group string, edits ...nodeEdit) {
 		}
 	}
 	m.cloudChanged()
+	m.after(2*m.variant.ScanInterval, m.changed) // only a scan after the read acts on a new template
 }
 
 // zoneChoice is how a cloud picks the zone of a group's next machine.
@@ -122,7 +124,7 @@ const (
 // Leave out a zone that it never uses.
 func (m *mess) spread(group string, how zoneChoice, zones ...string) {
 	for _, g := range m.groups(group) {
-		m.zones[g] = zones
+		m.zones[g], m.zoneChoices[g] = zones, how
 	}
 	m.onBirth(group, func(born *machine, o *corev1.Node) {
 		zone := born.group.emptiest(zones)

@@ -166,7 +166,15 @@ func (p *played) checkStillness() {
 		p.unsettled("steady demand, yet it still acts")
 	}
 	for _, g := range p.cloud.groups {
-		if n := g.launched - launched[g]; n > len(p.apps) && (!g.whole() || n > len(p.apps)*g.Max) {
+		try := 1
+		if g.whole() {
+			try = g.Max
+		}
+		// Where a cloud picks the zone, a try is a node for each, and other pods' nodes may hang on those.
+		for _, zones := range p.zones {
+			try = max(try, len(zones)+1)
+		}
+		if n := g.launched - launched[g]; n > try*len(p.apps) {
 			p.unbounded("steady demand, yet group %s has made %d more machines", g.ID, n)
 		}
 	}
