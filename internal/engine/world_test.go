@@ -61,8 +61,16 @@ func (w *world) number(text string) int {
 func (w *world) store(object runtime.Object, seen bool) {
 	w.server.Set(object.DeepCopyObject())
 	if seen {
-		w.events = append(w.events, engine.ClusterChanged{Change: w.cache.Set(object.DeepCopyObject())})
+		w.changed(object, w.cache.Set(object.DeepCopyObject()))
 	}
+}
+
+func (w *world) changed(object runtime.Object, change cluster.Change) {
+	event := engine.ClusterChanged{Change: change}
+	if pod, ok := object.(*corev1.Pod); ok {
+		event.Pod = cluster.Name{Namespace: pod.Namespace, Name: pod.Name}
+	}
+	w.events = append(w.events, event)
 }
 
 func (w *world) change(kind, name string, options []string) {
@@ -88,7 +96,7 @@ func (w *world) change(kind, name string, options []string) {
 		w.store(p, seen)
 	case "gone":
 		w.server.Delete(w.pods[name])
-		w.events = append(w.events, engine.ClusterChanged{Change: w.cache.Delete(w.pods[name])})
+		w.changed(w.pods[name], w.cache.Delete(w.pods[name]))
 	default:
 		w.t.Fatalf("there is no command %s", kind)
 	}

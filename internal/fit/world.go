@@ -90,6 +90,8 @@ type change struct {
 // NewWorld returns a world with no hosts. The snapshot supplies namespaces and storage.
 func NewWorld(snapshot *cluster.Snapshot, options Options) *World {
 	w := &World{snapshot: snapshot, options: options, profiles: map[unique.Handle[string]]int{}, filters: map[*cluster.Placement]*nodeFilter{}}
+	room := len(snapshot.Nodes) * 5 / 4 // with some to spare for new nodes
+	w.hosts, w.journal = make([]*Host, 0, room), make([]change, 0, room)
 	w.topology.world, w.storage.world, w.storage.Storage = w, w, &snapshot.Storage
 	return w
 }
