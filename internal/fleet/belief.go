@@ -12,6 +12,9 @@ import (
 	"github.com/davit/davit/internal/cluster"
 )
 
+// platformLabels are the kubelet's, which nobody edits, while a provider often has to guess them.
+var platformLabels = []string{corev1.LabelOSStable, corev1.LabelArchStable, "beta.kubernetes.io/os", "beta.kubernetes.io/arch"}
+
 // evidence is all that speaks of a group's next node. The provider comes first, and the other
 // witnesses fill in what it leaves out. The jury overrules both, where all of it does.
 type evidence struct {
@@ -21,16 +24,16 @@ type evidence struct {
 	jury, others []*cluster.Node
 	// vouched are the keys of the taints that need not be the provider's.
 	vouched []string
-	// trustsNewest lets the newest node add a label that most lack.
+	// trustsNewest takes the labels and the size of the newest of the others over all else.
 	trustsNewest bool
 }
 
-func weigh(offered *cluster.Node, witnesses []witness) evidence {
+func (c *census) weigh(offered *cluster.Node, witnesses []witness) evidence {
 	e := evidence{offered: offered}
 	newest := slices.IndexFunc(witnesses, func(w witness) bool { return w.newborn })
 	for i, w := range witnesses {
-		if i < newest || w.newborn && w.round == witnesses[newest].round {
-			e.jury = append(e.jury, w.look)
+		if i < newest || w.newborn && w.cameWith(&witnesses[newest]) {
+			e.jury = append(e.jury, c.testimony(&w))
 		} else if offered != nil || sameMachine(w.look, witnesses[0].look) {
 			e.others = append(e.others, w.look)
 		}
@@ -80,11 +83,23 @@ func (e evidence) labels(all []*cluster.Node) map[string]string {
 		return sets
 	}
 	jury, others, labels := relocated(e.jury), relocated(e.others), map[string]string{}
-	if e.trustsNewest {
-		maps.Copy(labels, others[0])
-	}
 	maps.Copy(labels, consensus(others))
 	maps.Copy(labels, promised)
+	if i := slices.IndexFunc(e.others, func(n *cluster.Node) bool { return e.offered != nil && sameMachine(n, e.offered) }); i >= 0 {
+		for _, key := range platformLabels {
+			if value, ok := others[i][key]; ok {
+				labels[key] = value
+			}
+		}
+	}
+	if e.trustsNewest {
+		for key, value := range others[0] {
+			// Two values may be an old and a new one, but more are each node's own.
+			if labels[key] != templateName || len(others) == 2 {
+				labels[key] = value
+			}
+		}
+	}
 	verdict := consensus(jury)
 	for key, value := range labels {
 		bearsOut := func(juror map[string]string) bool {
@@ -232,6 +247,9 @@ func (e evidence) sourceOf(name corev1.ResourceName) *cluster.Node {
 			source = median
 		}
 	}
+	if e.trustsNewest && amount(e.others[0]) > amount(source) {
+		return e.others[0]
+	}
 	if len(e.jury) == 0 {
 		return source
 	}
@@ -255,8 +273,16 @@ func fallsShort(a, b *cluster.Node, name corev1.ResourceName) bool {
 	return a.Capacity.Get(name) < b.Capacity.Get(name)/10*9
 }
 
+// machineType is empty if no label tells, or there is no node.
+func machineType(n *cluster.Node) string {
+	if n == nil {
+		return ""
+	}
+	return n.Object.Labels[corev1.LabelInstanceTypeStable]
+}
+
 func sameMachine(a, b *cluster.Node) bool {
-	if x, y := a.Object.Labels[corev1.LabelInstanceTypeStable], b.Object.Labels[corev1.LabelInstanceTypeStable]; x != "" && y != "" {
+	if x, y := machineType(a), machineType(b); x != "" && y != "" {
 		return x == y
 	}
 	differ := func(name corev1.ResourceName) bool { return fallsShort(a, b, name) || fallsShort(b, a, name) }

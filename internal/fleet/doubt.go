@@ -51,39 +51,60 @@ func (c *census) reconsider(g *Group, m *templateMemory) *cluster.Node {
 	if c.Pending(latest.taken.Add(doubtAfter)) {
 		return m.believed
 	}
-	witnesses := c.withLaterLabels(g, m.witnesses)
-	e := weigh(g.offered, witnesses)
-	e.vouched, e.trustsNewest = nil, m.jurors == 0
-	if m.jurors == 1 && len(e.others) > 0 {
-		e.jury, e.others = append(e.jury, e.others[0]), e.others[1:] // one node may be the odd one out
-	}
-	if hopeful := e.belief(); c.helps(hopeful, m.believed) {
-		m.witnesses = witnesses
-		return hopeful
-	}
-	if m.jurors == 0 && g.offered != nil && c.helps(g.offered, m.believed) {
-		return g.offered
+	witnesses := withLaterLabels(m.witnesses)
+	stale := m.jurors > 0 && !c.Pending(latest.taken.Add(correctionLife))
+	for _, hopeful := range c.weigh(g.offered, witnesses).hopes(m.jurors == 1, stale) {
+		if c.helps(hopeful, m.believed, slices.Concat(g.Zones, m.zones)) {
+			m.witnesses = witnesses
+			return hopeful
+		}
 	}
 	return m.believed
 }
 
-// withLaterLabels adds the labels that all live witnesses have gained, as they do from a new labeller.
-func (c *census) withLaterLabels(g *Group, witnesses []witness) []witness {
-	var live []*Node
-	for _, w := range witnesses {
-		if n := c.nodeOf(&w); n != nil {
-			live = append(live, n)
-		}
+// hopes are what the evidence would come to without its weak parts, the likeliest first.
+func (e evidence) hopes(loneJuror, stale bool) []*cluster.Node {
+	switch {
+	case len(e.jury) == 0:
+		return e.hopesWithoutJury()
+	case stale, loneJuror && len(e.others) == 0:
+		e.jury, e.others = nil, slices.Concat(e.jury, e.others) // the fault may be mended, or have been chance
+	case loneJuror:
+		e.jury, e.others = append(e.jury, e.others[0]), e.others[1:] // it may be the odd one out
+	}
+	return []*cluster.Node{e.belief()}
+}
+
+// hopesWithoutJury also take the provider, and the newest node, each at its own word.
+func (e evidence) hopesWithoutJury() []*cluster.Node {
+	e.vouched = nil
+	hopes := []*cluster.Node{e.belief()}
+	if e.offered != nil {
+		hopes = append(hopes, e.offered)
+	}
+	if machineType(e.offered) == "" || sameMachine(e.others[0], e.offered) {
+		e.trustsNewest = true
+		hopes = append(hopes, e.belief())
+	}
+	return hopes
+}
+
+// withLaterLabels adds the labels that all live witnesses have gained, as they do from a new
+// labeller. If none is left, the newest speaks for them.
+func withLaterLabels(witnesses []witness) []witness {
+	live := slices.DeleteFunc(slices.Clone(witnesses), func(w witness) bool { return !w.gone.IsZero() })
+	if len(live) == 0 {
+		live = witnesses[:1]
 	}
 	witnesses = slices.Clone(witnesses)
 	for i := range witnesses {
 		w := &witnesses[i]
 		gained := func(key, value string) bool {
-			lacks := func(n *Node) bool { return !hasLabel(n.Node, key, value) }
-			return !hasLabel(w.look, key, value) && key != corev1.LabelHostname && !slices.ContainsFunc(live, lacks)
+			lacks := func(other witness) bool { return !hasLabel(other.later, key, value) }
+			return !hasLabel(w.look, key, value) && !slices.ContainsFunc(live, lacks)
 		}
-		if n := c.nodeOf(w); n != nil && n.State == StateReady && anyLabel(n.Object.Labels, gained) {
-			w.amend(c.lookAt(g, n), gained)
+		if anyLabel(w.later.Object.Labels, gained) {
+			w.amend(gained)
 		}
 	}
 	return witnesses
@@ -100,11 +121,11 @@ func anyLabel(labels map[string]string, test func(key, value string) bool) bool 
 
 // helps reports whether expecting one node in place of another lets in a pod that has waited long,
 // and shuts out no waiting pod.
-func (c *census) helps(hopeful, believed *cluster.Node) (helps bool) {
+func (c *census) helps(hopeful, believed *cluster.Node, zones []string) (helps bool) {
 	if hopeful.Profile == believed.Profile && slices.Equal(hopeful.Allocatable.Amounts(), believed.Allocatable.Amounts()) {
 		return false
 	}
-	would, does := admission(hopeful), admission(believed)
+	would, does := admission(hopeful, zones), admission(believed, zones)
 	for _, pod := range c.waitingPods() {
 		switch after, before := would(pod), does(pod); {
 		case before && !after:
@@ -116,13 +137,17 @@ func (c *census) helps(hopeful, believed *cluster.Node) (helps bool) {
 	return helps
 }
 
-// admission returns a test of whether a pod could run on a template, were it alone.
-func admission(template *cluster.Node) func(*cluster.Pod) bool {
+// admission returns a test of whether a pod could run on a template, in any of the zones, were it alone.
+func admission(template *cluster.Node, zones []string) func(*cluster.Pod) bool {
 	n, welcome := completed(template), map[*cluster.Placement]bool{}
+	places := []*corev1.Node{n.Object}
+	for _, zone := range zones {
+		places = append(places, movedTo(n.Object, map[string]string{corev1.LabelTopologyZone: zone}))
+	}
 	return func(pod *cluster.Pod) bool {
 		p := pod.Placement
 		if _, known := welcome[p]; !known {
-			welcome[p] = p.Selects(n.Object) && !slices.ContainsFunc(n.Object.Spec.Taints, func(t corev1.Taint) bool { return bars(t, p) })
+			welcome[p] = slices.ContainsFunc(places, p.Selects) && !slices.ContainsFunc(n.Object.Spec.Taints, func(t corev1.Taint) bool { return bars(t, p) })
 		}
 		return welcome[p] && !slices.ContainsFunc(pod.Requests.Amounts(), func(a cluster.Amount) bool { return a.Value > n.Allocatable.Get(a.Name) })
 	}

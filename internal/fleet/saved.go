@@ -69,6 +69,7 @@ func NewMemory(backoffs map[string]Backoff, saved SavedTemplates) Memory {
 			Status: corev1.NodeStatus{Allocatable: t.Allocatable.List(), Capacity: t.Capacity.List()}}
 		o.Labels[corev1.LabelHostname] = templateName
 		w := witness{name: t.Node, created: t.Created, taken: t.Taken, gone: t.Gone, look: cluster.NewNode(o), newborn: t.Jurors > 0, confirmed: t.Jurors > 1}
+		w.later = w.look
 		for _, taint := range t.Taints {
 			if !w.newborn {
 				w.vouched = append(w.vouched, taint.Key)

@@ -169,7 +169,8 @@ func (c *census) shortOfTemplate(n *Node, joined bool) obstacle {
 		return obstacle{}
 	}
 	for _, a := range expected.Allocatable.Extra {
-		if isExtended(a.Name) && n.Allocatable.Get(a.Name) == 0 {
+		uses := func(pod *cluster.Pod) bool { return pod.Requests.Get(a.Name) > 0 }
+		if isExtended(a.Name) && n.Allocatable.Get(a.Name) == 0 && !n.runs(uses) {
 			return obstacle{what: "resource " + string(a.Name) + ", which its template promises", gpu: slices.Contains(cluster.GPUResources, a.Name)}
 		}
 	}

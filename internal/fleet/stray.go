@@ -96,10 +96,12 @@ func (g *Group) sharesName(n *Node) bool {
 	})
 }
 
-// resembles also goes by the witnesses, as a machine that has been there for a while may be of an older kind.
+// resembles also goes by the template's sources, since it has guesses, and a machine may be of an older kind.
 func (c *census) resembles(n *Node, g *Group) bool {
-	like := func(w witness) bool { return g.isLike(n, w.look) }
-	return g.Template == nil || g.isLike(n, g.Template.Node) || slices.ContainsFunc(c.Memory.templates[g.ID].witnesses, like)
+	if g.Template == nil || g.isLike(n, g.Template.Node) || g.offered != nil && g.isLike(n, g.offered) {
+		return true
+	}
+	return slices.ContainsFunc(c.Memory.templates[g.ID].witnesses, func(w witness) bool { return g.isLike(n, w.look) })
 }
 
 func (g *Group) isLike(n *Node, template *cluster.Node) bool {

@@ -99,7 +99,7 @@ func (c *census) anonymous(node *corev1.Node) *corev1.Node {
 // buildTemplate goes by the provider and the witnesses, or else by any node.
 func (c *census) buildTemplate(g *Group) {
 	m := c.observe(g)
-	e := weigh(g.offered, m.witnesses)
+	e := c.weigh(g.offered, m.witnesses)
 	m.believed, m.jurors = e.belief(), len(e.jury)
 	if m.jurors == 1 && m.witnesses[0].confirmed {
 		m.jurors++
@@ -165,13 +165,13 @@ func (c *census) furnish(g *Group, residents []*cluster.Pod) {
 
 // attachLimits go with the machine, so a node of the same type will do if the group has none.
 func (c *census) attachLimits(g *Group) (limits *storagev1.CSINode) {
-	machine := g.Template.Node.Object.Labels[corev1.LabelInstanceTypeStable]
+	machine := machineType(g.Template.Node)
 	for _, n := range c.Nodes {
 		switch csi := c.Cluster.Storage.CSINodes[n.Name]; {
 		case csi == nil || len(csi.Spec.Drivers) == 0:
 		case n.Group == g:
 			return csi
-		case machine != "" && n.Object.Labels[corev1.LabelInstanceTypeStable] == machine:
+		case machine != "" && machineType(n.Node) == machine:
 			limits = csi
 		}
 	}
@@ -194,6 +194,17 @@ func (t *Template) overfull() reason.Reason {
 
 // StorageUnknown reports whether nothing tells of the node's ephemeral storage, which is then taken to be ample.
 func (t *Template) StorageUnknown() bool { return t.Node.Allocatable.Storage == unknownStorage }
+
+// Known returns the node as others are told of it: without storage that is only assumed.
+func (t *Template) Known() *corev1.Node {
+	if !t.StorageUnknown() {
+		return t.Node.Object
+	}
+	o := *t.Node.Object
+	o.Status.Allocatable = maps.Clone(o.Status.Allocatable)
+	delete(o.Status.Allocatable, corev1.ResourceEphemeralStorage)
+	return &o
+}
 
 // Corrections lists where the group's nodes fall short of the provider's template.
 func (t *Template) Corrections() (corrections []string) {

@@ -22,8 +22,10 @@ const (
 	maxWitnesses = 5
 	// settledAfter is how long a node that was not seen joining must have been ready to have one: over a minute.
 	settledAfter = time.Minute + time.Nanosecond
-	// correctionLife is how long a newborn overrules the provider after it has gone.
+	// correctionLife is how long a newborn overrules the provider after it has gone, or against a waiting pod.
 	correctionLife = 6 * time.Hour
+	// longestRound parts the nodes of two rounds where no rise of the target was seen between them.
+	longestRound = 15 * time.Minute
 )
 
 // witness is a node as it was when it had joined, or when davit first found it settled.
@@ -31,10 +33,13 @@ type witness struct {
 	name string
 	// gone is zero while the node exists.
 	created, taken, gone time.Time
-	// look has nothing that is the node's own.
-	look *cluster.Node
+	// look has nothing that is the node's own, and later is the same of its last ready state.
+	look, later *cluster.Node
+	// owed are the labels that a newborn was expected to have and lacked. It has until due to get them.
+	owed map[string]string
+	due  time.Time
 	// newborn is set if davit saw it join, in this round of purchases. confirmed marks one that
-	// stands for several.
+	// stands for several, or was bought to settle a doubt.
 	newborn, confirmed bool
 	round              int
 	// vouched are the keys of the taints that its pods tolerate by name, as those of a dedicated group do.
@@ -79,6 +84,21 @@ func rank(a, b witness) int {
 	return -1
 }
 
+func (w *witness) cameWith(newer *witness) bool {
+	return w.round == newer.round && newer.created.Sub(w.created) < longestRound
+}
+
+// testimony is the witness's look, with the labels that it still has time to get.
+func (c *census) testimony(w *witness) *cluster.Node {
+	if len(w.owed) == 0 || !c.Pending(w.due) {
+		return w.look
+	}
+	o := *w.look.Object
+	o.Labels = maps.Clone(w.owed)
+	maps.Copy(o.Labels, w.look.Object.Labels)
+	return cluster.NewNode(&o)
+}
+
 // observe brings a group's witnesses up to date.
 func (c *census) observe(g *Group) templateMemory {
 	m := c.last.templates[g.ID]
@@ -100,7 +120,7 @@ func (c *census) observe(g *Group) templateMemory {
 	for i := range m.witnesses {
 		w := &m.witnesses[i]
 		if w.look == nil {
-			w.look = c.lookAt(g, c.NodeByName[w.name])
+			c.hear(g, w, m.expected)
 		}
 		if n := c.nodeOf(w); n != nil {
 			w.vouch(n, g.offered)
@@ -169,6 +189,7 @@ func (c *census) cordoned(n *Node) bool {
 // summon makes the node a witness, as yet with no look, if it is fit to be one and among the newest.
 func (c *census) summon(m *templateMemory, n *Node) {
 	w := witness{name: n.Name, created: n.Created(), taken: c.Now, round: m.round, compared: n.Object}
+	w.confirmed = m.expected != nil && m.expected != m.believed
 	if len(m.witnesses) == maxWitnesses && rank(w, m.witnesses[maxWitnesses-1]) >= 0 {
 		return
 	}
@@ -176,6 +197,18 @@ func (c *census) summon(m *templateMemory, n *Node) {
 	w.newborn = n.joined && fresh && !m.outdated && !c.cordoned(n)
 	if at, known := slices.BinarySearchFunc(m.witnesses, w, rank); !known && (w.newborn || c.settled(n)) {
 		m.witnesses = slices.Insert(m.witnesses, at, w)[:min(len(m.witnesses)+1, maxWitnesses)]
+	}
+}
+
+// hear takes the first look at a witness. expected may be nil.
+func (c *census) hear(g *Group, w *witness, expected *cluster.Node) {
+	n := c.NodeByName[w.name]
+	w.look = c.lookAt(g, n)
+	w.later = w.look
+	if w.newborn && expected != nil {
+		has := w.look.Object
+		w.owed, w.due = maps.Clone(inZoneOf(expected.Object.Labels, has.Labels)), n.readySince().Add(bootPatience)
+		maps.DeleteFunc(w.owed, func(key, _ string) bool { return metav1.HasLabel(has.ObjectMeta, key) })
 	}
 }
 
@@ -220,17 +253,18 @@ func (c *census) revisit(g *Group, w *witness, all []witness) {
 	if n.Object == w.compared || n.State != StateReady {
 		return
 	}
-	w.compared = n.Object
+	w.compared, w.later = n.Object, c.lookAt(g, n)
 	settling := w.newborn && c.Now.Before(w.taken.Add(settledAfter))
-	w.amend(c.lookAt(g, n), func(key, value string) bool {
+	w.amend(func(key, value string) bool {
+		_, owed := w.owed[key]
 		has := func(w witness) bool { return metav1.HasLabel(w.look.Object.ObjectMeta, key) }
-		return hasLabel(g.offered, key, value) || !has(*w) && (settling || slices.ContainsFunc(all, has))
+		return hasLabel(g.offered, key, value) || !has(*w) && (settling || owed || slices.ContainsFunc(all, has))
 	})
 }
 
-// amend takes from a later look the labels that pass the test, and whatever leaves pods more room.
-func (w *witness) amend(later *cluster.Node, counts func(key, value string) bool) {
-	o := *w.look.Object
+// amend takes from the later look the labels that pass the test, and whatever leaves pods more room.
+func (w *witness) amend(counts func(key, value string) bool) {
+	o, later := *w.look.Object, w.later
 	o.Labels = maps.Clone(o.Labels)
 	for key, value := range later.Object.Labels {
 		if !hasLabel(w.look, key, value) && counts(key, value) {

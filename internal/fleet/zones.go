@@ -104,10 +104,8 @@ func (c *census) offeringIn(g *Group, zone string) *Offering {
 			}
 		}
 	}
-	t, o := offering.Template, *g.Template.Node.Object
-	o.Labels = maps.Clone(inZoneOf(o.Labels, there))
-	o.Labels[corev1.LabelTopologyZone] = zone
-	node, pods := cluster.NewNode(&o), slices.Clone(t.Node.Pods)
+	t := offering.Template
+	node, pods := cluster.NewNode(movedTo(t.Node.Object, there)), slices.Clone(t.Node.Pods)
 	for _, ds := range c.Cluster.DaemonSets {
 		switch belongs, i := fit.Daemon(ds, node).ShouldRun.Code == fit.Fits, slices.Index(pods, ds.Pod); {
 		case belongs && i < 0:
@@ -119,6 +117,14 @@ func (c *census) offeringIn(g *Group, zone string) *Offering {
 	t.Node, t.Room = node.WithPods(pods), node.Allocatable
 	t.Room.Add(&t.Node.Requested, -1)
 	return offering
+}
+
+// movedTo returns a copy of the node in the zone of a set of labels.
+func movedTo(node *corev1.Node, there map[string]string) *corev1.Node {
+	o := *node
+	o.Labels = maps.Clone(inZoneOf(o.Labels, there))
+	o.Labels[corev1.LabelTopologyZone] = there[corev1.LabelTopologyZone]
+	return &o
 }
 
 func namesZone(key string) bool {

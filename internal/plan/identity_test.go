@@ -37,6 +37,7 @@ func TestAMachineIsSparedIfAStrayNodeCouldBeIts(t *testing.T) {
 		{"the stand-in id of an unmade machine has no form", "other", "pending-machine", unmade, false},
 		{"one without the template's labels could", "g", "test://i-2", func(g *provider.Group, _ *corev1.Node) { g.Template.Labels["team"] = "web" }, true},
 		{"one in another zone could", "g", "test://i-2", label(zoneKey, "b"), true},
+		{"one of an architecture that the template leaves open could", "g", "test://i-2", label(corev1.LabelArchStable, "arm64"), true},
 		{"one of twice the size could not", "g", "test://i-2", func(_ *provider.Group, n *corev1.Node) { n.Status.Allocatable = resources("cpu", "8") }, false},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -4,14 +4,29 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/davit/davit/internal/fleet"
 )
 
-// maxTemplateJSON bounds what the templates may unpack to.
-const maxTemplateJSON = 8 << 20
+// These bound what the templates may unpack to: bytes, values, and the taints or resources of one.
+const (
+	maxTemplateJSON   = 8 << 20
+	maxTemplateValues = 1 << 16
+	maxTemplateList   = 256
+)
+
+// oversized counts values by their commas, before each of them takes a struct's worth of memory.
+func oversized(plain []byte) bool {
+	return len(plain) > maxTemplateJSON || bytes.Count(plain, []byte(",")) > maxTemplateValues
+}
+
+func hasLongList(t fleet.SavedTemplate) bool {
+	return max(len(t.Taints), len(t.Allocatable.Extra), len(t.Capacity.Extra)) > maxTemplateList
+}
 
 // savedTemplates are compressed, since hundreds of groups repeat the same few dozen labels.
 type savedTemplates struct {
@@ -21,6 +36,7 @@ type savedTemplates struct {
 
 // encodeTemplates keeps those that matter most, which come first.
 func encodeTemplates(templates fleet.SavedTemplates) (string, error) {
+	templates.Groups = slices.DeleteFunc(slices.Clone(templates.Groups), hasLongList)
 	for {
 		plain, err := json.Marshal(templates)
 		if err != nil {
@@ -31,7 +47,7 @@ func encodeTemplates(templates fleet.SavedTemplates) (string, error) {
 		_, _ = w.Write(plain) // a buffer cannot fail
 		_ = w.Close()
 		text, err := json.Marshal(savedTemplates{current, packed.Bytes()})
-		if len(text) <= maxTemplateBytes && len(plain) <= maxTemplateJSON {
+		if len(text) <= maxTemplateBytes && !oversized(plain) {
 			return string(text), err
 		}
 		templates.Groups = templates.Groups[:len(templates.Groups)*3/4]
@@ -39,20 +55,35 @@ func encodeTemplates(templates fleet.SavedTemplates) (string, error) {
 }
 
 func decodeTemplates(text string) (fleet.SavedTemplates, error) {
-	var templates fleet.SavedTemplates
 	saved, err := decode[savedTemplates](templateAnnotation, text)
 	if err != nil || text == "" {
-		return templates, err
+		return fleet.SavedTemplates{}, err
 	}
-	r, err := gzip.NewReader(bytes.NewReader(saved.Gzip))
-	if err == nil {
-		err = json.NewDecoder(io.LimitReader(r, maxTemplateJSON)).Decode(&templates)
-	}
-	if err == nil {
-		_, err = json.Marshal(templates) // some times can be read but not written back
-	}
+	templates, err := saved.unpack()
 	if err != nil {
 		return fleet.SavedTemplates{}, fmt.Errorf("annotation %s: %w", templateAnnotation, err)
 	}
 	return templates, nil
+}
+
+func (s savedTemplates) unpack() (templates fleet.SavedTemplates, err error) {
+	r, err := gzip.NewReader(bytes.NewReader(s.Gzip))
+	if err != nil {
+		return templates, err
+	}
+	plain, err := io.ReadAll(io.LimitReader(r, maxTemplateJSON+1))
+	if err != nil {
+		return templates, err
+	}
+	if oversized(plain) {
+		return templates, errors.New("it unpacks to more than davit ever saves")
+	}
+	if err := json.Unmarshal(plain, &templates); err != nil {
+		return templates, err
+	}
+	if slices.ContainsFunc(templates.Groups, hasLongList) {
+		return templates, fmt.Errorf("a template has more than %d taints or resources", maxTemplateList)
+	}
+	_, err = json.Marshal(templates) // some times can be read but not written back
+	return templates, err
 }

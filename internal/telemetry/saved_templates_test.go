@@ -62,9 +62,10 @@ func packed(t *testing.T, plain string) string {
 
 func TestUnreadableTemplatesAreDropped(t *testing.T) {
 	for i, bad := range []string{"{", `{"version":1}`, `{"version":1,"gzip":"AAAA"}`, packed(t, `{"groups":[{"group":"g"},7]}`),
+		packed(t, `{"groups":[`+strings.Repeat("{},", 1<<17)+"{}]}"), packed(t, `{"groups":[{"taints":[`+strings.Repeat("{},", 1000)+"{}]}]}"),
 		packed(t, strings.Repeat(" ", maxTemplateJSON)+"{}"), packed(t, `{"since":"2026-01-01T00:00:00+24:00"}`)} {
 		if got, err := decodeTemplates(bad); err == nil || !strings.Contains(err.Error(), templateAnnotation) || len(got.Groups) > 0 {
-			t.Errorf("%d gives %v and error %v", i, got, err)
+			t.Errorf("%d gives %d groups and error %v", i, len(got.Groups), err)
 		}
 	}
 }

@@ -69,7 +69,7 @@ func writeSnapshot(out *jsonStream, v *view) {
 	templates := map[string]snapshotNode{}
 	for _, g := range v.Plan.Groups {
 		if g.Template != nil {
-			templates[g.ID] = newSnapshotNode(g.Template.Node)
+			templates[g.ID] = snapshotNode{g.Template.Known(), newSnapshotNode(g.Template.Node).Pods}
 		}
 	}
 	out.raw(`],"TemplateNodes":`)

@@ -149,7 +149,7 @@ func (p *problem) option() Option {
 	}
 	solution := pack.Solve(&p.Problem, roughEffort/2)
 	g := p.offers[0].group
-	option := Option{Group: g.ID, Nodes: len(solution.Bins), Template: g.Template.Node.Object, risks: p.risks}
+	option := Option{Group: g.ID, Nodes: len(solution.Bins), Template: g.Template.Known(), risks: p.risks}
 	for i, like := range p.demands {
 		for _, d := range like[solution.Left[i]:] {
 			option.Pods = append(option.Pods, d.Pod)
