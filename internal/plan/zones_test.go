@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -167,8 +168,8 @@ func TestTriesForAZoneAreBounded(t *testing.T) {
 			s.pod("third", "3", selecting(zoneKey, "c"))
 			s.startAgain().decide(time.Minute).want("g+1").wantPod("other-0", plan.Unplaced, "holds off").wantPod("third-0", plan.GetsNode, "")
 		}},
-		{"two for each, while it fills emptier zones", func(s *scene) {
-			g := waiting(s, "a", "b", "b", "b", "b", "b", "c")
+		{"two for each, if it has too many emptier zones to fill", func(s *scene) {
+			g := waiting(s, append(slices.Repeat([]string{"b"}, 12), "a", "c")...)
 			s.settings.ScaleDown.Enabled = false
 			for _, zone := range []string{"a", "c", "a", "c", "a"} {
 				s.comesUp(g, zone).want("g+1")

@@ -30,6 +30,7 @@ func TestPodsGetTheirZonesFromACloudThatEvensOut(t *testing.T) {
 		"a pod in the emptiest zone":   {overThreeZones("a", "c") + workloadFile("web", "3", "0h=1", needsZoneB), 1, 3},
 		"a pod in a zone that is tied": {overThreeZones("a", "b", "c") + workloadFile("web", "3", "0h=1", needsZoneB), 2, 4},
 		"a pod in the fullest zone":    {overThreeZones("a", "b", "b", "c") + workloadFile("web", "3", "0h=1", needsZoneB), 4, 5},
+		"a pod in a far fuller zone":   {overThreeZones("a", "b", "b", "b", "b", "b", "c") + workloadFile("web", "3", "0h=1", needsZoneB), 10, 8},
 		"many pods in one zone":        {overThreeZones("a", "b", "c") + workloadFile("web", "3", "0h=6", needsZoneB), 17, 9},
 		"a spread from zero":           {overThreeZones() + workloadFile("web", "1", "0h=24", spreadsByZone), 6, 6},
 		"a spread over uneven zones":   {overThreeZones("a", "a", "b", "c") + workloadFile("web", "3", "0h=9", spreadsByZone), 11, 13},

@@ -17,6 +17,9 @@ import (
 // lookAgain is the pause before the next try, in which the rest of an order may register.
 const lookAgain = 10 * time.Second
 
+// longestDetour is the most rounds of tries that are spent on filling a group's emptier zones.
+const longestDetour = 8
+
 // astray is a node that has come up in another zone than the one that some pods need.
 type astray struct {
 	wish
@@ -106,7 +109,7 @@ func (z *Zones) checkZones() {
 }
 
 func (z *Zones) noteAstray(g *fleet.Group, wanted *fleet.Offering) {
-	m, tries, freeRounds := prediction.Miss{Key: zoneKey(g, wanted.Zone)}, 0, 0
+	m, tries, evens := prediction.Miss{Key: zoneKey(g, wanted.Zone)}, 0, false
 	for _, a := range z.astray {
 		i := slices.IndexFunc(a.demands, (*Demand).Unassigned)
 		if a.zone != wanted || i < 0 {
@@ -117,13 +120,31 @@ func (z *Zones) noteAstray(g *fleet.Group, wanted *fleet.Offering) {
 		m.Expected = fmt.Sprintf("a new node of group %s in zone %s for pod %s", g.ID, wanted.Zone, m.Pod)
 		m.Saw = fmt.Sprintf("the cloud put node %s in zone %s", a.came.Name, a.came.Zone())
 		// A cloud that evens the group out may have the other zones to fill first.
-		if got := g.Offering(a.came.Zone()); g.Upcoming > 0 || got != nil && got.Machines-1 <= wanted.Machines {
-			freeRounds = 1
+		got := g.Offering(a.came.Zone())
+		evens = evens || got != nil && got.Machines-1 <= wanted.Machines
+	}
+	if tries == 0 {
+		return
+	}
+	last, _ := z.Misses.Get(m.Key)
+	freeRounds, ahead := 0, detour(g, wanted)
+	switch {
+	case evens && last.Count+tries+ahead < longestDetour*len(g.Offerings) && z.Ledger.Allows(g, ahead+1-g.Upcoming):
+		freeRounds = longestDetour - 1
+	case evens || g.Upcoming > 0:
+		freeRounds = 1
+	}
+	z.Misses.NoteTries(m, tries, len(g.Offerings), freeRounds)
+}
+
+// detour is the most machines that a cloud which evens the group out starts before one in the zone.
+func detour(g *fleet.Group, wanted *fleet.Offering) (machines int) {
+	for _, o := range g.Offerings {
+		if o != wanted {
+			machines += max(0, wanted.Machines+1-o.Machines)
 		}
 	}
-	if tries > 0 {
-		z.Misses.NoteTries(m, tries, len(g.Offerings), freeRounds)
-	}
+	return machines
 }
 
 // outOfZone reports whether a node's zone is enough to keep the demand off it.
