@@ -3,12 +3,21 @@ package cluster
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
+	"math"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 // Digest is equal, also from run to run, for pods that ask the same of a node: they have one
-// namespace and spec, and their volumes are tied to the same nodes or to none.
+// namespace and spec, and their volumes are tied to the same nodes or to none. Their CPU and memory
+// need only be close, since some controllers work those out anew for every pod.
 func (s *Snapshot) Digest(pod *Pod) string {
-	asks := pod.Namespace + "\x00" + fingerprint(pod.source)
+	spec := pod.source.DeepCopy()
+	requests := spec.Containers[0].Resources.Requests
+	delete(requests, corev1.ResourceCPU)
+	delete(requests, corev1.ResourceMemory)
+	asks := fmt.Sprint(pod.Namespace, "\x00", band(pod.Requests.CPU), band(pod.Requests.Memory), "\x00", fingerprint(spec))
 	for _, v := range pod.Volumes {
 		asks += "\x00"
 		if claim := s.Storage.Claims[Name{Namespace: pod.Namespace, Name: v.Claim}]; claim != nil {
@@ -20,3 +29,6 @@ func (s *Snapshot) Digest(pod *Pod) string {
 	sum := sha256.Sum256([]byte(asks))
 	return hex.EncodeToString(sum[:8])
 }
+
+// band is equal for amounts that are within about a fifth of one another. Round ones are not at its edges.
+func band(amount int64) int { return int(math.Round(4 * math.Log2(float64(max(1, amount))))) }

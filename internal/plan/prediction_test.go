@@ -172,9 +172,10 @@ func TestRoomIsChecked(t *testing.T) {
 		}},
 		{"a scheduler that is behind is given longer", func(s *scene) {
 			g := s.keeping().group("g", "40", 0.1)
-			n, web := s.node(g), s.pods("web", 20, "1")
+			n, web := s.node(g), s.pods("web", 19, "1")
+			s.pod("last", "500m")
 			s.decide(0)
-			for _, pod := range web[:19] {
+			for _, pod := range web {
 				on(n)(pod)
 				s.decide(30 * time.Second).want().wantNoMiss()
 			}

@@ -50,10 +50,13 @@ type Miss struct {
 
 func (m Miss) String() string { return "expected " + m.Expected + ", but " + m.Saw }
 
+// HoldsOff reports whether the miss came with a wait, which may be over.
+func (m Miss) HoldsOff() bool { return m.Until.After(m.At) }
+
 // Reason is the miss as the reason why its act is not repeated.
 func (m Miss) Reason(advice string) reason.Reason {
 	text := m.String()
-	if m.Until.After(m.At) {
+	if m.HoldsOff() {
 		text += "; davit holds off until " + reason.Time(m.Until)
 	}
 	return reason.Reason{Code: reason.PredictionFailed, Text: text, Advice: advice}

@@ -10,6 +10,9 @@ import (
 	"github.com/davit/davit/internal/reason"
 )
 
+// chanceKept is how long a miss that held nothing off speaks against a group. It outlasts the next try.
+const chanceKept = time.Hour
+
 // doubts turn the misses into what each demand may not count on. A group that has failed some pods
 // is not grown for them during the hold-off, and afterwards only for one, the scout, until a new
 // node takes such a pod. Pods that the scheduler has refused have no claim on the nodes of that time.
@@ -58,7 +61,7 @@ func (ds *doubts) review() {
 
 func (ds *doubts) add(key prediction.Key) {
 	m, found := ds.Misses.Get(key)
-	if !found {
+	if !found || key.Act == prediction.Purchase && !m.HoldsOff() && !ds.Pending(m.At.Add(chanceKept)) {
 		return
 	}
 	if ds.bySubject[key.Subject] == nil {
@@ -165,7 +168,12 @@ func (d *Demand) MissedAt(g *fleet.Group) time.Time {
 // Doubt says which failed prediction keeps the group from growing for the demand.
 func (d *Demand) Doubt(g *fleet.Group) reason.Reason {
 	m, doubted := d.Class.doubts(g)
-	if !doubted || !d.Class.clock.Pending(m.Until) && d.Class.scout {
+	if !doubted {
+		return reason.Reason{}
+	}
+	// One node proves nothing to pods that are placed all together or not at all.
+	together := mayBeOfGang(d.Pod) && d.Class.refusal.Count > 0 && m.HoldsOff()
+	if !d.Class.clock.Pending(m.Until) && (d.Class.scout || together) {
 		return reason.Reason{}
 	}
 	why := m.Reason("mend the group's nodes; to end the wait, add one by hand")

@@ -11,21 +11,8 @@ import (
 )
 
 // An assignment is a forecast: this pod will run there. This file follows each from plan to plan,
-// and notes a miss if the node comes and the pod is left without a place, or if the pod has its
-// place and the scheduler does not put it there. It goes by outcomes, so it needs no list of causes.
-
-const (
-	// schedulerPatience is how long a pod may have room and not be put there. The scheduler tries
-	// every waiting pod at least every five minutes, and waits ten for a pod's volumes to be made.
-	schedulerPatience = 6 * time.Minute
-	volumePatience    = 10 * time.Minute
-	// A scheduler is behind while it goes on placing pods that have had room for backlog. That
-	// stretches the patience, up to longestPatience.
-	backlog         = time.Minute
-	longestPatience = 30 * time.Minute
-	// refusalRetries is how many nodes are tried at once for pods that are refused for no visible cause.
-	refusalRetries = 2
-)
+// and notes a miss if the node comes and the pod is left without a place. It goes by outcomes, so it
+// needs no list of causes.
 
 // forecasts are a plan's assignments, as the next plan checks them.
 type forecasts struct {
@@ -34,14 +21,17 @@ type forecasts struct {
 	started map[string]bool
 	// behind is when the scheduler was last seen to be.
 	behind time.Time
+	// queue has the pending pods, and legacies are by subject.
+	queue    []*cluster.Pod
+	legacies map[string]legacy
 }
 
 type forecast struct {
 	// group is set if the pod waits for a new node of it.
 	group string
-	// node is the ready node that has room for it, and since is when it first had one.
-	node  string
-	since time.Time
+	// node is the ready node that has room for it.
+	node string
+	vacancy
 }
 
 // checker compares the last plan's forecasts with the present.
@@ -50,64 +40,35 @@ type checker struct {
 	last forecasts
 }
 
-// checkRoom notes the pods that have had room for too long. It comes before any assignment.
-func (c *checker) checkRoom() {
-	var waiting []*Demand
-	late := 0
-	for _, f := range c.last.pods {
-		if f.node != "" && c.Now.Sub(f.since) > backlog {
-			late++
-		}
-	}
-	for _, d := range c.Demands {
-		if f := c.last.pods[d.Pod.Key()]; f.node != "" {
-			waiting = append(waiting, d)
-			if c.Now.Sub(f.since) > backlog {
-				late--
-			}
-		}
-	}
-	if late > 0 {
-		c.last.behind = c.Now
-	}
-	for _, d := range waiting {
-		f := c.last.pods[d.Pod.Key()]
-		due := f.since.Add(schedulerPatience)
-		if len(d.Pod.Volumes) > 0 {
-			due = due.Add(volumePatience)
-		}
-		patient := c.Expects(due) || c.Now.Before(f.since.Add(longestPatience)) && c.Pending(c.last.behind.Add(backlog))
-		if n := c.NodeByName[f.node]; !patient && n != nil && d.Kind == Pending && d.Pod.Verdict == cluster.Unschedulable {
-			c.noteRefusal(d, n)
-			delete(c.last.pods, d.Pod.Key())
-		}
-	}
-}
-
-// noteRefusal also blames the node's group, if the node came while the pod waited and took none like it.
-func (c *checker) noteRefusal(d *Demand, n *fleet.Node) {
-	miss := prediction.Miss{Key: prediction.Key{Act: prediction.Placement, Subject: c.doubts.subject(d.Pod)}, Pod: d.Pod.String(), Node: n.Name,
-		Expected: "the scheduler to put pod " + d.Pod.String() + " on node " + n.Name + ", which has room for it",
-		Saw:      "it goes on finding the pod unschedulable"}
-	c.Misses.Note(miss, refusalRetries)
-	if n.Group != nil && !n.Created().Before(d.Pod.Created) && !c.doubts.holds(n, miss.Subject) {
-		c.notePurchase(d, n, "the scheduler did not put it on "+n.Name+", for no cause that davit can see", 0)
-	}
-}
-
 // checkPurchases notes the pods that waited for a node and have no place now that it has come.
 func (c *checker) checkPurchases() {
 	type question struct {
 		Class
-		forecast
+		group, node string
 	}
 	asked := map[question]bool{}
 	for _, d := range c.Demands {
 		f := c.last.pods[d.Pod.Key()]
-		q := question{d.Class, forecast{group: f.group, node: f.node}}
-		if g := c.GroupByID[f.group]; g != nil && d.Host == nil && !asked[q] {
-			asked[q] = true
-			c.checkPurchase(d, Filter(g.Members, func(n *fleet.Node) bool { return c.isMeant(n, f) && !c.Zones.outOfZone(d, n) }), f.node != "")
+		q := question{d.Class, f.group, f.node}
+		if d.Host != nil || asked[q] {
+			continue
+		}
+		asked[q] = true
+		if g := c.GroupByID[f.group]; g != nil {
+			c.checkPurchase(d, Filter(g.Members, func(n *fleet.Node) bool { return c.isMeant(n, f) }), f.node != "")
+		} else if c.last.pods == nil && !c.Preview && d.Kind == Pending {
+			c.checkEarlierRun(d)
+		}
+	}
+}
+
+// checkEarlierRun has no forecast to go by. It takes the young nodes that came while the pod waited to
+// be meant for it, where a purchase would now be of the same group.
+func (c *checker) checkEarlierRun(d *Demand) {
+	for _, g := range c.Groups {
+		came := Filter(g.Members, func(n *fleet.Node) bool { return !n.Arrived.IsZero() && n.Created().After(d.Pod.Created) })
+		if len(came) > 0 && g.Template != nil && slices.ContainsFunc(c.Zones.Samples(g), d.Need.Fits) {
+			c.checkPurchase(d, came, false)
 		}
 	}
 }
@@ -127,6 +88,9 @@ func (c *checker) checkPurchase(d *Demand, came []*fleet.Node, hadRoom bool) {
 	var saw string
 	var chance bool
 	for _, n := range came {
+		if c.Zones.outOfZone(d, n) {
+			continue
+		}
 		h := c.Hosts[n.Index]
 		if h.Stage == Closed {
 			if n.State == fleet.StateUnready && n.Arrived.IsZero() {
@@ -140,6 +104,8 @@ func (c *checker) checkPurchase(d *Demand, came []*fleet.Node, hadRoom bool) {
 			culprit, saw, chance = n, n.Name+" cannot: "+why.Text, hadRoom && why.Code != fit.Resources
 		case len(h.Assigned) > 0 || c.servesWaiting(n, d):
 			return
+		case hadRoom && (d.Kind == Spare || !d.Need.FitsDomain(h.Host)):
+			return // headroom is there to be used, and a zone's room depends on other nodes
 		default:
 			culprit, saw, chance = n, n.Name+" took no pod that had waited: "+d.Need.Why(h.Host).Text, true
 		}
@@ -164,10 +130,16 @@ func (c *checker) unsuited(d *Demand, h *Host) fit.Reason {
 	return d.Need.Why(bare)
 }
 
-// servesWaiting reports whether the node holds a pod that is older than itself, or one like this.
+// servesWaiting reports whether the node holds a pod that is older than itself, one like this, or one
+// that rightly went first. An agent that comes with every node has no built-in controller, or keeps
+// its pods apart.
 func (c *checker) servesWaiting(n *fleet.Node, d *Demand) bool {
-	waited := func(pod *cluster.Pod) bool { return !pod.Resident() && pod.Created.Before(n.Created()) }
-	return slices.ContainsFunc(n.Pods, waited) || c.doubts.holds(n, c.doubts.subject(d.Pod))
+	hasClaim := func(pod *cluster.Pod) bool {
+		_, builtIn := c.Cluster.Workloads[pod.Workload()]
+		outranks := pod.Priority > d.Pod.Priority && builtIn && len(pod.Ports)+len(pod.AntiAffinity) == 0
+		return !pod.Resident() && (pod.Created.Before(n.Created()) || outranks)
+	}
+	return slices.ContainsFunc(n.Pods, hasClaim) || c.doubts.holds(n, c.doubts.subject(d.Pod))
 }
 
 // isOddOneOut reports whether another node of the same round has taken such a pod.
@@ -192,13 +164,19 @@ func (c *checker) notePurchase(d *Demand, n *fleet.Node, saw string, retries int
 
 // next returns this plan's forecasts.
 func (c *checker) next() forecasts {
-	next, awaited := forecasts{pods: map[cluster.Name]forecast{}, started: map[string]bool{}, behind: c.last.behind}, map[*fleet.Group]bool{}
+	next := forecasts{pods: map[cluster.Name]forecast{}, started: map[string]bool{}, behind: c.last.behind, legacies: c.last.legacies}
+	for _, d := range c.Demands {
+		if d.Kind == Pending {
+			next.queue = append(next.queue, d.Pod)
+		}
+	}
+	awaited := map[*fleet.Group]bool{}
 	for _, d := range c.Assigned {
 		switch h, last := d.Host, c.last.pods[d.Pod.Key()]; {
 		case h.Stage == Upcoming || h.Stage == Ordered:
 			next.pods[d.Pod.Key()], awaited[h.Group] = forecast{group: h.Group.ID}, true
 		case h.Stage == Ready && (d.Kind == Pending || c.isMeant(h.Member, last)):
-			next.pods[d.Pod.Key()] = c.withRoom(h.Member, last)
+			next.pods[d.Pod.Key()] = c.withRoom(d, h.Member, last)
 		}
 	}
 	for g := range awaited {
@@ -207,16 +185,4 @@ func (c *checker) next() forecasts {
 		}
 	}
 	return next
-}
-
-func (c *checker) withRoom(n *fleet.Node, last forecast) forecast {
-	f := forecast{node: n.Name, since: last.since}
-	if f.since.IsZero() {
-		f.since = c.Now
-		c.Pending(c.Now.Add(schedulerPatience))
-	}
-	if c.isMeant(n, last) {
-		f.group = last.group
-	}
-	return f
 }
