@@ -85,12 +85,12 @@ func (p *program) kubeClient(s *flags.Settings) (kubernetes.Interface, error) {
 }
 
 // watchClient has a connection of its own, whose pacing holds up no other request.
-func (p *program) watchClient(s *flags.Settings) (kubernetes.Interface, error) {
+func (p *program) watchClient(s *flags.Settings, pacer *kubeclient.Pacer) (kubernetes.Interface, error) {
 	config, err := restConfig(s.Kube, p.lease)
 	if err != nil {
 		return nil, err
 	}
-	config.Dial = kubeclient.DialPaced
+	config.Dial = pacer.Dial
 	return kubernetes.NewForConfig(config)
 }
 

@@ -75,7 +75,8 @@ func (p *program) serve(ctx context.Context, s *flags.Settings) error {
 		return err
 	}
 	defer done()
-	if config.Watcher, err = p.watchClient(s); err != nil {
+	config.Pacer = new(kubeclient.Pacer)
+	if config.Watcher, err = p.watchClient(s, config.Pacer); err != nil {
 		return err
 	}
 	reportClient, err := p.sideClient(s, reportQPS, 30*time.Second)

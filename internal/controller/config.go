@@ -17,8 +17,9 @@ import (
 // Config is what the controller works with.
 type Config struct {
 	Client kubernetes.Interface
-	// Watcher, unless nil, takes the place of Client for watches.
+	// Watcher, unless nil, takes the place of Client for watches. Pacer is its own, or nil.
 	Watcher  kubernetes.Interface
+	Pacer    *kubeclient.Pacer
 	Provider provider.Provider
 	// Lease is checked before each write to the provider. It may be nil.
 	Lease *kubeclient.Lease

@@ -42,7 +42,7 @@ func (v *view) apply(o object, present bool) cluster.Change {
 
 // receive takes in one object, and tells the engine unless the change is routine.
 func (c *controller) receive(o object, present bool) {
-	event := engine.ClusterChanged{Change: c.apply(o, present)}
+	event := engine.ClusterChanged{Change: c.apply(o, present), Lag: c.Pacer.Lag()}
 	if event.Change == cluster.Routine {
 		return
 	}

@@ -53,8 +53,9 @@ type newcomer struct {
 	since time.Time
 }
 
-// arrive notes that a pod began to wait. Its state is nil if it is gone already.
-func (b *batcher) arrive(pod cluster.Name, state *cluster.Pod, now time.Time) {
+// arrive notes that a pod began to wait. Its state is nil if it is gone already. The lag
+// with which the news came counts towards the wait of a lone pod.
+func (b *batcher) arrive(pod cluster.Name, state *cluster.Pod, now time.Time, lag time.Duration) {
 	if b.newcomers == nil {
 		b.newcomers, b.fleeting = map[cluster.Name]newcomer{}, map[*cluster.Spec]time.Time{}
 	}
@@ -66,6 +67,7 @@ func (b *batcher) arrive(pod cluster.Name, state *cluster.Pod, now time.Time) {
 	old, _ := slices.BinarySearchFunc(b.vacancies, now.Add(-lately), time.Time.Compare)
 	b.vacancies = b.vacancies[old:]
 	if len(b.vacancies) == 0 {
+		b.open(now.Add(-lag))
 		b.extend(pod, now)
 		return
 	}
@@ -73,7 +75,7 @@ func (b *batcher) arrive(pod cluster.Name, state *cluster.Pod, now time.Time) {
 	if now.Sub(b.fleeting[n.spec]) <= lately {
 		b.postpone(now) // a pass for each of them would keep a core busy
 	} else {
-		b.first = earliest(b.first, now)
+		b.open(now.Add(-lag))
 	}
 }
 
@@ -90,10 +92,13 @@ func (b *batcher) settle(pod cluster.Name, now time.Time) {
 	b.postpone(now)
 }
 
+func (b *batcher) open(at time.Time) { b.first = cmp.Or(b.first, at) }
+
 func (b *batcher) postpone(now time.Time) { b.later = earliest(b.later, now.Add(lately)) }
 
 func (b *batcher) extend(pod cluster.Name, now time.Time) {
-	b.first, b.recent = earliest(b.first, now), append(b.recent, trigger{pod, now})
+	b.open(now)
+	b.recent = append(b.recent, trigger{pod, now})
 	from := len(b.recent) - 1
 	for from > 0 && b.recent[from].at.Sub(b.recent[from-1].at) <= lately && len(b.recent)-from < int(maxIdle/idlePerPod) {
 		from--

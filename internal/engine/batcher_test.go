@@ -49,7 +49,7 @@ func passes(pods []waiter) (times []time.Duration) {
 	changes := []change{{start.Add(time.Hour), func(time.Time) {}}}
 	for i, w := range pods {
 		name, pod := cluster.Name{Name: fmt.Sprint(i)}, &cluster.Pod{Shape: &cluster.Shape{Spec: w.spec}}
-		changes = append(changes, change{start.Add(w.at), func(now time.Time) { b.arrive(name, pod, now) }})
+		changes = append(changes, change{start.Add(w.at), func(now time.Time) { b.arrive(name, pod, now, 0) }})
 		if w.stays > 0 {
 			changes = append(changes, change{start.Add(w.at + w.stays), func(now time.Time) { b.settle(name, now) }})
 		}
@@ -84,6 +84,17 @@ func TestBatchWindow(t *testing.T) {
 	} {
 		if got := passes(stream(0, c.pods, c.gap)); got[0] != c.want {
 			t.Errorf("%s: passes at %v, want the first at %v", c.name, got, c.want)
+		}
+	}
+}
+
+func TestLagCountsTowardsTheWaitOfALonePodOnly(t *testing.T) {
+	var b batcher
+	now := time.Unix(1000, 0)
+	for i, want := range []time.Duration{5 * ms, 80 * ms} {
+		b.arrive(cluster.Name{Name: fmt.Sprint(i)}, nil, now, 30*ms)
+		if got := b.due().Sub(now); got != want {
+			t.Errorf("%d pods wait %v more, want %v", i+1, got, want)
 		}
 	}
 }

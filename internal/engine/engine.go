@@ -114,6 +114,8 @@ type (
 		Pod       cluster.Name
 		Change    cluster.Change
 		Scheduler string
+		// Lag is about how long the driver let the change wait.
+		Lag time.Duration
 	}
 	// WatchesChanged says why the cache cannot be relied on at all, and which parts cannot. The
 	// zero value says that it is current.
@@ -158,6 +160,6 @@ func (c ClusterChanged) apply(e *Engine) {
 	case c.Change == cluster.PodSettled:
 		e.loop.batcher.settle(c.Pod, e.now)
 	case c.Change == cluster.PodWaits || bypasses:
-		e.loop.batcher.arrive(c.Pod, e.cache.Pod(c.Pod), e.now)
+		e.loop.batcher.arrive(c.Pod, e.cache.Pod(c.Pod), e.now, c.Lag)
 	}
 }

@@ -3,6 +3,7 @@ package kubeclient
 import (
 	"context"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -10,38 +11,55 @@ import (
 
 const (
 	// A busy connection is read once in a pause. It counts as busy after a burst of reads.
-	pause = 30 * time.Millisecond
+	pause = 60 * time.Millisecond
 	burst = 10
 	// plenty is enough bytes to be worth a wake-up, so that a backlog is never held up.
 	plenty = 32 << 10
 )
 
-// DialPaced opens a connection for watches. Waking up costs far more than taking in one change, so
-// when changes come thick and fast, the connection lets a few of them gather between reads.
-func DialPaced(ctx context.Context, network, address string) (net.Conn, error) {
+// Pacer makes connections for watches. Waking up costs far more than taking in one change, so when
+// changes come thick and fast, a connection lets a few of them gather between reads.
+type Pacer struct{ lag atomic.Int64 }
+
+// Lag is how long the changes that were last read had waited, on average. A nil pacer has none.
+func (p *Pacer) Lag() time.Duration {
+	if p == nil {
+		return 0
+	}
+	return time.Duration(p.lag.Load())
+}
+
+// Dial is for a client configuration's field of that name.
+func (p *Pacer) Dial(ctx context.Context, network, address string) (net.Conn, error) {
 	dialer := net.Dialer{Timeout: 30 * time.Second, KeepAlive: 30 * time.Second} // as client-go's own
 	conn, err := dialer.DialContext(ctx, network, address)
 	if err != nil {
 		return nil, err
 	}
-	return newPacedConn(conn), nil
+	return p.pace(conn), nil
 }
 
 type pacedConn struct {
 	net.Conn
+	pacer   *Pacer
 	limiter *rate.Limiter
 	// gathered counts the bytes since the connection last ran dry, and next is when to read again.
 	gathered int
 	next     time.Time
 }
 
-func newPacedConn(conn net.Conn) *pacedConn {
-	return &pacedConn{Conn: conn, limiter: rate.NewLimiter(rate.Every(pause), burst)}
+func (p *Pacer) pace(conn net.Conn) *pacedConn {
+	return &pacedConn{Conn: conn, pacer: p, limiter: rate.NewLimiter(rate.Every(pause), burst)}
 }
 
 func (c *pacedConn) Read(p []byte) (int, error) {
-	time.Sleep(time.Until(c.next))
+	sleep := max(0, time.Until(c.next))
+	time.Sleep(sleep)
 	n, err := c.Conn.Read(p)
+	if c.gathered == 0 {
+		// A read that had to wait found nothing gathered.
+		c.pacer.lag.Store(int64(max(0, sleep/2-time.Since(c.next))))
+	}
 	c.gathered += n
 	if n == len(p) || err != nil {
 		return n, err

@@ -41,7 +41,7 @@ func TestPacing(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				s := &socket{gap: c.gap, size: c.size, opened: time.Now()}
-				conn, buffer, reads := newPacedConn(s), make([]byte, plenty), 0
+				conn, buffer, reads := new(Pacer).pace(s), make([]byte, plenty), 0
 				for ; s.taken < messages*c.size; reads++ {
 					if _, err := conn.Read(buffer); err != nil {
 						t.Fatal(err)
@@ -49,6 +49,9 @@ func TestPacing(t *testing.T) {
 				}
 				if reads > c.reads || s.wait > c.wait {
 					t.Errorf("%d reads and waits of up to %v, want at most %d and %v", reads, s.wait, c.reads, c.wait)
+				}
+				if lag := conn.pacer.Lag(); lag != c.wait/2 {
+					t.Errorf("the lag is %v, want %v", lag, c.wait/2)
 				}
 			})
 		})
