@@ -34,7 +34,4 @@ type Config struct {
 	Extra     []runtime.Object
 	Observers []engine.Observer
 	Log       *slog.Logger
-
-	// patience is zero but in tests.
-	patience patience
 }

@@ -2,13 +2,13 @@ package controller
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strconv"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
@@ -20,8 +20,8 @@ import (
 // This file holds the watches to what fresh reads show. An object's version is one that the watch
 // of its kind must come to. A list's is not, since it counts the changes of every kind.
 
-// probeSize is the number of objects that a probe reads.
-const probeSize = 100
+// deepEvery says which probes read a whole page. A watch that bookmarks move on each round is spared them.
+const deepEvery = 4
 
 // versionNumber is zero, which every watch has passed, for a version that cannot be compared.
 func versionNumber(version string) uint64 {
@@ -57,25 +57,50 @@ func (f *follower) catchUp(ctx context.Context, version newest) error {
 	return nil
 }
 
-// probe reads a few objects whenever nothing has changed for a while. Watches are served from a
-// cache, and begin and end on time even if that is stuck or etcd is away.
+// probe reads afresh while the watch stands still. Watches are served from a cache, and begin and
+// end on time even if that is stuck or etcd is away.
 func (f *follower) probe(ctx context.Context) {
-	for pause := f.quiet; sleep(ctx, pause); {
-		var version newest
+	for still, pause := 0, f.quiet; ctx.Err() == nil; {
 		var err error
-		if stirred := f.stirred.Swap(false); !stirred {
-			_, err = readPage(ctx, f.request(metav1.ListOptions{Limit: probeSize}).Timeout(f.quiet), version.note)
+		still++
+		if f.movesWithin(ctx, pause) {
+			still = 0
+		} else {
+			err = f.sound(ctx, still%deepEvery == 0)
 		}
 		if ctx.Err() != nil {
 			return
 		}
+		if apierrors.IsTooManyRequests(err) {
+			err = nil // that says nothing against the watch
+		}
 		f.update(func() { f.doubt = markSilence(err) })
-		_ = f.catchUp(ctx, version) // it reports a stall itself
 		pause = f.quiet
 		if err != nil {
 			pause = f.trial
 		}
 	}
+}
+
+// sound holds the watch to a fresh read of one object, or of a page of them.
+func (f *follower) sound(ctx context.Context, deep bool) error {
+	options := metav1.ListOptions{Limit: 1}
+	if deep {
+		options.Limit = pageSize
+	}
+	var version newest
+	era, reached := f.listedIn.Load(), f.reached.Load()
+	page, err := readPage(ctx, f.request(options).Timeout(f.answer).MaxRetries(0), version.note)
+	if err != nil {
+		return err
+	}
+	// A watch from a version yet to come is accepted, and brings nothing.
+	if versionNumber(page.GetResourceVersion()) < reached {
+		f.era.CompareAndSwap(era, era+1)
+		return errRewound
+	}
+	_ = f.catchUp(ctx, version) // it reports a stall itself
+	return nil
 }
 
 // expect checks a watch against a fresh read, without holding up the reader.
@@ -152,13 +177,7 @@ func restsOnSilence(p *plan.Plan) bool {
 
 // confirmView returns once the view is known to have every node, and to know which pods still wait.
 func (c *controller) confirmView(ctx context.Context) error {
-	var names []string
-	version, err := c.readNodes(ctx, func(n *corev1.Node) { names = append(names, n.Name) })
-	// Even if the watch only lags, the plan was made without this node.
-	if i := slices.IndexFunc(names, func(name string) bool { return c.store.Node(name) == nil }); i >= 0 {
-		c.expect(c.nodes, version)
-		return fmt.Errorf("node %s has just registered, and the watch has not brought it", names[i])
-	}
+	version, err := c.readNodes(ctx, func(*corev1.Node) {})
 	if err == nil {
 		err = c.nodes.catchUp(ctx, version)
 	}

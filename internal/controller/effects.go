@@ -56,12 +56,13 @@ func (c *controller) perform(ctx context.Context, request engine.Request) (err e
 	timeout := readTimeout
 	switch r := request.(type) {
 	case *engine.MakePlan:
-		c.complete(c.life, &r.Input)
-		r.Plan, err = interrupt.Run(ctx, func() (*plan.Plan, error) { return plan.Make(r.Input, c.Plan), nil })
-		if err == nil && restsOnSilence(r.Plan) {
-			err = c.confirmView(ctx)
+		if err := c.makePlan(ctx, r); err != nil || !restsOnSilence(r.Plan) {
+			return err
 		}
-		return err
+		if err := c.confirmView(ctx); err != nil {
+			return err
+		}
+		return c.makePlan(ctx, r) // with what the watches have brought meanwhile
 	case *engine.Search:
 		r.Result, err = interrupt.Run(ctx, func() (disrupt.SearchResult, error) { return plan.Search(r.Input, c.Plan, r.Cursor), nil })
 		return err
@@ -78,6 +79,12 @@ func (c *controller) perform(ctx context.Context, request engine.Request) (err e
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	return classify(c.callProvider(ctx, request))
+}
+
+func (c *controller) makePlan(ctx context.Context, r *engine.MakePlan) (err error) {
+	c.complete(c.life, &r.Input)
+	r.Plan, err = interrupt.Run(ctx, func() (*plan.Plan, error) { return plan.Make(r.Input, c.Plan), nil })
+	return err
 }
 
 // complete adds to a plan's input what the engine does not hold.

@@ -21,23 +21,26 @@ import (
 type patience struct {
 	// A watch is asked to last for a round, or for a trial after trouble. Both are whole seconds.
 	round, trial time.Duration
-	// grace is how late a watch may be in opening and in ending.
+	// answer is how long a probe, or the opening of a watch, may take. A busy server queues them for 15 s.
+	answer time.Duration
+	// grace is how long a watch may stand still past its end.
 	grace time.Duration
-	// lag is how long a watch may stand still behind a fresh read.
+	// lag is how long a watch may stand still behind a fresh read, or be turned away.
 	lag time.Duration
-	// quiet is how long nothing may change before a probe, and how long the probe may take.
+	// quiet is how long a watch may stand still before a probe.
 	quiet time.Duration
 	// load is how long the first plan waits for a kind that it can do without.
 	load time.Duration
 }
 
-var usualPatience = patience{round: 20 * time.Second, trial: 2 * time.Second, grace: 10 * time.Second,
-	lag: 3 * time.Second, quiet: 15 * time.Second, load: 10 * time.Second}
+var usualPatience = patience{round: 20 * time.Second, trial: 2 * time.Second, answer: 20 * time.Second,
+	grace: 10 * time.Second, lag: 8 * time.Second, quiet: 8 * time.Second, load: 10 * time.Second}
 
 var (
 	errOverdue = fmt.Errorf("%w: the watch is overdue", engine.ErrStalled)
 	errBehind  = fmt.Errorf("%w: the watch has not brought what a fresh read shows", engine.ErrStalled)
 	errCutOff  = errors.New("the watch was closed at once")
+	errRewound = errors.New("the cluster's versions have gone back, as after a restore of etcd")
 	errSlow    = errors.New("the first list is taking long")
 	// errLostPlace is a watch that cannot go on from its version, as when that is too old.
 	errLostPlace = errors.New("the watch failed")
@@ -53,9 +56,11 @@ type follower struct {
 	patience
 	// changed is called when err has a new answer.
 	changed func()
-	// reached is the version up to which all is delivered, and stirred is set by any change.
+	// reached is the version up to which all is delivered.
 	reached atomic.Uint64
-	stirred atomic.Bool
+	// era is shared by all followers, and goes up when versions go back. listedIn is that of the last list.
+	era      *atomic.Int64
+	listedIn atomic.Int64
 
 	mu sync.Mutex
 	// broken is trouble with the lists and watches, and doubt is the failure of the last probe.
@@ -66,8 +71,8 @@ type follower struct {
 	hangUp context.CancelCauseFunc
 }
 
-func newFollower(f *feed, p patience, changed func()) *follower {
-	return &follower{feed: f, patience: p, changed: changed, broken: engine.ErrLoading, hangUp: func(error) {}}
+func newFollower(f *feed, p patience, era *atomic.Int64, changed func()) *follower {
+	return &follower{feed: f, patience: p, era: era, changed: changed, broken: engine.ErrLoading, hangUp: func(error) {}}
 }
 
 // err says why what the feed has delivered cannot be relied on, or is nil.
@@ -110,31 +115,50 @@ func (f *follower) run(ctx context.Context) {
 	}
 	// The usual backoff would keep davit from planning for minutes after an outage.
 	first := wait.Backoff{Duration: 500 * time.Millisecond, Factor: 2, Jitter: 1, Steps: math.MaxInt, Cap: 4 * time.Second}
+	// paused is the sum of the pauses since a watch last ran to its end.
+	var paused time.Duration
 	for version, pauses := "", first; ; {
 		var err error
-		afresh := version == ""
+		afresh := version == "" || f.listedIn.Load() != f.era.Load()
 		if afresh {
-			version, err = f.list(ctx)
+			version, err = f.relist(ctx)
 		}
 		if err == nil {
-			f.reached.Store(versionNumber(version))
 			version, err = f.follow(ctx, version)
 		}
 		switch {
 		case ctx.Err() != nil:
 			return
 		case err == nil:
-			pauses = first
+			pauses, paused = first, 0
 		case errors.Is(err, errLostPlace) && !afresh:
 			// That is routine, and only a plan that needs the kind waits for the new list.
 			if f.neededBy == everything {
 				f.replace(nil, engine.ErrLoading)
 			}
 		default:
-			f.update(func() { f.broken = markSilence(err) })
-			sleep(ctx, pauses.Step())
+			asked, _ := apierrors.SuggestsClientDelay(err)
+			pause := max(pauses.Step(), min(time.Duration(asked)*time.Second, f.round))
+			paused += pause
+			// A sound server turns a watch away now and then, which only makes it lag.
+			if turnedAway := apierrors.IsTooManyRequests(err) || errors.Is(err, errCutOff); !turnedAway || paused > f.lag {
+				f.update(func() { f.broken = markSilence(err) })
+			}
+			sleep(ctx, pause)
 		}
 	}
+}
+
+// relist delivers every object, and returns the version to watch from.
+func (f *follower) relist(ctx context.Context) (string, error) {
+	era := f.era.Load()
+	version, err := f.list(ctx)
+	if err == nil {
+		f.reached.Store(versionNumber(version))
+		f.listedIn.Store(era)
+		f.update(func() { f.owed = 0 })
+	}
+	return version, err
 }
 
 // follow runs one watch to its end, and returns the version to go on from, or "" for a new list.
@@ -149,16 +173,23 @@ func (f *follower) follow(ctx context.Context, version string) (string, error) {
 			length = f.trial
 		}
 	})
-	overdue := time.AfterFunc(f.grace, func() { hangUp(errOverdue) })
-	defer overdue.Stop()
+	unanswered := time.AfterFunc(f.answer, func() { hangUp(errOverdue) })
 	w, err := f.watch(ctx, version, int64(length/time.Second))
+	unanswered.Stop()
 	if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) {
 		return "", fmt.Errorf("%w: %w", errLostPlace, err)
 	} else if err != nil {
 		return version, cmp.Or(context.Cause(ctx), err)
 	}
 	defer w.Stop()
-	overdue.Reset(length + f.grace)
+	go func() {
+		// Its end may be behind a backlog, so it is overdue only once it stands still.
+		sleep(ctx, length)
+		for moving := true; moving; {
+			moving = f.movesWithin(ctx, f.grace)
+		}
+		hangUp(errOverdue)
+	}()
 	f.replace(engine.ErrLoading, nil)
 
 	opened, from := time.Now(), version
@@ -169,9 +200,6 @@ func (f *follower) follow(ctx context.Context, version string) (string, error) {
 		}
 		version = f.deliver(event)
 		f.reached.Store(versionNumber(version))
-		if event.Type != watch.Bookmark {
-			f.stirred.Store(true)
-		}
 	}
 	switch {
 	case ctx.Err() != nil, apierrors.IsTooManyRequests(err):
@@ -187,6 +215,12 @@ func (f *follower) follow(ctx context.Context, version string) (string, error) {
 		}
 	})
 	return version, nil
+}
+
+// movesWithin waits, and reports whether the watch has got any further meanwhile.
+func (f *follower) movesWithin(ctx context.Context, d time.Duration) bool {
+	from := f.reached.Load()
+	return sleep(ctx, d) && f.reached.Load() != from
 }
 
 // markSilence marks a request that ran out of time as a stall.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strconv"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -26,7 +28,10 @@ import (
 func TestMain(m *testing.M) { kubetest.Main(m) }
 
 // brisk has every check but the probe. On a busy machine it may raise false alarms, which mend.
-var brisk = patience{round: time.Second, trial: time.Second, grace: time.Second, lag: time.Second, quiet: time.Hour}
+var brisk = patience{round: time.Second, trial: time.Second, answer: 2 * time.Second, grace: time.Second, lag: time.Second, quiet: time.Hour}
+
+// lenient raises no alarm, however busy the machine.
+var lenient = patience{round: time.Second, trial: time.Second, answer: kubetest.Patience, grace: kubetest.Patience, lag: kubetest.Patience, quiet: time.Hour}
 
 // followed is a follower of the ConfigMaps of a namespace of its own, behind a proxy.
 type followed struct {
@@ -34,7 +39,7 @@ type followed struct {
 	*follower
 	cluster *kubetest.Cluster
 	present sync.Map
-	// fullLists, probes and watches count requests; alarms and stalls count reports of trouble.
+	// fullLists, which include deep probes, probes and watches count requests; alarms and stalls count reports of trouble.
 	fullLists, probes, watches, alarms, stalls atomic.Int32
 }
 
@@ -46,7 +51,7 @@ func startFollowing(t *testing.T, p patience, meddle kubetest.Meddler) *followed
 		switch r.URL.Query().Get("limit") {
 		case strconv.Itoa(pageSize):
 			f.fullLists.Add(1)
-		case strconv.Itoa(probeSize):
+		case "1":
 			f.probes.Add(1)
 		default:
 			f.watches.Add(1)
@@ -54,7 +59,7 @@ func startFollowing(t *testing.T, p patience, meddle kubetest.Meddler) *followed
 		return meddle != nil && meddle(reply, r)
 	})})
 	sink := func(o object, present bool) { f.present.Store(o.GetName(), present) }
-	f.follower = newFollower(newFeed(client, k, sink), p, func() {
+	f.follower = newFollower(newFeed(client, k, sink), p, new(atomic.Int64), func() {
 		err := f.err()
 		if err != nil && !errors.Is(err, engine.ErrLoading) {
 			f.alarms.Add(1)
@@ -64,7 +69,7 @@ func startFollowing(t *testing.T, p patience, meddle kubetest.Meddler) *followed
 		}
 	})
 	go f.run(t.Context())
-	f.until("the first watch", func() bool { return f.watches.Load() > 0 })
+	f.until("the first watch", func() bool { return f.watches.Load() > 0 && !errors.Is(f.err(), engine.ErrLoading) })
 	return f
 }
 
@@ -87,13 +92,27 @@ func (f *followed) awaitStall() {
 	f.until("a stall", func() bool { return f.stalls.Load() > 0 })
 }
 
-// awaitMended fails if the follower is current without the object, or has listed more often.
-func (f *followed) awaitMended(name string, lists int32) {
+func (f *followed) has(name string) bool {
+	present, _ := f.present.Load(name)
+	return present == true
+}
+
+func (f *followed) awaitCurrent(name string) {
 	f.Helper()
-	f.until("the watch to be mended", func() bool { return f.err() == nil })
-	if _, ok := f.present.Load(name); !ok || f.fullLists.Load() != lists {
-		f.Errorf("has %s: %v, after %d lists; want true after %d", name, ok, f.fullLists.Load(), lists)
+	f.until("a sound watch that has brought "+name, func() bool { return f.has(name) && f.err() == nil })
+}
+
+func (f *followed) wantNoAlarm() {
+	f.Helper()
+	if n := f.alarms.Load(); n != 0 {
+		f.Errorf("%d false alarms", n)
 	}
+}
+
+func bookmark(reply http.ResponseWriter, version uint64) {
+	reply.Header().Set("Content-Type", "application/json")
+	_, _ = fmt.Fprintf(reply, `{"type":"BOOKMARK","object":{"apiVersion":"v1","kind":"ConfigMap","metadata":{"resourceVersion":"%d"}}}`, version)
+	reply.(http.Flusher).Flush()
 }
 
 // staysInTrouble sees some more watches come and go.
@@ -110,13 +129,11 @@ func (f *followed) staysInTrouble() {
 
 func TestQuietClusterRaisesNoAlarm(t *testing.T) {
 	t.Parallel()
-	p := usualPatience
-	p.round, p.grace, p.quiet = time.Second, kubetest.Patience, 5*time.Second
+	p := lenient
+	p.quiet = 100 * time.Millisecond
 	f := startFollowing(t, p, nil)
-	f.until("several rounds and a probe", func() bool { return f.watches.Load() > 6 && f.probes.Load() > 0 })
-	if f.alarms.Load() != 0 || f.fullLists.Load() != 1 {
-		t.Errorf("%d alarms and %d lists, want none and one", f.alarms.Load(), f.fullLists.Load())
-	}
+	f.until("several rounds and probes", func() bool { return f.watches.Load() > 4 && f.probes.Load() > 2*deepEvery })
+	f.wantNoAlarm()
 }
 
 func TestWatchHeldOpenIsReplaced(t *testing.T) {
@@ -132,7 +149,10 @@ func TestWatchHeldOpenIsReplaced(t *testing.T) {
 	f.create("missed")
 	close(made)
 	f.awaitStall()
-	f.awaitMended("missed", 1)
+	f.awaitCurrent("missed")
+	if n := f.fullLists.Load(); n != 1 {
+		t.Errorf("%d lists, want one", n)
+	}
 }
 
 func TestNewWatchMustProveItself(t *testing.T) {
@@ -150,43 +170,108 @@ func TestNewWatchMustProveItself(t *testing.T) {
 // A stuck cache in the API server looks like this.
 func TestWatchesThatEndOnTimeButBringNothing(t *testing.T) {
 	t.Parallel()
-	for name, quiet := range map[string]time.Duration{"a fresh read": time.Hour, "the probe": time.Second} {
+	for name, quiet := range map[string]time.Duration{"a fresh read": time.Hour, "the probe": 200 * time.Millisecond} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			p := brisk
-			p.grace, p.quiet = kubetest.Patience, quiet
-			var mended atomic.Bool
+			p := lenient
+			p.lag, p.quiet = time.Second, quiet
+			var stuck, silent atomic.Bool
 			f := startFollowing(t, p, func(reply http.ResponseWriter, r *http.Request) bool {
 				round, end := context.WithTimeout(r.Context(), time.Second)
 				defer end()
-				return kubetest.Watches(r, "configmaps") && !mended.Load() && kubetest.Silence(reply, r, round.Done())
+				if !kubetest.Watches(r, "configmaps") || !stuck.Load() {
+					return false
+				}
+				silent.Store(true)
+				return kubetest.Silence(reply, r, round.Done())
 			})
+			// No probe of one object shows the second.
+			f.create("first")
+			f.awaitCurrent("first")
+			stuck.Store(true)
+			f.until("a silent watch", silent.Load)
 			version := f.create("missed")
 			if quiet == time.Hour && f.catchUp(t.Context(), version) == nil {
 				t.Fatal("the watch passed for current")
 			}
 			f.until("the contradiction", func() bool { return errors.Is(f.err(), errBehind) })
 			f.staysInTrouble()
-			mended.Store(true)
-			f.awaitMended("missed", 1)
+			stuck.Store(false)
+			f.until("the watch to be mended", func() bool { return f.err() == nil })
+			if !f.has("missed") {
+				t.Error("the watch passed for mended without what the read showed")
+			}
 		})
 	}
 }
 
 func TestLagIsNoStall(t *testing.T) {
 	t.Parallel()
-	p := usualPatience
-	p.lag, p.grace = kubetest.Patience, kubetest.Patience
 	lifted := make(chan struct{})
-	f := startFollowing(t, p, func(reply http.ResponseWriter, r *http.Request) bool {
+	f := startFollowing(t, lenient, func(reply http.ResponseWriter, r *http.Request) bool {
 		return kubetest.Watches(r, "configmaps") && kubetest.Silence(reply, r, lifted)
 	})
 	version := f.create("late")
-	time.AfterFunc(p.trial, func() { close(lifted) })
+	time.AfterFunc(time.Second, func() { close(lifted) })
 	if err := f.catchUp(t.Context(), version); err != nil {
 		t.Fatal(err)
 	}
-	f.awaitMended("late", 1)
+	if !f.has("late") {
+		t.Error("the watch passed for current")
+	}
+	f.wantNoAlarm()
+}
+
+func TestThrottlingIsNoStall(t *testing.T) {
+	t.Parallel()
+	for name, lag := range map[string]time.Duration{"brief": kubetest.Patience, "lasting": time.Second} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p := lenient
+			p.lag, p.quiet = lag, 100*time.Millisecond
+			var throttled atomic.Bool
+			var refused atomic.Int32
+			f := startFollowing(t, p, func(reply http.ResponseWriter, r *http.Request) bool {
+				if !throttled.Load() {
+					return false
+				}
+				if kubetest.Watches(r, "configmaps") {
+					refused.Add(1)
+				}
+				reply.Header().Set("Retry-After", "1")
+				reply.WriteHeader(http.StatusTooManyRequests)
+				return true
+			})
+			throttled.Store(true)
+			f.until("some refusals", func() bool { return refused.Load() > 2 })
+			if name == "brief" {
+				f.wantNoAlarm()
+			} else if !apierrors.IsTooManyRequests(f.err()) || f.stalls.Load() > 0 {
+				t.Errorf("the trouble is %v, after %d stalls; want the refusal alone", f.err(), f.stalls.Load())
+			}
+			throttled.Store(false)
+			f.create("after")
+			f.awaitCurrent("after")
+		})
+	}
+}
+
+// The API server takes a watch from a version that it has not come to, and sends nothing on it.
+func TestVersionsThatGoBackAreListedAgain(t *testing.T) {
+	t.Parallel()
+	p := lenient
+	p.quiet = 100 * time.Millisecond
+	var ahead atomic.Bool
+	f := startFollowing(t, p, func(reply http.ResponseWriter, r *http.Request) bool {
+		if !kubetest.Watches(r, "configmaps") || ahead.Swap(true) {
+			return false
+		}
+		bookmark(reply, 1<<40)
+		return true
+	})
+	f.until("the change of era", func() bool { return f.era.Load() > 0 })
+	f.create("after")
+	f.awaitCurrent("after")
 }
 
 func TestVersionThatIsTooOldIsListedAgain(t *testing.T) {
@@ -201,9 +286,9 @@ func TestVersionThatIsTooOldIsListedAgain(t *testing.T) {
 		return true
 	})
 	expire.Store(true)
-	f.until("another list", func() bool { return f.fullLists.Load() == 2 })
+	f.until("another list", func() bool { return f.fullLists.Load() > 1 })
 	f.create("after")
-	f.until("the change", func() bool { _, ok := f.present.Load("after"); return ok })
+	f.awaitCurrent("after")
 }
 
 // It is not parallel, so the other tests wait while their control plane is paused.
@@ -222,7 +307,7 @@ func TestPausedControlPlane(t *testing.T) {
 			f.awaitStall()
 			paused.Signal(syscall.SIGCONT)
 			f.create("after")
-			f.until("the watch to work", func() bool { _, ok := f.present.Load("after"); return ok && f.err() == nil })
+			f.awaitCurrent("after")
 		})
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/davit/davit/internal/engine"
 )
@@ -23,8 +24,9 @@ func (c *controller) startWatching(ctx context.Context, kinds []kind) {
 		defer c.reporting.Unlock()
 		c.send(c.trouble())
 	}
+	var era atomic.Int64
 	for _, k := range kinds {
-		f := newFollower(newFeed(c.Client, k, c.receive), cmp.Or(c.patience, usualPatience), report)
+		f := newFollower(newFeed(c.Client, k, c.receive), usualPatience, &era, report)
 		f.watcher = k.client(cmp.Or(c.Watcher, c.Client))
 		c.all = append(c.all, f)
 		switch k.resource {

@@ -98,8 +98,9 @@ func (f *feed) sweep(names sets.Set[cluster.Name]) {
 }
 
 // watch asks for the changes after a version. The server is to end it after so many seconds.
+// The client's own retries would make a refusal look like silence.
 func (f *feed) watch(ctx context.Context, version string, seconds int64) (watch.Interface, error) {
-	return f.request(metav1.ListOptions{Watch: true, ResourceVersion: version, TimeoutSeconds: &seconds, AllowWatchBookmarks: true}).Watch(ctx)
+	return f.request(metav1.ListOptions{Watch: true, ResourceVersion: version, TimeoutSeconds: &seconds, AllowWatchBookmarks: true}).MaxRetries(0).Watch(ctx)
 }
 
 // deliver takes in any event but an error, and returns the version that it brings the feed to.

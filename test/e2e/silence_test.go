@@ -59,6 +59,22 @@ func TestSilentWatchTimesNoLaunchOut(t *testing.T) {
 	d.finish(outcome{sizes{"a": 1}, 1})
 }
 
+// The watches only lag: they bring the node once davit has read the nodes afresh.
+func TestLateWatchTimesNoLaunchOut(t *testing.T) {
+	w := newWorld(t, group("a", 0), priced(group("b", 0), "16", 9))
+	w.queue(big("web"), 1)
+	lifted := make(chan struct{})
+	var lists atomic.Int32
+	d := w.start("--max-node-provision-time=10s", w.through(func(reply http.ResponseWriter, r *http.Request) bool {
+		if path.Base(r.URL.Path) == "nodes" && r.URL.Query().Get("limit") == "1000" && lists.Add(1) == 2 {
+			close(lifted)
+		}
+		return (kubetest.Watches(r, "nodes") || kubetest.Watches(r, "pods")) && kubetest.Silence(reply, r, lifted)
+	}))
+	d.until("a fresh read", func() bool { return lists.Load() > 1 })
+	d.finish(outcome{sizes{"a": 1}, 1})
+}
+
 func TestUnansweredEvictionIsTriedAgain(t *testing.T) {
 	w := newWorld(t, group("a", 2))
 	w.underuse()
