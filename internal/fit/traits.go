@@ -51,8 +51,23 @@ func (n *Need) Clashes(o *Need) bool {
 	return o.countedPerHost(n.rules.antiAffinity) || n.countedPerHost(o.rules.antiAffinity)
 }
 
-// Follows reports whether the pod must be on a host with some other pod.
-func (n *Need) Follows() bool { return slices.ContainsFunc(n.rules.affinity, (*counter).perHost) }
+// Bond stands for a set of pods, such as those that another must be on a host with.
+type Bond struct{ counter *counter }
+
+// Seeks lists the bonds of the pods that this one must be on a host with.
+func (n *Need) Seeks() []Bond { return bondsOf(n.rules.affinity) }
+
+// Offers lists the bonds that the pod is part of, whether or not any pod seeks them.
+func (n *Need) Offers() []Bond { return bondsOf(n.rules.entry.counters) }
+
+func bondsOf(counters []*counter) (bonds []Bond) {
+	for _, c := range counters {
+		if c.perHost() {
+			bonds = append(bonds, Bond{c})
+		}
+	}
+	return bonds
+}
 
 // Leads reports whether the pod is one that o must be on a host with.
 func (n *Need) Leads(o *Need) bool { return n.countedPerHost(o.rules.affinity) }

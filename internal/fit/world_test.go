@@ -79,7 +79,7 @@ func TestAnOptimiserCanTellPodsApart(t *testing.T) {
 		"a port makes another class":            plain.Class() != withPort.Class(),
 		"a port clashes with itself alone":      withPort.Exclusive() && withPort.Clashes(withPort) && !withPort.Clashes(plain),
 		"anti-affinity clashes both ways":       loner.Clashes(plain) && plain.Clashes(loner),
-		"affinity on a host follows its leader": follower.Follows() && plain.Leads(follower) && !follower.Leads(plain),
+		"affinity on a host follows its leader": len(follower.Seeks()) == 1 && slices.Contains(plain.Offers(), follower.Seeks()[0]) && plain.Leads(follower) && !follower.Leads(plain),
 		"only keys above the host are wide":     slices.Equal(s.need("zonal").WideKeys(), []string{"zone"}) && s.need("even").WideKeys() == nil,
 		"an empty host limits spread to one":    s.need("even").SpreadLimit() == 1,
 	} {

@@ -149,6 +149,15 @@ func TestPurchases(t *testing.T) {
 			s.pods("pair", 2, "4", joining("pair", hostKey))
 			s.decide(0).want("big+1")
 		}},
+		{"several apps that each keep together are not split to fill a node", func(s *scene) {
+			s.group("g", "5", 1)
+			for _, app := range []string{"a", "b", "c", "d"} {
+				s.pods(app, 2, "1", joining(app, hostKey))
+			}
+			if n := s.decide(0).want("g+2").count(plan.GetsNode); n != 8 {
+				s.t.Errorf("%d pods get nodes", n)
+			}
+		}},
 		{"followers are shared out among the pods that they follow", func(s *scene) {
 			s.group("g", "8", 1)
 			s.pods("cache", 4, "3")

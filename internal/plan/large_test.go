@@ -57,6 +57,12 @@ func TestVeryManyKindsOfPod(t *testing.T) {
 				s.t.Errorf("%d pods get nodes, at %+v", s.count(plan.GetsNode), c)
 			}
 		}},
+		{"pods that must share a node stay together across batches", func(s *scene) {
+			s.unlike(8, 1200, func(i int) podEdit { return joining(fmt.Sprint("app", i/2), hostKey) }).decide(0)
+			if n := s.count(plan.GetsNode); n != 1200 {
+				s.t.Errorf("%d pods get nodes", n)
+			}
+		}},
 		{"a limit still serves the highest priority", func(s *scene) {
 			s.unlike(2, 1100, anywhere).settings.Placement.Limits.MaxNodes = 1
 			s.pod("urgent", "100m", priority(1))

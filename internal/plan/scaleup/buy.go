@@ -95,7 +95,8 @@ func (b *Buyer) buyBatch(demands []*placement.Demand, groups []*fleet.Group, r r
 	s, first := b.state, len(b.state.Hosts)
 	whole := placement.Filter(groups, growsWhole)
 	groups = slices.DeleteFunc(slices.Clone(groups), growsWhole)
-	b.buyTogether(colocated(demands), groups, r)
+	bonded, _ := colocated(placement.ByClass(demands))
+	b.buyTogether(bonded, groups, r)
 	for round, before := 0, -1; round < maxRounds && before != len(s.Assigned); round++ {
 		before = len(s.Assigned)
 		if len(s.Hosts) > first || r.upcoming != leaveUpcoming && round > 0 {
@@ -109,7 +110,8 @@ func (b *Buyer) buyBatch(demands []*placement.Demand, groups []*fleet.Group, r r
 			b.realise(p, p.solve())
 		}
 	}
-	b.buyTogether(placement.Unassigned(demands), groups, r)
+	bonded, loose := colocated(placement.ByClass(placement.Unassigned(demands)))
+	b.buyTogether(append(bonded, loose), groups, r)
 	slices.SortStableFunc(whole, func(x, y *fleet.Group) int { return cmp.Compare(x.Hourly*float64(x.Max), y.Hourly*float64(y.Max)) })
 	for _, g := range whole {
 		b.buyWhole(placement.Unassigned(demands), g, r)
@@ -185,119 +187,4 @@ func (b *Buyer) hostFor(p *problem, bin pack.Bin) *placement.Host {
 		return b.state.OrderIn(o.group, o.zone, p.why)
 	}
 	return nil
-}
-
-// colocated picks the demands that must share a node with one another: those that follow, then
-// those that they follow. The optimiser cannot express that.
-func colocated(demands []*placement.Demand) []*placement.Demand {
-	classes := placement.ByClass(demands)
-	followers := placement.Filter(classes, func(like []*placement.Demand) bool { return like[0].Need.Follows() })
-	leaders := placement.Filter(classes, func(like []*placement.Demand) bool {
-		return slices.ContainsFunc(followers, func(f []*placement.Demand) bool { return like[0].Need.Leads(&f[0].Need) }) && !like[0].Need.Follows()
-	})
-	return slices.Concat(append(followers, leaders...)...)
-}
-
-// load is what one new node would do for some classes.
-type load struct {
-	// served is 1 if no followers fell behind the pods that they follow, and less by how far.
-	served float64
-	// worth is that of the pods, for the node's price.
-	worth float64
-	// liking is their mean score for the node.
-	liking float64
-}
-
-// buyTogether buys one node at a time, trying each group through fit. It is slow and short-sighted,
-// but it honours every rule, so it serves the pods that the optimiser cannot.
-func (b *Buyer) buyTogether(demands []*placement.Demand, groups []*fleet.Group, r request) {
-	s := b.state
-	for classes := placement.ByClass(demands); len(classes) > 0; {
-		chosen, best := b.goodToFill(classes, groups, r)
-		if chosen.group == nil {
-			return
-		}
-		// The same group will do for as long as it does as well.
-		for {
-			before := s.Checkpoint()
-			l := b.fillNew(classes, chosen, r)
-			if l.served < best.served || l.worth < best.worth {
-				s.Rollback(before)
-				break
-			}
-			for i := range classes {
-				for len(classes[i]) > 0 && classes[i][0].Host != nil {
-					classes[i] = classes[i][1:]
-				}
-			}
-			classes = slices.DeleteFunc(classes, func(like []*placement.Demand) bool { return len(like) == 0 })
-		}
-	}
-}
-
-func (b *Buyer) bestToFill(classes [][]*placement.Demand, groups []*fleet.Group, r request) (chosen offer, best load) {
-	s := b.state
-	for _, g := range groups {
-		for _, o := range forSale(s, r.offersOf(s, g, classes)) {
-			before := s.Checkpoint()
-			l := b.fillNew(classes, o, r)
-			s.Rollback(before)
-			// A follower left out may have no other chance, so that comes before price.
-			if l.worth > 0 && cmp.Or(cmp.Compare(l.served, best.served), cmp.Compare(l.worth, best.worth), cmp.Compare(l.liking, best.liking)) > 0 {
-				chosen, best = o, l
-			}
-		}
-	}
-	return chosen, best
-}
-
-// fillNew orders one node and fills it.
-func (b *Buyer) fillNew(classes [][]*placement.Demand, o offer, r request) load {
-	g := o.group
-	if !b.state.Ledger.Allows(g, 1) {
-		return load{}
-	}
-	h, next, worth, liking := b.state.OrderIn(g, o.zone, r.why), make([]int, len(classes)), 0.0, 0.0
-	for i, like := range classes {
-		if !o.serves(b.state, like[0]) || !r.allows(like, g) {
-			next[i] = len(like)
-		}
-	}
-	// Each turn goes to the class that is furthest behind, so that all run out together.
-	behind := func(i int) float64 { return float64(next[i]) / float64(len(classes[i])) }
-	for {
-		turn := -1
-		for i, like := range classes {
-			if next[i] < len(like) && (turn < 0 || behind(i) < behind(turn)) && like[next[i]].Need.Fits(h.Host) {
-				turn = i
-			}
-		}
-		if turn < 0 {
-			return load{followersServed(classes, next), worth / (o.stake()*g.Hourly + 1e-9), liking / float64(max(1, len(h.Assigned)))}
-		}
-		d := classes[turn][next[turn]]
-		b.state.Assign(d, h)
-		next[turn]++
-		worth += fleet.Estimate(&d.Pod.Requests) + 1e-6
-		liking += float64(o.liking(d.Pod))
-	}
-}
-
-func followersServed(classes [][]*placement.Demand, assigned []int) float64 {
-	served := 1.0
-	for j, leaders := range classes {
-		if assigned[j] == 0 {
-			continue
-		}
-		for i, like := range classes {
-			if leaders[0].Need.Leads(&like[0].Need) {
-				due := max(1, assigned[j]*len(like)/len(leaders))
-				if i == j {
-					due = len(like) // the first to be placed decides the node for all
-				}
-				served = min(served, float64(assigned[i])/float64(due))
-			}
-		}
-	}
-	return served
 }

@@ -37,13 +37,31 @@ func (b *Buyer) buyFrom(demands []*placement.Demand, groups []*fleet.Group, r re
 		classes = b.suited(classes, groups)
 	}
 	r.effort /= pack.Effort(1 + len(classes)/maxClasses)
-	for batch := range slices.Chunk(classes, maxClasses) {
+	bonded, loose := colocated(classes)
+	for _, batch := range batches(bonded) {
+		b.buyBatch(slices.Concat(batch...), groups, r)
+	}
+	for batch := range slices.Chunk(loose, maxClasses) {
+		// Only these fill the gaps that earlier batches left. A gap would split a family.
 		left := slices.Concat(batch...)
 		if len(s.Assigned) > first {
 			left = s.AssignAnywhere(left, s.Finder(placement.Upcoming, placement.Ordered))
 		}
 		b.buyBatch(left, groups, r)
 	}
+}
+
+// batches splits only a family that is too large for one.
+func batches(families []family) (all []family) {
+	for _, f := range families {
+		for part := range slices.Chunk(f, maxClasses) {
+			if len(all) == 0 || len(all[len(all)-1])+len(part) > maxClasses {
+				all = append(all, nil)
+			}
+			all[len(all)-1] = append(all[len(all)-1], part...)
+		}
+	}
+	return all
 }
 
 // suited returns the classes that a new node of any of the groups could take, other pods aside.
@@ -56,15 +74,15 @@ func (b *Buyer) suited(classes [][]*placement.Demand, groups []*fleet.Group) [][
 }
 
 // goodToFill is bestToFill, but among very many classes it first tries only the proven groups.
-func (b *Buyer) goodToFill(classes [][]*placement.Demand, groups []*fleet.Group, r request) (offer, load) {
-	if len(classes)*len(classes)*len(groups) <= maxFilling {
-		return b.bestToFill(classes, groups, r)
+func (b *Buyer) goodToFill(families []family, groups []*fleet.Group, r request) (offer, load) {
+	if classes := len(slices.Concat(families...)); classes*classes*len(groups) <= maxFilling {
+		return b.bestToFill(families, groups, r)
 	}
-	chosen, l := b.bestToFill(classes, placement.Filter(b.proven, func(g *fleet.Group) bool { return slices.Contains(groups, g) }), r)
+	chosen, l := b.bestToFill(families, placement.Filter(b.proven, func(g *fleet.Group) bool { return slices.Contains(groups, g) }), r)
 	if chosen.group != nil {
 		return chosen, l
 	}
-	chosen, l = b.bestToFill(classes, groups, r)
+	chosen, l = b.bestToFill(families, groups, r)
 	if chosen.group != nil {
 		b.proven = append(b.proven, chosen.group)
 	}

@@ -201,10 +201,14 @@ type attempt struct {
 	upcoming        upcomingUse
 	mayDefer        bool
 	allowance, cost float64
+	left            shortfall
 }
 
 func (a attempt) beats(other attempt) bool {
 	const noise = 1e-9
+	if order := slices.Compare(a.left, other.left); order != 0 {
+		return order < 0
+	}
 	if a.cost < noise || other.cost < noise {
 		return a.cost < other.cost-noise // no allowance makes a purchase better than none
 	}
@@ -235,12 +239,12 @@ func (b *Buyer) buyBest(r request, mayDefer bool) {
 			s.Unassign(s.Tentative)
 		}
 		r.upcoming, r.mayDefer = a.upcoming, a.mayDefer
-		b.buy(s.Unmet(), r)
+		b.buyByPriority(s.Unmet(), r)
 	}
 	best := 0
 	for i := range attempts {
 		try(attempts[i])
-		attempts[i].cost = b.cost()
+		attempts[i].cost, attempts[i].left = b.cost(), shortfallOf(s.Unmet())
 		if attempts[i].beats(attempts[best]) {
 			best = i
 		}
@@ -250,12 +254,12 @@ func (b *Buyer) buyBest(r request, mayDefer bool) {
 	}
 }
 
-// cost is the price of what is ordered, and far more for each pod that is left out.
+// cost is the price of what is ordered.
 func (b *Buyer) cost() (cost float64) {
 	for _, g := range b.state.Groups {
 		cost += float64(b.state.Ledger.Groups[g.Index].Ordered) * g.Hourly
 	}
-	return cost + 1e6*float64(len(b.state.Unmet()))
+	return cost
 }
 
 // ScaleUps turns the ordered hosts into one scale-up for each group.
