@@ -9,8 +9,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/reason"
+	"github.com/davit/davit/provider"
 )
 
 func noVerdict(p *corev1.Pod) { p.Status.Conditions = nil }
@@ -40,6 +42,14 @@ func TestPodsWithNoVerdict(t *testing.T) {
 			s.decide(0).want().wantKept("g-0", reason.Wanted, "batch-0").wantWake(10 * time.Second)
 			s.pod("batch", "2", noVerdict)
 			s.decide(10*time.Second).want("-g-0").wantPod("batch-1", plan.Ignored, "no room is kept")
+		}},
+		{"a scheduler's change of leader costs no node, unless nodes are to go within seconds", func(s *scene) {
+			s.roomyAndEmpty()
+			s.settings.Fleet.Group.ScaleDownUnneededTime = 10 * time.Minute
+			s.decide(0).decide(9*time.Minute).pod("first", "1m", noVerdict)
+			s.decide(20*time.Second).pod("second", "2", noVerdict)
+			s.decide(40*time.Second).want().wantKept("g-0", reason.Wanted, "second-0")
+			s.decide(80*time.Second).wantKept("g-0", reason.UnneededTimer, "")
 		}},
 		{"a scheduler that is only behind keeps its pods' room, up to a limit", func(s *scene) {
 			roomy, _ := s.roomyAndEmpty()
@@ -139,6 +149,44 @@ func TestWaitingPodsDoNotStopConsolidation(t *testing.T) {
 		{"a trickle that keeps the batch window open", func(s *scene) {
 			s.input.HoldPurchases = true
 			beside(selecting("no", "such"))(s)
+		}},
+	})
+}
+
+func TestOrderingAgainFromAFailedGroup(t *testing.T) {
+	fails := func(s *scene, g *provider.Group) {
+		g.Target, s.input.Failures = 0, []fleet.Failure{{Group: g.ID, Message: "out of stock"}}
+		s.decide(time.Second)
+	}
+	tell(t, []story{
+		{"undoes no drain", func(s *scene) {
+			keeper, n, pod := s.eager().keeperAndNode("2")
+			rare := s.group("rare", "4", 1, "rare", "gpu")
+			s.pod("hopeless", "1", selecting("rare", "gpu"))
+			fails(s, rare)
+			for range 6 {
+				s.want("-" + n.Name)
+				s.terminate(s.groups[0], n)
+				on(keeper)(pod)
+				s.decide(time.Hour).want("rare+1")
+				n = s.node(s.groups[0])
+				on(n)(pod)
+				fails(s, rare)
+			}
+		}},
+		{"pauses scale-down once the group has delivered", func(s *scene) {
+			g := s.group("g", "4", 1)
+			s.settings.ScaleUp.EnforceMinSize = true
+			fails(s, g)
+			g.Min = 1
+			if s.decide(time.Hour).want("g+1").plan.Paused {
+				s.t.Error("a retry pauses scale-down")
+			}
+			s.boot(g)
+			g.Min = 2
+			if !s.decide(time.Minute).want("g+1").plan.Paused {
+				s.t.Error("a purchase from a sound group does not pause scale-down")
+			}
 		}},
 	})
 }

@@ -269,7 +269,8 @@ func (p *Planner) keepNode(n *fleet.Node, kept Kept) {
 // Conclude returns what was decided, and the memory for the next plan.
 func (p *Planner) Conclude() (Result, Memory) {
 	p.budget.notePurchases()
-	if len(p.calledOff) > 0 || slices.ContainsFunc(p.state.Hosts, func(h *placement.Host) bool { return h.Stage == placement.Ordered }) {
+	bought := func(h *placement.Host) bool { return h.Stage == placement.Ordered && !p.state.Retries(h) }
+	if len(p.calledOff) > 0 || slices.ContainsFunc(p.state.Hosts, bought) {
 		p.breaker.noteMiss()
 	}
 	p.result.Receivers = p.receivers()

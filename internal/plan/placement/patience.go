@@ -13,8 +13,10 @@ import (
 )
 
 const (
-	// longestSilence is how long a scheduler may deal with none of the pods that await it.
-	longestSilence = 10 * time.Second
+	// These bound how long a scheduler may deal with none of the pods that await it. The longest
+	// outlasts its restart or its change of leader.
+	shortestSilence = 10 * time.Second
+	longestSilence  = 2 * time.Minute
 	// longestHold is the most that a pod holds room without being found unschedulable. It outlasts
 	// the ten minutes that kube-scheduler waits for a volume.
 	longestHold = 15 * time.Minute
@@ -29,7 +31,9 @@ const (
 type patience struct {
 	pods map[podID]wait
 	// heard is when each scheduler last dealt with a pod, while others await it.
-	heard      map[string]time.Time
+	heard map[string]time.Time
+	// silence is how long after that its pods hold room: less where nodes are meant to go quickly.
+	silence    time.Duration
 	shortfalls map[cluster.WorkloadKey]shortfall
 }
 
@@ -57,6 +61,10 @@ func untouched(pod *cluster.Pod) bool { return pod.Verdict == cluster.Untried &&
 // timeWaits starts or keeps the timers of the pods that are in their scheduler's hands.
 func (s *State) timeWaits(last patience) {
 	s.patience = patience{pods: map[podID]wait{}, heard: map[string]time.Time{}, shortfalls: map[cluster.WorkloadKey]shortfall{}}
+	s.patience.silence = shortestSilence
+	for _, g := range s.Groups {
+		s.patience.silence = min(longestSilence, max(s.patience.silence, g.Settings.ScaleDownUnneededTime/2))
+	}
 	// behind has the schedulers that have left a pod untouched since the last plan.
 	behind := map[string]bool{}
 	for _, pod := range s.Cluster.Unbound {
@@ -118,7 +126,7 @@ func (s *State) awaitsVerdict(pod *cluster.Pod) (why *reason.Reason, holds bool)
 	if pod.Verdict == cluster.Errored {
 		why.Text, why.Advice = "scheduler "+pod.Scheduler+" met an error with it", "see its PodScheduled condition"
 	}
-	if silent := s.patience.heard[w.awaits].Add(longestSilence); w.awaits != "" && silent.Before(until) {
+	if silent := s.patience.heard[w.awaits].Add(s.patience.silence); w.awaits != "" && silent.Before(until) {
 		until = silent
 	}
 	holds = s.Pending(until)
@@ -164,9 +172,15 @@ func (s *State) expectsMore(key cluster.WorkloadKey, have int, last patience) bo
 	return s.Pending(short.since.Add(longestHold))
 }
 
-// Retries reports whether a host on its way is only one more try at a launch that has failed: no
-// pod has come for it since. Such tries may go on for ever, so nothing else waits for them.
+// Retries reports whether a host on its way is only one more try at what its group has failed at:
+// taking such pods, or launching, if neither a pod for it nor a node has come since. Such tries
+// may go on for ever, so nothing else waits for them.
 func (s *State) Retries(h *Host) bool {
+	if len(h.Assigned) > 0 && !slices.ContainsFunc(h.Assigned, func(d *Demand) bool { return d.MissedAt(h.Group).IsZero() }) {
+		return true
+	}
 	failed := s.Memory.Backoffs[h.Group.ID].Failed
-	return !failed.IsZero() && !slices.ContainsFunc(h.Assigned, func(d *Demand) bool { return d.Kind == Pending && d.Pod.Created.After(failed) })
+	newPod := func(d *Demand) bool { return d.Kind == Displaced || d.Kind == Pending && d.Pod.Created.After(failed) }
+	newNode := func(n *fleet.Node) bool { return n.State == fleet.StateReady && n.Created().After(failed) }
+	return !failed.IsZero() && !slices.ContainsFunc(h.Assigned, newPod) && !slices.ContainsFunc(h.Group.Members, newNode)
 }
