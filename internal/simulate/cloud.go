@@ -18,6 +18,9 @@ const (
 	shutdownTime = 20 * time.Second
 	// maxJoinTime is the most of a boot that a node spends registered but not ready.
 	maxJoinTime = 15 * time.Second
+	// Past manyMachines, boots take whole seconds. Plans take no time here, so each node would
+	// otherwise get two of its own, and a large launch would cost the square of its size.
+	manyMachines = 200
 )
 
 // cloud is the model of the provider's side: groups, machines and their faults.
@@ -149,6 +152,9 @@ func (c *cloud) launch(m *machine) {
 	c.meter.bill(m, true)
 	c.meter.totals.NodesAdded++
 	boot := g.Boot + time.Duration(c.boots.Float64()*float64(g.Jitter))
+	if c.meter.paid > manyMachines {
+		boot = max(g.Boot, boot.Truncate(time.Second))
+	}
 	join, joins, readies := min(g.Boot/2, maxJoinTime), !c.suffers(g, NeverJoins), !c.suffers(g, NeverReady)
 	whileCreating(boot-join, func() {
 		m.state = provider.Running

@@ -14,6 +14,8 @@ type meter struct {
 	history []reading
 	dirty   bool
 	totals  Totals
+	// paid is the sum of the machines.
+	paid int
 	// waits has one entry for each pod that the scheduler refused at first and that waits no longer.
 	waits      []time.Duration
 	lastAction time.Duration
@@ -51,6 +53,7 @@ func (m *meter) bill(machine *machine, paid bool) {
 	}
 	m.machines, m.dirty = slices.Clone(m.machines), true
 	m.machines[machine.group.index] += n
+	m.paid += n
 	m.capacity.add(&machine.size, n)
 }
 

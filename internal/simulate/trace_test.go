@@ -55,3 +55,17 @@ func BenchmarkTrace(b *testing.B) {
 		}
 	}
 }
+
+// BenchmarkLargeMinimum starts with many machines, each of which boots at a time of its own.
+func BenchmarkLargeMinimum(b *testing.B) {
+	s, err := tryParse(`{apiVersion: davit.dev/v1alpha1, kind: NodeGroup, metadata: {name: g},
+ spec: {minSize: 1000, maxSize: 1000, template: {status: {allocatable: {cpu: 4, memory: 8Gi}}}}}`, Stage{Boot: time.Minute, Jitter: 20 * time.Second})
+	if err != nil {
+		b.Fatal(err)
+	}
+	for b.Loop() {
+		if _, err := Run(b.Context(), s, []Variant{defaultVariant()}, Options{}); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
