@@ -157,7 +157,9 @@ func runsOn(pods []*cluster.Pod, uid types.UID) bool {
 // check brings a move up to date, and reports whether it is over.
 func (ms *moves) check(m *Move) (over bool) {
 	if m.Fault == returned || m.Fault == belated {
-		return !ms.holdsOff(m) || m.Fault == returned && ms.left(m) == 0
+		// A pin ends with its node's pods. A refusal by the other nodes does not.
+		pinned := m.Fault == returned && m.Evicted.IsZero()
+		return !ms.holdsOff(m) || pinned && ms.left(m) == 0
 	}
 	if evicting := ms.follow(m); evicting || m.Evicted.IsZero() {
 		return !evicting
