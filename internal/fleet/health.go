@@ -72,7 +72,7 @@ func (c *Counts) add(n *Node) {
 		if n.LacksGPU {
 			c.LackingGPU++
 		}
-		if n.neverStarted {
+		if n.NeverStarted {
 			c.neverStarted++
 		}
 	}

@@ -42,13 +42,13 @@ type Node struct {
 	// Arrived is when a young node was first ready, and JustArrived is set if that is news.
 	JustArrived bool
 	Arrived     time.Time
+	// NeverStarted marks an unready node that has never been anything else.
+	NeverStarted bool
 	// Price is by the hour, and zero for an unmanaged node.
 	Price float64
 
 	// located marks a node that is off limits, but whose machine the provider has named.
 	located bool
-	// neverStarted marks an unready node that has never been anything else.
-	neverStarted bool
 	// joined marks a young node that davit has watched from its start.
 	joined bool
 }

@@ -61,14 +61,14 @@ func (c *census) classifyByReadiness(n *Node) {
 	case starting && c.Expects(deadline):
 		n.State = StateStarting
 	default:
-		n.State, n.neverStarted = StateUnready, starting
+		n.State, n.NeverStarted = StateUnready, starting
 	}
 	if n.JustArrived && c.last.starts == nil {
 		s.arrived = n.readySince()
 	} else if n.JustArrived {
 		s.arrived = c.Now
 	}
-	if young || known && (starting && n.Held || n.neverStarted || c.Now.Before(s.arrived.Add(bootPatience))) {
+	if young || known && (starting || c.Now.Before(s.arrived.Add(bootPatience))) {
 		n.Arrived, c.Memory.starts[n.Name] = s.arrived, s
 	}
 }

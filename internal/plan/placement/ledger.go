@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -45,6 +46,8 @@ type Account struct {
 	Ordered, Leaving int
 	// Uses is what one new node draws from Ledger.Left.
 	Uses []pack.Use
+	// restricted is why it may grow by less than its maximum allows, or zero.
+	restricted reason.Reason
 }
 
 // total is a sum over nodes that has bounds.
@@ -118,6 +121,14 @@ func (l *Ledger) addTotal(f *fleet.Fleet, r Range, unit int64, units string, cau
 		below: reason.Reason{Code: cause, Text: fmt.Sprintf("the cluster would fall below its minimum of %d %s", r.Min/unit, units), Advice: "lower " + flag}})
 }
 
+// restrict lets a group add at most so many nodes. It is not rolled back.
+func (l *Ledger) restrict(g *fleet.Group, nodes int, why reason.Reason) {
+	if account := &l.Groups[g.Index]; len(account.Uses) > 0 && nodes < g.Max-g.Target {
+		why.Group = g.ID
+		l.Left[account.Uses[0].Limit], account.restricted = float64(nodes), why
+	}
+}
+
 // Allows reports whether the limits let the group add so many nodes.
 func (l *Ledger) Allows(g *fleet.Group, nodes int) bool { return l.exhausted(g, nodes) < 0 }
 
@@ -134,7 +145,7 @@ func (l *Ledger) exhausted(g *fleet.Group, nodes int) (limit int) {
 func (l *Ledger) Ceiling(g *fleet.Group, nodes int) (why reason.Reason) {
 	switch limit := l.exhausted(g, nodes); {
 	case limit >= len(l.totals):
-		return g.AtMaximum()
+		return cmp.Or(l.Groups[g.Index].restricted, g.AtMaximum())
 	case limit >= 0:
 		return l.totals[limit].above
 	}

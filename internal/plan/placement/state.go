@@ -147,6 +147,7 @@ func New(f *fleet.Fleet, rules *drainability.Rules, misses *prediction.Record, s
 	}
 	s.byIndex = slices.Clone(s.Hosts)
 	for _, g := range f.Groups {
+		s.checkStarts(g)
 		for i := 0; i < g.Upcoming && g.Template != nil; i++ {
 			s.addNew(&Host{Group: g, Stage: Upcoming})
 		}
