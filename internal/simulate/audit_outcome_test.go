@@ -43,6 +43,8 @@ type outcomes struct {
 	// vainEvictions are by app, as are the replicas that it wanted at the last one.
 	replicasThen  map[string]int
 	vainEvictions map[string][]time.Duration
+	// proven is when each app last lost a pod that could run elsewhere.
+	proven map[string]time.Duration
 	// meddled is when a drain was given another reason to end.
 	meddled, restarts []time.Duration
 	// used are the nodes that have had a pod, and failed those that were Ready and then were not.
@@ -72,7 +74,7 @@ type vainPurchases struct {
 
 func newOutcomes() outcomes {
 	return outcomes{purchases: map[*group]*vainPurchases{}, vainOrders: map[*machine]vainOrder{}, vainEvictions: map[string][]time.Duration{},
-		replicasThen: map[string]int{}, schedulerBack: -time.Hour,
+		proven: map[string]time.Duration{}, replicasThen: map[string]int{}, schedulerBack: -time.Hour,
 		used: map[*node]bool{}, failed: map[*node]bool{}}
 }
 
@@ -97,7 +99,7 @@ func soonAfter(acts, events []time.Duration, within time.Duration) int {
 }
 
 func (a *auditor) ordered(g *group, machines []*machine, pods []*cluster.Pod) {
-	if len(pods) == 0 || len(a.amiss.grown[g])+len(a.amiss.zones[g])+len(a.amiss.caps) == 0 && !a.cloud.suffersAlways(g, NeverReady) {
+	if len(pods) == 0 || len(a.amiss.born[g])+len(a.amiss.zones[g])+len(a.amiss.caps) == 0 && !a.cloud.suffersAlways(g, NeverReady) {
 		return
 	}
 	t := a.newTrial()
@@ -191,6 +193,7 @@ func (a *auditor) evictedPod(pod *cluster.Pod) {
 	w := a.workloads[i]
 	surplus := count(w.pods, isLive) >= w.replicas
 	if a.amiss.schedules(pod) && (a.amiss.creates(w) || surplus) && w.Template.Spec.NodeName == "" && (len(a.amiss.caps) == 0 || !a.newTrial().onlyRuleBars(pod)) {
+		a.proven[app] = a.now
 		return
 	}
 	all := a.vainEvictions[app]
@@ -198,9 +201,14 @@ func (a *auditor) evictedPod(pod *cluster.Pod) {
 	if w.replicas < a.replicasThen[app] {
 		all = all[:len(all)-1]
 	}
-	// The pods of a node that is down have nothing to lose, so they count as one.
-	if n := a.nodes[pod.Node]; !n.ready && len(all) > 0 && a.now-all[len(all)-1] < time.Minute {
+	// Pods go together if their node is down, or once one of them has run elsewhere. Such a round counts as one.
+	proof, proven := a.proven[app]
+	together := !a.nodes[pod.Node].ready || proven && a.now-proof < 2*time.Minute
+	if together && len(all) > 0 && a.now-all[len(all)-1] < 2*maxDelay {
 		return
+	}
+	if a.now <= a.disturbed {
+		a.meddled = append(a.meddled, a.now)
 	}
 	a.vainlyEvicted++
 	all = append(all, a.now)

@@ -23,7 +23,7 @@ func (t trial) realNodes(g *group) []*corev1.Node {
 	if t.cloud.suffers(g, NeverReady) {
 		return nil
 	}
-	return inZones(g.model, t.amiss.grown[g], t.amiss.zones[g])
+	return inZones(g.model, slices.Concat(t.amiss.born[g], t.amiss.grown[g]), t.amiss.zones[g])
 }
 
 // statedNodes are what the provider says of it.

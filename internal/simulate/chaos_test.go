@@ -244,6 +244,7 @@ func (c *chaos) visit(n *node, nodeName string, milliCPU int64) {
 	requests := cluster.Resources{CPU: milliCPU}
 	object := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name, UID: types.UID(name)}, Status: runningStatus(true),
 		Spec: corev1.PodSpec{NodeName: nodeName, Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: requests.List()}}}}}
+	c.awaitKubelet(object)
 	c.addPod(object, nil)
 	p := c.pods[nameOf(object)]
 	c.after(5*time.Minute, func() { c.deletePod(p) })

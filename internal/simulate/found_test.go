@@ -1,6 +1,7 @@
 package simulate
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -91,5 +92,41 @@ func TestAnOptOutThatTheWatchBringsAfterTheLastReadStopsTheEviction(t *testing.T
 		if m.play(time.Hour); m.evicted("web") > 0 || len(m.process.looks["a"].saw) == 0 {
 			t.Errorf("%s:\n%s", name, m.steps())
 		}
+	}
+}
+
+func TestAGroupWhoseNodesNeverStartIsHeldOffForAllPods(t *testing.T) {
+	files := groupFile("g", "", "")
+	for i := range 8 {
+		files += workloadFile(fmt.Sprint("app", i), fmt.Sprint(3000+i, "m"), fmt.Sprintf("0h=0, %dh=0, %[1]dh=2", i), "")
+	}
+	m := newMess(t, files)
+	m.suffer("g", NeverReady, 9*time.Hour)
+	if m.play(9 * time.Hour); m.launched("g") > 2+1+retries(9*time.Hour) {
+		t.Errorf("%d machines were made:\n%s", m.launched("g"), m.steps())
+	}
+	if m.play(24 * time.Hour); m.running("") != 9 {
+		t.Errorf("%d pods run once the group is mended:\n%s", m.running(""), m.steps())
+	}
+}
+
+func TestNodesThatNeverStartedStaySoThroughASilentWatch(t *testing.T) {
+	m := newMess(t, groupFile("g", "", "")+workloadFile("web", "3", "0h=6, 5m=6, 5m=0", ""))
+	m.suffer("g", NeverReady, always)
+	m.at(14*time.Minute, func() { m.silenceWatch(2 * time.Minute) })
+	if m.play(2 * time.Hour); len(m.nodesOf("g")) > 0 {
+		t.Errorf("%v are left:\n%s", m.nodesOf("g"), m.steps())
+	}
+}
+
+func TestARefusalOutlastsTheNodeThatItsPodWentBackTo(t *testing.T) {
+	files := groupFile("g", "", "") + groupFile("dear", "", "") + nodeFile("g", "a", "") + nodeFile("dear", "home", "") +
+		workloadFile("web", "100m", "0h=1", "") + podFile("web", "on-a", "a", "100m", "") + podFile("bare", "anchor", "home", "1", "")
+	m := newMess(t, files)
+	m.capPerNode("web", "dear", 0)
+	// The second miss, at about 36 minutes, holds off for an hour.
+	m.at(40*time.Minute, func() { m.cloud.interrupt(m.nodes["a"].machine) })
+	if m.play(90 * time.Minute); m.evicted("web") != 2 || m.running("web") != 1 {
+		t.Errorf("%d were evicted:\n%s", m.evicted("web"), m.steps())
 	}
 }

@@ -93,11 +93,17 @@ func (h *history) picky(cpu, memoryMi, most int, spec string) {
 // thinOut has some nodes bought, small pods spread over them, and the nodes left underused in
 // mid-storm. It returns the small pods' app, or now and then another.
 func (h *history) thinOut() string {
-	nodes := 2 + h.IntN(4)
+	if h.small == "" {
+		h.spreadSmallPods()
+	}
+	return pick(h, h.small, h.small, h.small, pick(h, h.apps...))
+}
+
+func (h *history) spreadSmallPods() {
+	nodes := 2 + h.IntN(3)
 	h.deployment("ballast", fmt.Sprintf("0s=%d, %dm=%[1]d, %[2]dm=0", nodes, 10+h.IntN(60)), 1200, 256,
 		"affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: APP}}}]}}, ")
-	small := h.deployment("small", fmt.Sprint("0s=0, 5m=0, 5m=", nodes+h.IntN(8)), 100, 128, h.grace())
-	return pick(h, small, small, small, pick(h, h.apps...))
+	h.small = h.deployment("small", fmt.Sprint("0s=0, 5m=0, 5m=", nodes+h.IntN(8)), 100, 128, h.grace())
 }
 
 func (h *history) deployment(prefix, replicas string, cpu, memoryMi int, spec string) string {

@@ -22,6 +22,8 @@ type history struct {
 	about []string
 	pools []groupSpec
 	apps  []string
+	// small is the app that drains are set up for, if any.
+	small string
 	// parts counts what could be left out, and dropped are those that are, to make a failure smaller.
 	parts   int
 	dropped map[int]bool
@@ -174,7 +176,7 @@ func (h *history) variant() Variant {
 	}
 	headroom := pick(h, "pods=2,cpu=1,memory=1Gi", fmt.Sprintf("group=g%d,percent=25", h.IntN(len(h.pools))))
 	nodes, cores, fewest := 2+h.IntN(12), int64(16+h.IntN(64)), int64(h.IntN(16))
-	option(40, "--consolidation", func() { s.ScaleDown.Consolidation.Enabled = true })
+	option(25, "--consolidation", func() { s.ScaleDown.Consolidation.Enabled = true })
 	option(20, "--headroom="+headroom, func() {
 		parsed, _ := placement.ParseHeadroom(headroom)
 		s.Placement.Headroom = []placement.Headroom{parsed}

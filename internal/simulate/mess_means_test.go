@@ -15,8 +15,8 @@ type spoilage struct {
 	// births are run in order on each node that a group registers.
 	births   map[*group][]func(*machine, *corev1.Node)
 	vanished map[*group]bool
-	// grown are the edits that a group's new nodes have in the end, and zones where they come up.
-	grown       map[*group][]nodeEdit
+	// born and then grown are the edits that a group's new nodes get, and zones where they come up.
+	born, grown map[*group][]nodeEdit
 	zones       map[*group][]string
 	zoneChoices map[*group]zoneChoice
 	// The rest is by app, with "" for all.
@@ -34,7 +34,7 @@ type podCap struct {
 
 func newSpoilage() *spoilage {
 	return &spoilage{births: map[*group][]func(*machine, *corev1.Node){}, vanished: map[*group]bool{},
-		grown: map[*group][]nodeEdit{}, zones: map[*group][]string{}, zoneChoices: map[*group]zoneChoice{},
+		born: map[*group][]nodeEdit{}, grown: map[*group][]nodeEdit{}, zones: map[*group][]string{}, zoneChoices: map[*group]zoneChoice{},
 		unscheduled: map[string]bool{}, uncreated: map[string]bool{}, stoppings: map[string]stopping{}}
 }
 
@@ -78,16 +78,14 @@ func (m *mess) onBirth(group string, birth func(*machine, *corev1.Node)) {
 // bornAs makes the nodes that a group registers from now on differ from its template.
 func (m *mess) bornAs(group string, edits ...nodeEdit) {
 	m.onBirth(group, func(_ *machine, o *corev1.Node) { *o = *edited(o, edits) })
-	m.foresee(group, edits)
+	for _, g := range m.groups(group) {
+		m.born[g] = append(m.born[g], edits...)
+	}
 }
 
 // matureAs edits each new node of a group, a time after it has registered.
 func (m *mess) matureAs(group string, d time.Duration, edits ...nodeEdit) {
 	m.afterJoining(group, d, m.editing(edits...))
-	m.foresee(group, edits)
-}
-
-func (m *mess) foresee(group string, edits []nodeEdit) {
 	for _, g := range m.groups(group) {
 		m.grown[g] = append(m.grown[g], edits...)
 	}

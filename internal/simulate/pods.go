@@ -67,6 +67,13 @@ func (r *run) addPod(object *corev1.Pod, w *workload) {
 	}
 }
 
+// awaitKubelet leaves a new pod that names its node pending, unless that node is ready to start it.
+func (r *run) awaitKubelet(object *corev1.Pod) {
+	if n := r.nodes[object.Spec.NodeName]; n == nil || !n.ready {
+		object.Status = corev1.PodStatus{Phase: corev1.PodPending}
+	}
+}
+
 // editPod stores a changed copy of a pod. edit must replace, not change, its maps and slices.
 func (r *run) editPod(p *pod, edit func(*corev1.Pod)) {
 	p.object = new(*p.object)

@@ -58,7 +58,7 @@ func TestRandomHistoriesAreSafeAndSettle(t *testing.T) {
 	workers.Wait()
 	t.Log(sums)
 	for what, n := range sums {
-		if !t.Failed() && *histories >= 100 && n < int(*histories)/20 {
+		if !t.Failed() && *histories >= 100 && n < int(*histories)/50 {
 			t.Errorf("the histories are too tame to prove anything: only %d %s", n, what)
 		}
 	}

@@ -103,6 +103,7 @@ func (r *run) reconcile(w *workload) {
 	for ; len(w.pods) < w.replicas && r.quirks.creates(w); w.next++ {
 		if object, storage := w.NewPod(w.next); r.pods[nameOf(object)] == nil {
 			object.CreationTimestamp = metav1.NewTime(r.time())
+			r.awaitKubelet(object)
 			r.distinguish(object, storage)
 			r.addStorage(storage)
 			r.addPod(object, w)
