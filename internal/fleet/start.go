@@ -143,7 +143,11 @@ func (n *Node) workedDespite(o obstacle) bool {
 	if t := n.Taint(o.taint); t != nil && o.condition == "" {
 		return n.predates(*t)
 	}
-	return n.predates(corev1.Taint{Key: o.taint, Effect: corev1.TaintEffectNoSchedule})
+	// A pod that names its node can come after the failure too.
+	_, since := n.Condition(o.condition)
+	return n.runs(func(pod *cluster.Pod) bool {
+		return (since.IsZero() || !pod.Created.After(since)) && bars(corev1.Taint{Key: o.taint, Effect: corev1.TaintEffectNoSchedule}, pod.Placement)
+	})
 }
 
 // runs reports whether a pod that the scheduler has placed on the node passes the test.

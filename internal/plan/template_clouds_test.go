@@ -175,3 +175,27 @@ func TestAnExpanderIsToldOfNoAssumedStorage(t *testing.T) {
 	s.pod("web", "3")
 	s.decide(0).want("g+1")
 }
+
+func TestAPodSentToADeadNodeDoesNotShowThatItWorked(t *testing.T) {
+	s := newScene(t)
+	s.pod("web", "3")
+	n := s.arrive()
+	notReady(n)
+	s.decide(time.Minute).pod("debug", "100m", on(n))
+	s.decide(0).wantState(fleet.StateStarting).want()
+	s.startAfresh().decide(0).wantState(fleet.StateStarting).want()
+}
+
+func TestNodesThatAnOutageGaveMoreTimeToStartDoNotFreezeTheCluster(t *testing.T) {
+	s := newScene(t)
+	g := s.group("g", "4", 1)
+	g.Target = 5
+	for range g.Target {
+		notReady(s.boot(g))
+	}
+	s.decide(0).input.Outage = fleet.Outage{From: s.input.Now.Add(14 * time.Minute), Until: s.input.Now.Add(18 * time.Minute)}
+	s.decide(16 * time.Minute).decide(time.Minute).wantState(fleet.StateStarting).decide(time.Minute).wantState(fleet.StateUnready)
+	if !s.plan.Health.Healthy {
+		t.Error("the cluster counts as unhealthy")
+	}
+}

@@ -355,7 +355,7 @@ func TestANodeStartsOnce(t *testing.T) {
 		}},
 		{"after a restart its pods tell", func(s *scene) {
 			n := s.joinRound(s.group("g", "4", 1), sound)[0]
-			s.pod("web", "3", on(n))
+			s.pod("web", "3", on(n)).CreationTimestamp = n.CreationTimestamp
 			notReady(n)
 			s.startAfresh().decide(0).wantState(fleet.StateUnready)
 		}},
