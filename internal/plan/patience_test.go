@@ -51,6 +51,12 @@ func TestPodsWithNoVerdict(t *testing.T) {
 			s.decide(40*time.Second).want().wantKept("g-0", reason.Wanted, "second-0")
 			s.decide(80*time.Second).wantKept("g-0", reason.UnneededTimer, "")
 		}},
+		{"an outage of the API server is not the scheduler's silence", func(s *scene) {
+			s.roomyAndEmpty()
+			s.pod("batch", "2", noVerdict)
+			s.decide(0).input.Outage = fleet.Outage{From: s.input.Now, Until: s.input.Now.Add(time.Hour)}
+			s.decide(59 * time.Minute).want().decide(time.Minute).want("-g-0")
+		}},
 		{"a scheduler that is only behind keeps its pods' room, up to a limit", func(s *scene) {
 			roomy, _ := s.roomyAndEmpty()
 			s.pod("last", "2", noVerdict)

@@ -129,7 +129,7 @@ func (s *State) awaitsVerdict(pod *cluster.Pod) (why *reason.Reason, holds bool)
 	if silent := s.patience.heard[w.awaits].Add(s.patience.silence); w.awaits != "" && silent.Before(until) {
 		until = silent
 	}
-	holds = s.Pending(until)
+	holds = s.Expects(until)
 	if !holds {
 		why.Text += ", and no room is kept for it any longer"
 	}
@@ -155,7 +155,7 @@ func (s *State) awaitsNode(pod *cluster.Pod, n *fleet.Node) *reason.Reason {
 	} else if need := s.World.Need(pod); need.Fits(s.Hosts[n.Index].Host) {
 		until, text = since.Add(longestHold), "the scheduler is binding it to "
 	}
-	if !s.Pending(until) {
+	if !s.Expects(until) {
 		return nil
 	}
 	return &reason.Reason{Code: reason.Nominated, Text: text + n.Name + ", and has until " + reason.Time(until)}
@@ -169,7 +169,7 @@ func (s *State) expectsMore(key cluster.WorkloadKey, have int, last patience) bo
 		short = shortfall{have, s.Now}
 	}
 	s.patience.shortfalls[key] = short
-	return s.Pending(short.since.Add(longestHold))
+	return s.Expects(short.since.Add(longestHold))
 }
 
 // Retries reports whether a host on its way is only one more try at what its group has failed at:
