@@ -90,6 +90,7 @@ func (d *drain) evictInRounds(t *task, pods []*cluster.Pod, grace time.Duration)
 		refused, err := d.evict(t, round, deadline)
 		pods = without(pods, d.evicted)
 		if err == nil {
+			giveUp = time.Time{} // a budget that lets pods go one by one is no refusal
 			continue
 		}
 		if t.reached(deadline) {

@@ -108,12 +108,12 @@ func (s *scene) wantMissed(saw string) *scene {
 func (s *scene) replace(old *corev1.Pod, cpu string, edits ...podEdit) *corev1.Pod {
 	s.drop(old)
 	pod := s.pod("new", cpu, edits...)
-	pod.OwnerReferences = old.OwnerReferences
+	pod.OwnerReferences, pod.CreationTimestamp = old.OwnerReferences, metav1.NewTime(s.input.Now)
 	return pod
 }
 
 func TestEvictionsGoInRounds(t *testing.T) {
-	unstarted := func(p *corev1.Pod) { p.Status.Phase = corev1.PodPending }
+	unstarted := func(p *corev1.Pod) { p.Status = corev1.PodStatus{Phase: corev1.PodPending} }
 	safe := annotated(cluster.SafeToEvictAnnotation, "true")
 	home := on(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "g-0"}})
 	tell(t, []story{
@@ -124,8 +124,10 @@ func TestEvictionsGoInRounds(t *testing.T) {
 			s.pod("filler", "100m", on(n), priority(-100))
 			s.evicting(n).decide(0).wantCleared("a-0")
 			first := s.replace(a[0], "100m", home, unstarted)
-			s.decide(time.Second).wantCleared("b-0")
+			s.decide(time.Second).wantCleared()
 			first.Status.Phase = corev1.PodRunning
+			s.decide(time.Second).wantCleared("b-0")
+			home(first)
 			s.replace(b[0], "100m", home)
 			s.decide(time.Second).wantCleared("a-1", "b-1")
 			s.replace(a[1], "100m", home)
@@ -150,7 +152,7 @@ func TestEvictionsGoInRounds(t *testing.T) {
 			s.evicting(n).decide(0)
 			s.replace(web[0], "100m", home, unstarted)
 			s.decide(time.Second).decide(4 * time.Minute).want().wantCleared()
-			s.decide(time.Minute).want("keep g-1").wantMissed("does not start")
+			s.decide(time.Minute).want("keep g-1").wantMissed("does not get ready")
 		}},
 		{"a replacement that is larger than the pod was", func(s *scene) {
 			n := s.anchored("1", 1)[0]
@@ -159,12 +161,46 @@ func TestEvictionsGoInRounds(t *testing.T) {
 			s.replace(web[0], "9")
 			s.decide(time.Second).want("keep g-1").wantMissed("no ready node has room")
 		}},
+		{"one that finds room later is given time to be bound", func(s *scene) {
+			n := s.anchored("1", 1)[0]
+			web := s.pods("web", 2, "100m", on(n))
+			s.evicting(n).decide(0)
+			s.replace(web[0], "100m", selecting("disk", "ssd"))
+			s.decide(time.Second).wantMissed("no ready node has room")
+			s.nodes(s.groups[0], 1)[0].Labels["disk"] = "ssd"
+			if s.decide(time.Minute); !strings.Contains(s.plan.Memory.Misses[0].Saw, "no ready node has room") {
+				s.t.Errorf("got %v", s.plan.Memory.Misses)
+			}
+		}},
+		{"a miss spares the other pods of its node", func(s *scene) {
+			n := s.anchored("1", 1)[0]
+			a := s.pod("a", "100m", on(n))
+			s.pod("b", "100m", on(n))
+			s.evicting(n).decide(0).drop(a)
+			s.decide(time.Second).decide(20 * time.Second).want("keep g-1").wantMissed("no replacement")
+		}},
+		{"none goes while another of its workload has no verdict", func(s *scene) {
+			n := s.anchored("1", 1)[0]
+			web := s.pods("web", 2, "100m", on(n))
+			s.replace(web[0], "100m").Status.Conditions = nil
+			s.evicting(n).decide(0).wantCleared()
+		}},
 		{"a replacement that preempts is given time", func(s *scene) {
 			n := s.anchored("1", 1)[0]
 			web := s.pods("web", 2, "100m", on(n))
 			s.evicting(n).decide(0)
 			s.replace(web[0], "100m").Status.NominatedNodeName = "g-0"
 			s.decide(time.Second).decide(time.Minute).want().wantCleared()
+		}},
+		{"and so is one whose volume is being made", func(s *scene) {
+			n := s.anchored("1", 1)[0]
+			web := s.pods("web", 2, "100m", on(n))
+			s.evicting(n).decide(0)
+			pod := s.replace(web[0], "100m")
+			pod.Status.Conditions = nil
+			pod.Spec.Volumes = []corev1.Volume{{Name: "scratch", VolumeSource: corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{}}}}
+			s.decide(time.Second).decide(time.Minute).want().wantCleared()
+			s.decide(time.Minute).want("keep g-1").wantMissed("has not tried")
 		}},
 		{"a custom controller may be done with its only pod", func(s *scene) {
 			n := s.anchored("1", 1)[0]

@@ -22,6 +22,7 @@ type spoilage struct {
 	// The rest is by app, with "" for all.
 	unscheduled, uncreated map[string]bool
 	stoppings              map[string]stopping
+	startups               map[string][2]time.Duration
 	caps                   []podCap
 }
 
@@ -35,7 +36,7 @@ type podCap struct {
 func newSpoilage() *spoilage {
 	return &spoilage{births: map[*group][]func(*machine, *corev1.Node){}, vanished: map[*group]bool{},
 		born: map[*group][]nodeEdit{}, grown: map[*group][]nodeEdit{}, zones: map[*group][]string{}, zoneChoices: map[*group]zoneChoice{},
-		unscheduled: map[string]bool{}, uncreated: map[string]bool{}, stoppings: map[string]stopping{}}
+		unscheduled: map[string]bool{}, uncreated: map[string]bool{}, stoppings: map[string]stopping{}, startups: map[string][2]time.Duration{}}
 }
 
 func (s *spoilage) registers(m *machine, o *corev1.Node) {
@@ -60,6 +61,11 @@ func (s *spoilage) admits(p *cluster.Pod, h *fit.Host) bool {
 
 func (s *spoilage) creates(w *workload) bool {
 	return !s.uncreated[""] && (w.Template == nil || !s.uncreated[appOf(w.Template)])
+}
+
+func (s *spoilage) starts(p *pod) (pending, unready time.Duration) {
+	all, own := s.startups[""], s.startups[appOf(p.object)]
+	return max(all[0], own[0]), max(all[1], own[1])
 }
 
 func (s *spoilage) stops(p *pod) stopping {
@@ -223,6 +229,11 @@ func (m *mess) capPerNode(app, group string, most int) {
 		return group == "" || n != nil && n.machine != nil && n.machine.group.ID == group
 	}
 	m.caps = append(m.caps, podCap{app, group, on, most})
+}
+
+// setStarting has an app's new pods stay Pending on their nodes for a time, and then unready.
+func (m *mess) setStarting(app string, pending, unready time.Duration) {
+	m.startups[app] = [2]time.Duration{pending, unready}
 }
 
 // setStopping holds for evictions, preemptions and scale-in alike. With promptly, those that are stuck go.

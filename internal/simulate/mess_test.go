@@ -24,6 +24,7 @@ package simulate
 //	A node sickens                     sicken and heal; with afterJoining, while it is young
 //	The scheduler is down or absent    stopScheduler, startScheduler
 //	It has a rule of its own           capPerNode
+//	Pods are slow to start             setStarting
 //	Pods are slow to stop              setStopping, with terminationGracePeriodSeconds in their spec
 //	A workload is pinned               nodeName in its spec
 //	Replacements are not made          stopCreating, startCreating

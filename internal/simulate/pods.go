@@ -84,12 +84,25 @@ func (r *run) editPod(p *pod, edit func(*corev1.Pod)) {
 
 func (r *run) bind(p *pod, n *node) {
 	r.meter.endWait(p, r.now)
-	p.node, p.ready = n, len(p.budgets) == 0
-	r.editPod(p, func(o *corev1.Pod) { o.Spec.NodeName, o.Status = n.object.Name, runningStatus(p.ready) })
+	pending, unready := r.quirks.starts(p)
+	if len(p.budgets) > 0 {
+		unready = max(unready, startTime)
+	}
+	p.node, p.ready = n, pending+unready == 0
+	status := runningStatus(p.ready)
+	if pending > 0 {
+		status.Phase = corev1.PodPending
+		r.after(pending, func() {
+			if !p.gone {
+				r.editPod(p, func(o *corev1.Pod) { o.Status = runningStatus(false) })
+			}
+		})
+	}
+	r.editPod(p, func(o *corev1.Pod) { o.Spec.NodeName, o.Status = n.object.Name, status })
 	r.meter.use(p, 1)
 	r.provision(p)
 	if !p.ready {
-		r.after(startTime, func() { r.setPodReady(p, n.ready) })
+		r.after(pending+unready, func() { r.setPodReady(p, n.ready) })
 	}
 }
 

@@ -1,6 +1,8 @@
 package simulate
 
 import (
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/davit/davit/internal/cluster"
@@ -20,6 +22,8 @@ type quirks interface {
 	admits(*cluster.Pod, *fit.Host) bool
 	// creates reports whether a workload can make pods.
 	creates(*workload) bool
+	// starts is how long a bound pod stays Pending, and how long it is then unready.
+	starts(*pod) (pending, unready time.Duration)
 	stops(*pod) stopping
 }
 
@@ -40,4 +44,5 @@ func (noQuirks) lists(*group) bool                   { return true }
 func (noQuirks) schedules(*cluster.Pod) bool         { return true }
 func (noQuirks) admits(*cluster.Pod, *fit.Host) bool { return true }
 func (noQuirks) creates(*workload) bool              { return true }
+func (noQuirks) starts(*pod) (_, _ time.Duration)    { return 0, 0 }
 func (noQuirks) stops(*pod) stopping                 { return promptly }

@@ -80,8 +80,8 @@ func slotOf(n *fleet.Node) string {
 }
 
 // admit picks the pods that may be evicted now, so that a wrong belief costs one. Of a scheduler's
-// pods on all nodes, one goes first. Once its replacement is bound, one of each workload follows,
-// and once that one's has started, the rest. Pods that need no other place go last.
+// pods on all nodes, one goes first. Once its replacement has started, one of each workload follows,
+// and once that one's is ready, the rest. Pods that need no other place go last.
 func (ms *moves) admit(n *fleet.Node, pods []*cluster.Pod) (admitted []*cluster.Pod) {
 	if !n.ReportsReady() || n.State == fleet.StateDeleted {
 		return pods
@@ -93,7 +93,7 @@ func (ms *moves) admit(n *fleet.Node, pods []*cluster.Pod) (admitted []*cluster.
 			admitted = append(admitted, pod)
 		}
 	}
-	if len(admitted) < len(moving) || slices.ContainsFunc(ms.all, func(m Move) bool { return m.Node == n.Name && ms.leads(&m) }) {
+	if len(admitted) < len(moving) || slices.ContainsFunc(ms.all, func(m Move) bool { return m.Node == n.Name && !m.Bound && ms.recent(&m) }) {
 		return admitted
 	}
 	return pods
@@ -119,26 +119,44 @@ func (ms *moves) begin(pod *cluster.Pod) bool {
 	i := slices.IndexFunc(ms.all, func(m Move) bool { return m.Node == pod.Node && m.Workload == w && m.Evicted.IsZero() })
 	if i < 0 {
 		i = len(ms.all)
-		ms.all = append(ms.all, Move{Node: pod.Node, Workload: w, Scheduler: pod.Scheduler, Pod: pod.String(), Before: ms.workload(w).strength})
+		ms.all = append(ms.all, Move{Node: pod.Node, Workload: w, Scheduler: pod.Scheduler, Pod: pod.String(), Before: ms.workload(w).strength,
+			Youngest: ms.workload(w).youngest, Leads: !ms.proven[scope{workload: w}] && !ms.proven[scope{scheduler: pod.Scheduler}]})
 	}
 	ms.all[i].UIDs = append(slices.Clip(ms.all[i].UIDs), pod.UID)
+	ms.all[i].Count++
 	return true
 }
 
 // mayTry reports whether a pod can be the first of its workload.
 func (ms *moves) mayTry(pod *cluster.Pod) bool {
 	w := pod.Workload()
-	if newest := ms.workload(w).newest; newest != nil && unanswered(newest) {
+	if waiting := ms.workload(w).waiting; waiting != nil && unanswered(waiting) {
 		return false
 	}
-	return !slices.ContainsFunc(ms.all, func(m Move) bool {
-		return m.Workload == w || m.Scheduler == pod.Scheduler && !ms.proven[scope{scheduler: m.Scheduler}] && ms.leads(&m)
-	})
+	if slices.ContainsFunc(ms.all, func(m Move) bool { return m.Workload == w && !ms.onSchedule(&m) }) {
+		return false
+	}
+	return ms.proven[scope{scheduler: pod.Scheduler}] || ms.mayLead(pod)
 }
 
-// leads reports whether a move is about to show if its scheduler works.
-func (ms *moves) leads(m *Move) bool {
-	return !m.Bound && m.Fault == "" && !ms.after(cmp.Or(m.Made, m.Evicted), leadTime)
+// mayLead lets a second pod go if the first is slow to tell, which may be its own affair, but no
+// third. Each kind of controller has its own two, as some answer much sooner than others.
+func (ms *moves) mayLead(pod *cluster.Pod) bool {
+	open, alike := false, 0
+	for _, m := range placement.Filter(ms.all, func(m Move) bool { return m.Leads && m.Scheduler == pod.Scheduler }) {
+		if ms.recent(&m) {
+			return false
+		}
+		if m.Workload.Kind == pod.Owner.Kind {
+			open, alike = open || m.Fault == "", alike+1
+		}
+	}
+	return !open || alike < 2
+}
+
+// recent reports whether a move's outcome is due at any moment.
+func (ms *moves) recent(m *Move) bool {
+	return m.Fault == "" && !ms.after(cmp.Or(m.Made, m.Evicted), leadTime)
 }
 
 // awaited reports whether an emptied node should stay a moment, in case a replacement needs it back.

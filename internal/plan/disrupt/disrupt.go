@@ -100,6 +100,7 @@ type Memory struct {
 	// Moves are the part worth keeping across a restart.
 	Moves []Move
 
+	paces map[cluster.WorkloadKey]pace
 	// turns and stranded are by node. The latter is since when its removal has been at a halt.
 	turns    map[string]turn
 	stranded map[string]time.Time

@@ -45,7 +45,7 @@ func (ms *moves) holdOffs() holdOffs {
 	h := holdOffs{map[scope]reason.Reason{}, map[string]reason.Reason{}, map[string]reason.Reason{}}
 	// A restart may have lost the move that this pod was the replacement in.
 	for _, pod := range ms.Cluster.Unbound {
-		if unanswered(pod) && ms.Now.Sub(pod.Created) >= answerTime {
+		if unanswered(pod) && ms.Now.Sub(pod.Created) >= bindTime(pod) {
 			h.scopes[scope{workload: pod.Workload()}] = reason.Reason{Code: reason.NoVerdict, Advice: remedies[untried],
 				Text: "scheduler " + pod.Scheduler + " has not tried pod " + pod.String() + " of the same " + pod.Owner.Kind}
 		}
@@ -84,7 +84,7 @@ func (ms *moves) sharedCause(m *Move, failed []Move) (wide scope, shared bool) {
 		return scope{scheduler: m.Scheduler}, true
 	}
 	telling := func(o *Move) bool {
-		return o.Fault == refused || o.Fault == unstarted || o.Fault == unmade && replacesAtOnce(o.Workload)
+		return o.Fault == refused || o.Fault == unstarted || o.Fault == unmade && keepsStrength(o.Workload)
 	}
 	wide.namespace = m.Workload.Name.Namespace
 	alike := map[cluster.WorkloadKey]bool{}

@@ -2,6 +2,7 @@ package disrupt
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -16,15 +17,21 @@ import (
 
 // Move is the prediction that some pods of one workload, once evicted from a node, will run
 // elsewhere. Nothing ties a replacement to the pod that it replaces, so a move has come true when
-// the workload is back to its strength. One that has failed stands for as long as it is not.
+// the workload is back to its strength, or has as many new pods as were evicted. One that has failed
+// stands until then.
 type Move struct {
 	Node      string              `json:"node"`
 	Workload  cluster.WorkloadKey `json:"workload"`
 	Scheduler string              `json:"scheduler"`
-	// Pod is the first of its pods, and UIDs are those that are not gone yet.
-	Pod    string      `json:"pod"`
-	UIDs   []types.UID `json:"uids,omitempty"`
-	Before strength    `json:"before"`
+	// Pod is the first of its Count pods, and UIDs are those that are not gone yet.
+	Pod   string      `json:"pod"`
+	Count int         `json:"count"`
+	UIDs  []types.UID `json:"uids,omitempty"`
+	// Before is the workload as it was, and Youngest when its last pod had been made.
+	Before   strength  `json:"before"`
+	Youngest time.Time `json:"youngest,omitzero"`
+	// Leads is set while other workloads' evictions wait for its replacement to start.
+	Leads bool `json:"leads,omitempty"`
 	// These are when a pod was first seen evicted, all of them stopped, and a replacement waiting.
 	Evicted time.Time `json:"evicted,omitzero"`
 	Stopped time.Time `json:"stopped,omitzero"`
@@ -35,13 +42,6 @@ type Move struct {
 	Fault  fault     `json:"fault,omitempty"`
 	Missed time.Time `json:"missed,omitzero"`
 	Left   int       `json:"left,omitempty"`
-}
-
-// strength counts a workload's pods that are not terminating.
-type strength struct {
-	Made    int `json:"made"`
-	Bound   int `json:"bound"`
-	Started int `json:"started"`
 }
 
 type fault string
@@ -61,7 +61,7 @@ var sightings = map[fault]string{
 	untried:   "the scheduler has not tried its replacement",
 	refused:   "the scheduler does not bind its replacement",
 	crowded:   "no ready node has room for its replacement",
-	unstarted: "its replacement has a node and does not start",
+	unstarted: "its replacement has a node and does not get ready",
 	returned:  "its replacement came back to the same node",
 	belated:   "the scheduler did not bind its replacement until a node was added",
 }
@@ -73,7 +73,23 @@ const (
 	makeTime = 2 * time.Minute
 	// startTime allows for images to be pulled, volumes to be attached and victims to stop.
 	startTime = 5 * time.Minute
+	// paceKept is how long a slow start speaks for the workload's next pods.
+	paceKept = time.Hour
 )
+
+// bindTime is how long the scheduler may take over a pod. It binds none before its volumes are made.
+func bindTime(pod *cluster.Pod) time.Duration {
+	if slices.ContainsFunc(pod.Volumes, func(v cluster.Volume) bool { return v.Ephemeral }) {
+		return makeTime
+	}
+	return answerTime
+}
+
+// pace is a replacement that was slow to get ready, but did. The next are allowed twice as long.
+type pace struct {
+	seen    time.Time
+	allowed time.Duration
+}
 
 // workloadOf takes a pod with no controller for a workload of its own, as something may make it again by name.
 func workloadOf(pod *cluster.Pod) cluster.WorkloadKey {
@@ -91,6 +107,9 @@ func replacesAtOnce(w cluster.WorkloadKey) bool {
 // keepsStrength is true of the controllers that never give a pod up.
 func keepsStrength(w cluster.WorkloadKey) bool { return replacesAtOnce(w) || w.Kind == "StatefulSet" }
 
+// custom is true of the controllers that do not say how many pods they want.
+func custom(w cluster.WorkloadKey) bool { return !keepsStrength(w) && w.Kind != "Job" }
+
 func (m *Move) miss() prediction.Miss {
 	return prediction.Miss{Key: prediction.Key{Act: prediction.Drain, Subject: fmt.Sprint(m.Workload.Kind, " ", m.Workload.Name)},
 		Pod: m.Pod, Node: m.Node, Expected: "pod " + m.Pod + " to run elsewhere once evicted from node " + m.Node, Saw: sightings[m.Fault]}
@@ -105,17 +124,13 @@ type moves struct {
 	workloads map[cluster.WorkloadKey]*workload
 	// proven are the schedulers and workloads that this plan has seen do their part.
 	proven map[scope]bool
-}
-
-type workload struct {
-	strength
-	// newest is the last made of its pods that have no node.
-	newest *cluster.Pod
+	paces  map[cluster.WorkloadKey]pace
 }
 
 // checkMoves holds the last plan's moves against the cluster, and records those that have failed.
-func checkMoves(state *placement.State, last []Move, drains map[string]*Drain) *moves {
-	ms := &moves{State: state, all: slices.Clone(last), drains: drains, proven: map[scope]bool{}}
+func checkMoves(state *placement.State, last *Memory, drains map[string]*Drain) *moves {
+	ms := &moves{State: state, all: slices.Clone(last.Moves), drains: drains, proven: map[scope]bool{}, paces: maps.Collect(maps.All(last.paces))}
+	maps.DeleteFunc(ms.paces, func(_ cluster.WorkloadKey, p pace) bool { return ms.Now.Sub(p.seen) > paceKept })
 	ms.findReturns()
 	var open []Move
 	for _, m := range ms.all {
@@ -164,30 +179,34 @@ func (ms *moves) check(m *Move) (over bool) {
 	if evicting := ms.follow(m); evicting || m.Evicted.IsZero() {
 		return !evicting
 	}
-	now, want := ms.workload(m.Workload), ms.wanted(m)
-	if now.Bound >= want.Bound && m.Fault == refused && ms.left(m) > m.Left {
+	now := ms.workload(m.Workload)
+	young := now.madeAfter(m.Youngest)
+	want := ms.wanted(m).atMost(now.completed(ms.owed(m), young))
+	bound := now.Bound >= want.Bound
+	if bound && m.Fault == refused && ms.left(m) > m.Left {
 		ms.fail(m, returned) // the node was given back, and only it would do
 		return false
 	}
 	// That a node was bought for it does not show that the next pod would find room.
-	if now.Bound >= want.Bound && m.Fault == refused && ms.nodeCameSince(m.Missed) {
+	if bound && m.Fault == refused && ms.nodeCameSince(m.Missed) {
 		m.Fault = belated
 		return !ms.holdsOff(m)
 	}
-	if now.Bound >= want.Bound && !m.Bound {
-		m.Bound, m.Fault, ms.proven[scope{scheduler: m.Scheduler}] = true, "", true
+	if now.Made >= want.Made && m.Made.IsZero() {
+		m.Made = ms.Now
 	}
-	if now.Bound >= want.Bound && now.Started >= want.Started {
-		if want == m.Before { // a scale-in proves nothing
-			ms.proven[scope{workload: m.Workload}] = true
-		}
+	over = now.atMost(want) == want
+	if bound {
+		ms.learn(m, young, over)
+	}
+	if over {
 		if !m.Missed.IsZero() {
 			ms.Misses.Forgive(m.miss().Key)
 		}
 		return true
 	}
-	if now.Made >= want.Made && m.Made.IsZero() {
-		m.Made = ms.Now
+	if bound && !m.Bound {
+		m.Bound, m.Fault = true, ""
 	}
 	switch f := ms.overdue(m, now, want); {
 	case f == unmade && m.Fault == unmade && !keepsStrength(m.Workload):
@@ -196,6 +215,39 @@ func (ms *moves) check(m *Move) (over bool) {
 		ms.fail(m, f)
 	}
 	return false
+}
+
+// learn takes only new pods for proof: a scale-in also ends a move, and shows nothing.
+func (ms *moves) learn(m *Move, young strength, over bool) {
+	shown := func(young, before int) bool { return young > 0 || before == 0 }
+	started := young.Bound > 0 && shown(young.Started, m.Before.Started)
+	ready := started && over && shown(young.Ready, m.Before.Ready)
+	_, slow := ms.paces[m.Workload]
+	trusted := slow && young.Bound > 0 && !m.Bound
+	if m.Leads && (started || trusted || over && custom(m.Workload)) {
+		m.Leads, ms.proven[scope{scheduler: m.Scheduler}] = false, true
+	}
+	if ready || trusted {
+		ms.proven[scope{workload: m.Workload}] = true
+	}
+	if took := ms.Now.Sub(m.Made); ready && m.Bound && took > answerTime {
+		ms.paces[m.Workload] = pace{ms.Now, min(2*took, paceKept)}
+	}
+}
+
+// onSchedule reports whether a move only waits for pods that are known to be slow, and are not late.
+func (ms *moves) onSchedule(m *Move) bool {
+	return m.Bound && m.Fault == "" && ms.Pending(m.Made.Add(ms.paces[m.Workload].allowed))
+}
+
+// owed counts the pods of a move's round on all nodes, as their replacements cannot be told apart.
+func (ms *moves) owed(m *Move) (pods int) {
+	for _, o := range ms.all {
+		if o.Workload == m.Workload && o.Youngest.Equal(m.Youngest) {
+			pods += o.Count
+		}
+	}
+	return pods
 }
 
 // follow forgets the pods that are gone or that the drain has left alone after all, and reports
@@ -227,22 +279,22 @@ func (ms *moves) follow(m *Move) (evicting bool) {
 // wanted is the strength to be regained, which is less if the workload has been scaled in or deleted.
 func (ms *moves) wanted(m *Move) strength {
 	owner, known := ms.Cluster.Workloads[m.Workload]
-	if !known && !keepsStrength(m.Workload) && m.Workload.Kind != "Job" {
+	if !known && custom(m.Workload) {
 		// Nothing says what a custom controller wants, but one that stays without any pod is done.
 		if ms.workload(m.Workload).Made > 0 || !ms.after(m.Stopped, answerTime) {
 			return m.Before
 		}
 	}
-	return strength{min(m.Before.Made, owner.Replicas), min(m.Before.Bound, owner.Replicas), min(m.Before.Started, owner.Replicas)}
+	return m.Before.atMost(strength{owner.Replicas, owner.Replicas, owner.Replicas, owner.Replicas})
 }
 
 // overdue says which step a replacement has failed to take in its time. Most times run from when the
 // old pods have stopped, since until then they hold their quota, their volumes and their anti-affinity.
 func (ms *moves) overdue(m *Move, now *workload, want strength) fault {
 	f, since, limit := refused, m.waitingSince(), answerTime
-	switch pod := now.newest; {
-	case now.Bound >= want.Bound:
-		f, limit = unstarted, startTime
+	switch pod := now.waiting; {
+	case m.Bound:
+		f, limit = unstarted, max(startTime, ms.paces[m.Workload].allowed)
 	case now.Made < want.Made || pod == nil:
 		f, since = unmade, m.Stopped
 		if !replacesAtOnce(m.Workload) {
@@ -251,11 +303,13 @@ func (ms *moves) overdue(m *Move, now *workload, want strength) fault {
 	case pod.Nominated != "":
 		limit = startTime
 	case pod.Verdict == cluster.Untried:
-		f, since = untried, m.Made
+		f, since, limit = untried, m.Made, bindTime(pod)
 	case m.Fault != refused && pod.Verdict == cluster.Unschedulable && ms.lacksRoom(pod):
 		return crowded
 	case m.Fault == crowded:
 		return "" // room has only just come
+	default:
+		limit = bindTime(pod)
 	}
 	if ms.after(since, limit) {
 		return f
@@ -311,39 +365,4 @@ func (ms *moves) podsOn(node string) []*cluster.Pod {
 
 func (ms *moves) left(m *Move) int {
 	return len(placement.Filter(ms.podsOn(m.Node), func(p *cluster.Pod) bool { return !p.Terminating() && workloadOf(p) == m.Workload }))
-}
-
-// workload counts those of all the moves and drains at its first call, as that visits every pod.
-func (ms *moves) workload(key cluster.WorkloadKey) *workload {
-	if ms.workloads[key] != nil {
-		return ms.workloads[key]
-	}
-	ms.workloads = map[cluster.WorkloadKey]*workload{key: {}}
-	for _, m := range ms.all {
-		ms.workloads[m.Workload] = &workload{}
-	}
-	for _, d := range ms.drains {
-		for _, pod := range d.Evicting {
-			ms.workloads[workloadOf(pod)] = &workload{}
-		}
-	}
-	for pod := range ms.Cluster.Pods {
-		if w := ms.workloads[pod.Workload()]; w != nil && !pod.Terminating() {
-			w.count(pod)
-		}
-	}
-	return ms.workloads[key]
-}
-
-func (w *workload) count(pod *cluster.Pod) {
-	w.Made++
-	switch {
-	case pod.Node == "" && (w.newest == nil || pod.Created.After(w.newest.Created)):
-		w.newest = pod
-	case pod.Node == "":
-	case pod.Started:
-		w.Bound, w.Started = w.Bound+1, w.Started+1
-	default:
-		w.Bound++
-	}
 }

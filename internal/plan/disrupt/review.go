@@ -19,7 +19,7 @@ type Release struct {
 // Review calls off the drains and steps that have lost their ground, and carries on with the rest.
 // It comes before any purchase, since a waiting pod may be able to use a node that it frees.
 func (p *Planner) Review(drains map[string]*Drain) {
-	moves := checkMoves(p.state, p.memory.Moves, drains)
+	moves := checkMoves(p.state, &p.memory, drains)
 	p.holdOffs = moves.holdOffs()
 	// The nodes of a group that only goes as a whole are judged together.
 	var undecided [][]*fleet.Node
@@ -41,7 +41,7 @@ func (p *Planner) Review(drains map[string]*Drain) {
 		p.reviewStep(c)
 	}
 	p.clear(moves)
-	p.memory.Moves = moves.all
+	p.memory.Moves, p.memory.paces = moves.all, moves.paces
 }
 
 // charge takes a node that is being removed into the budget, as far as it may yet draw on it.

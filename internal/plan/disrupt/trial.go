@@ -85,7 +85,7 @@ func (s *search) strandedCost(c *command) (cost float64) {
 		before, model := s.state.Checkpoint(), pack.Scheduler{Packs: s.state.Settings.Scheduler.Packs, BalanceByChange: i%2 == 1}
 		random.Shuffle(len(demands), func(a, b int) { demands[a], demands[b] = demands[b], demands[a] })
 		share, node := 0.0, 0.0
-		for _, d := range demands {
+		for _, d := range inRounds(demands) {
 			if s.strays(model, d, hosts) {
 				return math.Inf(1)
 			}
@@ -99,6 +99,20 @@ func (s *search) strandedCost(c *command) (cost float64) {
 		s.state.Rollback(before)
 	}
 	return cost / rehearsals
+}
+
+// inRounds puts one pod of each workload before the rest, as a drain does.
+func inRounds(demands []*placement.Demand) []*placement.Demand {
+	var first, rest []*placement.Demand
+	seen := map[cluster.WorkloadKey]bool{}
+	for _, d := range demands {
+		if w := d.Pod.Workload(); seen[w] {
+			rest = append(rest, d)
+		} else {
+			first, seen[w] = append(first, d), true
+		}
+	}
+	return append(first, rest...)
 }
 
 // pick returns the host that the scheduler would choose, or nil.
