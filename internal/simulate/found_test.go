@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/plan"
 )
 
 // These are the smallest forms of faults that the random histories found.
@@ -26,19 +27,28 @@ func TestARoundOfNodesThatNeverStartStopsNoOtherGroup(t *testing.T) {
 }
 
 func TestAPodThatComesBackToADeadNodeIsRarelyEvicted(t *testing.T) {
-	m := newMess(t, groupFile("g", "", "")+nodeFile("g", "dead", "")+workloadFile("fixed", "3", "0h=1", "nodeName: dead,"))
+	m := newMess(t, groupFile("g", "", "")+nodeFile("g", "dead", "")+nodeFile("g", "home", "")+podFile("bare", "anchor", "home", "1", "")+
+		workloadFile("fixed", "100m", "0h=1", "nodeName: dead,"))
 	m.at(time.Minute, func() { m.sicken("dead") })
-	if m.play(12 * time.Hour); m.evicted("fixed") > 1+retries(12*time.Hour) {
-		t.Errorf("it was evicted %d times:\n%s", m.evicted("fixed"), m.steps())
+	if m.play(12 * time.Hour); m.evicted("fixed") == 0 || m.evicted("fixed") > 1+retries(12*time.Hour) {
+		t.Errorf("it was evicted %d times, and its node is kept as %s:\n%s", m.evicted("fixed"), m.whyKept("dead"), m.steps())
 	}
 }
 
 func TestAHeldOffPodDoesNotHideTheFailureOfAnothersNode(t *testing.T) {
 	group := strings.Replace(groupFile("g", "", ""), "maxSize: 9", "maxSize: 1", 1)
-	m := newMess(t, group+workloadFile("first", "3500m", "0h=1", "")+workloadFile("second", "3", "0h=1", "")+workloadFile("small", "100m", "0h=3", ""))
-	m.suffer("g", NeverReady, always)
-	if m.play(24 * time.Hour); m.launched("g") > 3*(2+retries(24*time.Hour)) {
-		t.Errorf("%d machines were made:\n%s", m.launched("g"), m.steps())
+	m := newMess(t, group+workloadFile("first", "3500m", "0h=1", "")+workloadFile("second", "2", "0h=0, 8h=0, 8h=1", ""))
+	m.capPerNode("", "g", 0)
+	// A restart forgets whom the machine on its way is for.
+	m.at(8*time.Hour+10*time.Second, m.restart)
+	m.play(8*time.Hour + 40*time.Second)
+	for _, o := range m.last.Pods {
+		if awaits := o.Fate == plan.AwaitsNode; awaits != (o.Pod.Labels["app"] == "second") {
+			t.Errorf("pod %s is %s:\n%s", o.Pod, o.Fate, m.steps())
+		}
+	}
+	if len(m.last.Pods) != 2 {
+		t.Errorf("the plan has %v", m.last.Pods)
 	}
 }
 
@@ -82,23 +92,22 @@ func TestBuyingANodeForARefusedReplacementDoesNotEndTheHoldOff(t *testing.T) {
 	}
 }
 
-func TestAnOptOutThatTheWatchBringsAfterTheLastReadStopsTheEviction(t *testing.T) {
-	for name, optOutOf := range map[string]func(*mess){
-		"node": func(m *mess) { m.edit("a", optOut) },
-		"pod":  func(m *mess) { m.editPods("web", optPodOut) },
-	} {
-		m := newMess(t, groupFile("g", "", "")+nodeFile("g", "a", "")+nodeFile("g", "b", "")+workloadFile("web", "1", "0h=1", "")+podFile("web", "on-a", "a", "1", "")+podFile("bare", "on-b", "b", "1", ""))
-		m.when(func() bool { return len(m.process.looks["a"].saw) > 0 }, func() { optOutOf(m) })
-		if m.play(time.Hour); m.evicted("web") > 0 || len(m.process.looks["a"].saw) == 0 {
-			t.Errorf("%s:\n%s", name, m.steps())
-		}
+func TestAnOptOutThatTheWatchBringsDuringTheLastReadsStopsTheEviction(t *testing.T) {
+	files := groupFile("g", "", "") + nodeFile("g", "a", "") + nodeFile("g", "b", "") + workloadFile("web", "1", "0h=2", "") +
+		podFile("web", "first", "a", "1", "") + podFile("web", "second", "a", "1", "") + podFile("bare", "on-b", "b", "1", "")
+	undisturbed := newMess(t, files)
+	undisturbed.play(time.Hour)
+	m := newMess(t, files)
+	m.at(undisturbed.evictions[1].at-callTime-time.Millisecond, func() { m.edit("a", optOut) })
+	if m.play(time.Hour); m.evicted("web") != 1 {
+		t.Errorf("only the first pod should be evicted:\n%s", m.steps())
 	}
 }
 
 func TestAGroupWhoseNodesNeverStartIsHeldOffForAllPods(t *testing.T) {
 	files := groupFile("g", "", "")
 	for i := range 8 {
-		files += workloadFile(fmt.Sprint("app", i), fmt.Sprint(3000+i, "m"), fmt.Sprintf("0h=0, %dh=0, %[1]dh=2", i), "")
+		files += workloadFile(fmt.Sprint("app", i), "3", fmt.Sprintf("0h=0, %dh=0, %[1]dh=2", i), fmt.Sprintf("tolerations: [{key: team%d, operator: Exists}],", i))
 	}
 	m := newMess(t, files)
 	m.suffer("g", NeverReady, 9*time.Hour)
@@ -127,6 +136,17 @@ func TestARefusalOutlastsTheNodeThatItsPodWentBackTo(t *testing.T) {
 	// The second miss, at about 36 minutes, holds off for an hour.
 	m.at(40*time.Minute, func() { m.cloud.interrupt(m.nodes["a"].machine) })
 	if m.play(90 * time.Minute); m.evicted("web") != 2 || m.running("web") != 1 {
+		t.Errorf("%d were evicted:\n%s", m.evicted("web"), m.steps())
+	}
+}
+
+func TestASiblingThatTakesAnEvictedPodsPlaceIsNoReplacement(t *testing.T) {
+	group := strings.Replace(groupFile("g", "", ""), "maxSize: 9", "maxSize: 2", 1)
+	m := newMess(t, group+nodeFile("g", "a", "")+nodeFile("g", "b", "")+workloadFile("web", "100m", "0h=3", ""))
+	m.capPerNode("web", "", 1)
+	m.edit("b", optOut)
+	m.at(time.Minute, func() { m.stopCreating("web") })
+	if m.play(3 * time.Hour); m.evicted("web") != 1 || m.running("web") != 2 {
 		t.Errorf("%d were evicted:\n%s", m.evicted("web"), m.steps())
 	}
 }
