@@ -182,7 +182,8 @@ func (ms *moves) check(m *Move) (over bool) {
 	now := ms.workload(m.Workload)
 	young := now.madeAfter(m.Youngest)
 	want := ms.wanted(m).atMost(now.completed(ms.owed(m), young))
-	bound := now.Bound >= want.Bound
+	// A pod that waited all along may have taken an evicted one's place, so those made count too.
+	bound := now.Made >= want.Made && now.Bound >= want.Bound
 	if bound && m.Fault == refused && ms.left(m) > m.Left {
 		ms.fail(m, returned) // the node was given back, and only it would do
 		return false
