@@ -10,7 +10,6 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/drainability"
-	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan/placement"
 	"github.com/davit/davit/internal/prediction"
 )
@@ -63,7 +62,7 @@ var sightings = map[fault]string{
 	crowded:   "no ready node has room for its replacement",
 	unstarted: "its replacement has a node and does not get ready",
 	returned:  "its replacement came back to the same node",
-	belated:   "the scheduler did not bind its replacement until a node was added",
+	belated:   "the scheduler refused its replacement for a time",
 }
 
 const (
@@ -188,8 +187,8 @@ func (ms *moves) check(m *Move) (over bool) {
 		ms.fail(m, returned) // the node was given back, and only it would do
 		return false
 	}
-	// That a node was bought for it does not show that the next pod would find room.
-	if bound && m.Fault == refused && ms.nodeCameSince(m.Missed) {
+	// That room was made for it in the end does not show that the next pod would find any.
+	if bound && m.Fault == refused {
 		m.Fault = belated
 		return !ms.holdsOff(m)
 	}
@@ -351,10 +350,6 @@ func (ms *moves) fail(m *Move, f fault) {
 func (ms *moves) holdsOff(m *Move) bool {
 	miss, _ := ms.Misses.Get(m.miss().Key)
 	return ms.Pending(miss.Until)
-}
-
-func (ms *moves) nodeCameSince(t time.Time) bool {
-	return slices.ContainsFunc(ms.Nodes, func(n *fleet.Node) bool { return n.Created().After(t) })
 }
 
 func (ms *moves) podsOn(node string) []*cluster.Pod {
