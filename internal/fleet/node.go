@@ -120,6 +120,8 @@ func (c *census) classify(n *Node) {
 		c.awaitShutdown(n)
 	case n.State == StateDeleted, draining && n.Group == nil && n.Object.Annotations[cluster.RemovalAnnotation] != "":
 		n.State = StateDeleted
+	case n.Group == nil && n.Object.DeletionTimestamp != nil && !n.ReportsReady():
+		n.State = StateDeleted // only a finalizer keeps it
 	case draining:
 		n.State = StateDraining
 	case suspended:

@@ -106,13 +106,19 @@ func (a *auditor) mayGo(n *node) bool {
 
 // mayGrow reports whether no setting keeps a group from growing.
 func (a *auditor) mayGrow(g *group) bool {
-	more, limits := int64(1), a.variant.Plan.Placement.Limits
-	if g.whole() {
-		more = int64(g.Max - g.target)
-	}
+	room := a.room(g)
+	return a.inSight(g) && room > 0 && (!g.whole() || room == g.Max-g.target) && !a.ails(nil) && !a.ails(g)
+}
+
+// room is how many more nodes the limits allow a group.
+func (a *auditor) room(g *group) int {
+	limits := a.variant.Plan.Placement.Limits
 	nodes, cpus := a.totals()
-	return a.inSight(g) && g.target < g.Max && !a.ails(nil) && !a.ails(g) &&
-		(limits.MaxNodes == 0 || nodes+more <= int64(limits.MaxNodes)) && cpus+more*cores(g) <= limits.Cores.Max
+	room := min(g.Max-g.target, int((limits.Cores.Max-cpus)/cores(g)))
+	if limits.MaxNodes > 0 {
+		room = min(room, limits.MaxNodes-int(nodes))
+	}
+	return room
 }
 
 // knownToHold reports whether a group's next node could take the pod, and davit could know that: from
@@ -143,7 +149,7 @@ func (a *auditor) withinReach(g *group, zone string) bool {
 		return g.launched < len(zones)
 	}
 	grown := &group{machines: slices.Clone(g.machines)}
-	for range min(len(zones), g.Max-g.target) {
+	for range min(len(zones), a.room(g)) {
 		next := grown.emptiest(zones)
 		if next == zone {
 			return true

@@ -150,3 +150,13 @@ func TestASiblingThatTakesAnEvictedPodsPlaceIsNoReplacement(t *testing.T) {
 		t.Errorf("%d were evicted:\n%s", m.evicted("web"), m.steps())
 	}
 }
+
+func TestTheHeldNodeOfALostMachineCountsAgainstNoLimit(t *testing.T) {
+	files := groupFile("g", "", "") + nodeFile("g", "lost", "") + workloadFile("web", "3", "0h=1, 30m=1, 30m=2", "")
+	m := newMess(t, files, func(v *Variant) { v.Plan.Placement.Limits.MaxNodes = 2 })
+	m.edit("lost", addFinalizer)
+	m.at(time.Minute, func() { m.cloud.interrupt(m.nodes["lost"].machine) })
+	if m.play(time.Hour); m.running("web") != 2 {
+		t.Errorf("a pod waits:\n%s", m.steps())
+	}
+}
