@@ -160,3 +160,13 @@ func TestTheHeldNodeOfALostMachineCountsAgainstNoLimit(t *testing.T) {
 		t.Errorf("a pod waits:\n%s", m.steps())
 	}
 }
+
+func TestATriedNodeDoesNotLetConsolidationPastAMinimum(t *testing.T) {
+	group := strings.Replace(groupFile("g", "", "disk: ssd"), "maxSize: 9", "minSize: 2, maxSize: 9", 1)
+	files := group + workloadFile("web", "100m", "0h=0, 5m=0, 5m=4", "") + workloadFile("picky", "1", "0h=1", "nodeSelector: {disk: ssd},")
+	m := newMess(t, files, func(v *Variant) { v.Plan.ScaleDown.Consolidation.Enabled = true })
+	m.bornAs("g", setLabel("disk", "tape"))
+	if m.play(24 * time.Hour); m.evicted("") > 0 || m.launched("g") == 2 {
+		t.Errorf("%d were evicted:\n%s", m.evicted(""), m.steps())
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/drainability"
 	"github.com/davit/davit/internal/fit"
 	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan/placement"
@@ -78,8 +79,8 @@ type search struct {
 	// podPrice is what the average pod costs, and priceLevel converts an estimate to this cluster's
 	// prices, which may be in any unit.
 	podPrice, priceLevel float64
-	// cordoned are the cordoned nodes that nothing keeps. A minimum lets them go before any other.
-	cordoned []*fleet.Node
+	// idle are the cordoned or empty nodes that nothing keeps. A minimum lets them go before any other.
+	idle []*fleet.Node
 }
 
 func newSearch(p *Planner) *search {
@@ -90,7 +91,9 @@ func newSearch(p *Planner) *search {
 		}
 	}
 	first := placement.Filter(p.Nodes, func(n *fleet.Node) bool {
-		return cordoned(n) && n.State == fleet.StateReady && cmp.Or(p.nodeBlocker(n, proposed), p.podBlocker(n)).Code == ""
+		tried := n.State == fleet.StateStarting && n.Group != nil // no step begins beside any other new node
+		idle := n.State == fleet.StateReady && (cordoned(n) || !drainability.Occupied(n.Pods, p.Now))
+		return tried || idle && cmp.Or(p.nodeBlocker(n, proposed), p.podBlocker(n)).Code == ""
 	})
 	return &search{p.Fleet, p, p.state, p.HourlyCost / float64(pods), paid / estimated, first}
 }

@@ -27,7 +27,7 @@ func (s *search) try(nodes []*fleet.Node, finder *fit.Finder, rough bool) trial 
 	defer s.state.Rollback(s.state.Checkpoint())
 	c, hosts := &command{policy: consolidation{}.policy(), nodes: nodes, receivers: finder, rough: rough}, len(s.state.Hosts)
 	if slices.ContainsFunc(nodes, func(n *fleet.Node) bool { return !cordoned(n) }) {
-		for _, n := range placement.Filter(s.cordoned, func(n *fleet.Node) bool { return !slices.Contains(nodes, n) }) {
+		for _, n := range placement.Filter(s.idle, func(n *fleet.Node) bool { return !slices.Contains(nodes, n) }) {
 			s.state.Ledger.Leave(n)
 		}
 	}
