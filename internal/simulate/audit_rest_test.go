@@ -99,8 +99,19 @@ func (a *auditor) totals() (nodes, cpus int64) {
 // mayGo reports whether no setting keeps a node. One that is deleted is left to its finalizer.
 func (a *auditor) mayGo(n *node) bool {
 	g, settings := n.machine.group, &a.variant.Plan.Placement
-	_, cpus := a.totals()
-	return n.object.DeletionTimestamp == nil && a.inSight(g) && !g.whole() && g.target > g.Min && !optedOut(n.object) && !a.ails(nil) &&
+	// Only nodes that are there to stay hold up a minimum.
+	var fellows int
+	var cpus int64
+	for _, other := range a.nodes {
+		if other.object.DeletionTimestamp != nil {
+			continue
+		}
+		cpus += cores(other.machine.group)
+		if other.machine.group == g {
+			fellows++
+		}
+	}
+	return n.object.DeletionTimestamp == nil && a.inSight(g) && !g.whole() && fellows > g.Min && !optedOut(n.object) && !a.ails(nil) &&
 		len(settings.Headroom) == 0 && cpus-cores(g) >= settings.Limits.Cores.Min
 }
 
