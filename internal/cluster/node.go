@@ -34,6 +34,8 @@ type Node struct {
 	Daemons []*Pod
 	// Terminating is set if any of Pods is.
 	Terminating bool
+	// Virtual is set for a virtual kubelet's node.
+	Virtual bool
 }
 
 // NewNode converts a node, with no pods.
@@ -52,7 +54,7 @@ func NewNode(node *corev1.Node) *Node {
 	} else if len(o.Status.Allocatable) == 0 {
 		o.Status.Allocatable = o.Status.Capacity
 	}
-	return &Node{Object: o, Name: o.Name, Profile: profile(o), LowestPriority: math.MaxInt32,
+	return &Node{Object: o, Name: o.Name, Profile: profile(o), LowestPriority: math.MaxInt32, Virtual: o.Labels["type"] == "virtual-kubelet",
 		Allocatable: NewResources(o.Status.Allocatable), Capacity: NewResources(o.Status.Capacity)}
 }
 

@@ -72,7 +72,7 @@ type Rules struct {
 	now      time.Time
 	budgets  *cluster.SelectorIndex[*cluster.Budget]
 	byShape  map[*cluster.Shape][]*cluster.Budget
-	// soundOwners are the built-in controllers found to exist with replicas enough, and their namespaces.
+	// soundOwners are the built-in controllers found to exist with replicas enough and tied to no node, and their namespaces.
 	soundOwners map[*cluster.Owner]string
 }
 
@@ -179,7 +179,7 @@ func (r *Rules) podBlocker(pod *cluster.Pod) (text, advice string) {
 }
 
 func (r *Rules) pinned(pod *cluster.Pod) bool {
-	return pod.Node != "" && r.snapshot.Workloads[pod.Workload()].NodeName == pod.Node
+	return pod.Node != "" && r.soundOwners[pod.Owner] != pod.Namespace && r.snapshot.Workloads[pod.Workload()].NodeName == pod.Node
 }
 
 // timedSystemPod reports whether a pod blocks until it is old enough, and then not even by its local data.
@@ -205,8 +205,9 @@ func (r *Rules) orphaned(pod *cluster.Pod) (text, advice string) {
 		return fmt.Sprintf("belongs to %s %s, which is gone", pod.Owner.Kind, pod.Owner.Name), "delete the pod"
 	case strings.HasPrefix(pod.Owner.Kind, "Replica") && owner.Replicas < r.MinReplicas:
 		return fmt.Sprintf("belongs to %s %s, which has fewer than %d replicas", pod.Owner.Kind, pod.Owner.Name, r.MinReplicas), "add replicas, or lower --min-replica-count"
+	case owner.NodeName == "":
+		r.soundOwners[pod.Owner] = pod.Namespace
 	}
-	r.soundOwners[pod.Owner] = pod.Namespace
 	return "", ""
 }
 

@@ -42,7 +42,7 @@ type Counts struct {
 
 // Size is what a node counts for in the cluster's totals.
 func Size(n *cluster.Node) Capacity {
-	if n.Object.Labels["type"] == "virtual-kubelet" {
+	if n.Virtual {
 		return Capacity{}
 	}
 	return Capacity{(n.Capacity.CPU + 999) / 1000, n.Capacity.Memory}

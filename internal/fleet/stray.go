@@ -68,7 +68,7 @@ func (c *census) couldBelong(n *Node, g *Group) bool {
 
 // isVirtual reports whether a node is a service's, and on no machine.
 func isVirtual(n *Node) bool {
-	return n.Object.Labels["eks.amazonaws.com/compute-type"] == "fargate" || n.Object.Labels["type"] == "virtual-kubelet"
+	return n.Object.Labels["eks.amazonaws.com/compute-type"] == "fargate" || n.Virtual
 }
 
 // canCompareID reports whether a node's id shows that it is on none of the unregistered instances.

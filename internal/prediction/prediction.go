@@ -63,8 +63,9 @@ func (m Miss) Reason(advice string) reason.Reason {
 }
 
 const (
-	// FirstHoldOff grows fourfold with each miss, up to LongestHoldOff.
-	FirstHoldOff   = 15 * time.Minute
+	// FirstHoldOff grows fourfold with each miss.
+	FirstHoldOff = 15 * time.Minute
+	// LongestHoldOff is where that ends.
 	LongestHoldOff = 12 * time.Hour
 	// keptFor is how long a miss is remembered, so that the next one counts on from it.
 	keptFor = 4 * LongestHoldOff

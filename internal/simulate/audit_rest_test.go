@@ -141,9 +141,9 @@ func (a *auditor) knownToHold(t trial, g *group, p *cluster.Pod) bool {
 			return m.working() && m.node.object.CreationTimestamp.After(a.Start.Add(max(storm, a.disturbed))) && zoneOf(m.node.object) == zone
 		})
 	}
-	known := func(real *corev1.Node) bool {
-		stated := slices.ContainsFunc(t.statedNodes(g), func(o *corev1.Node) bool { return zoneOf(o) == zoneOf(real) && fits(o) })
-		return fits(real) && (stated || seen(zoneOf(real)))
+	known := func(actual *corev1.Node) bool {
+		stated := slices.ContainsFunc(t.statedNodes(g), func(o *corev1.Node) bool { return zoneOf(o) == zoneOf(actual) && fits(o) })
+		return fits(actual) && (stated || seen(zoneOf(actual)))
 	}
 	all := t.realNodes(g)
 	if count(all, fits) < len(all) {

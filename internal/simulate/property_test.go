@@ -142,7 +142,8 @@ func playHistory(seed uint64, dropped map[int]bool, log *strings.Builder) (p *pl
 // playUntil stops at the first fault. Scans are skipped while nothing changes, so it forces one first.
 func (p *played) playUntil(end time.Duration) {
 	p.changed()
-	for len(p.faults) == 0 && p.step(end) {
+	for more := true; more && len(p.faults) == 0; {
+		more = p.step(end)
 	}
 	if len(p.faults) == 0 {
 		p.now = end
