@@ -109,8 +109,11 @@ func (f *Fleet) Frozen(g *Group) reason.Reason {
 	case g.Err != nil:
 		return reason.Reason{Code: reason.GroupUnreadable, Text: "the provider cannot read the group: " + g.Err.Error(), Advice: "run davit doctor"}
 	case !f.Health.Healthy:
-		return reason.Reason{Code: reason.ClusterUnhealthy, Advice: "repair them, or raise --max-total-unready-percentage",
-			Text: fmt.Sprintf("%d of the cluster's %d nodes are not ready, so nothing is scaled", all.Unready, all.Registered)}
+		text := fmt.Sprintf("%d of the cluster's %d nodes are not ready, so nothing is scaled", all.Unready-all.neverStarted, all.Registered-all.neverStarted)
+		if all.neverStarted > 0 {
+			text += fmt.Sprintf(" (not counting %d that never started)", all.neverStarted)
+		}
+		return reason.Reason{Code: reason.ClusterUnhealthy, Text: text, Advice: "repair them, or raise --max-total-unready-percentage"}
 	}
 	return reason.Reason{}
 }

@@ -77,9 +77,10 @@ func (a *auditor) isEmpty(n *node) bool {
 func (a *auditor) ails(g *group) bool {
 	var all, failed int
 	for _, n := range a.nodes {
-		if n.machine.paid && (g == nil || n.machine.group == g) {
+		// Nodes that never started say nothing of the cluster, for better or worse.
+		if n.machine.paid && (n.machine.group == g || g == nil && (n.ready || a.failed[n])) {
 			all++
-			if !n.ready && (a.failed[n] || g != nil) {
+			if !n.ready {
 				failed++
 			}
 		}

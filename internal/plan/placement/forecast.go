@@ -24,6 +24,8 @@ type forecasts struct {
 	// queue has the pending pods, and legacies are by subject.
 	queue    []*cluster.Pod
 	legacies map[string]legacy
+	// suspects wait for their groups to be known.
+	suspects []suspect
 }
 
 type forecast struct {
@@ -164,7 +166,7 @@ func (c *checker) notePurchase(d *Demand, n *fleet.Node, saw string, retries int
 
 // next returns this plan's forecasts.
 func (c *checker) next() forecasts {
-	next := forecasts{pods: map[cluster.Name]forecast{}, started: map[string]bool{}, behind: c.last.behind, legacies: c.last.legacies}
+	next := forecasts{pods: map[cluster.Name]forecast{}, started: map[string]bool{}, behind: c.last.behind, legacies: c.last.legacies, suspects: c.last.suspects}
 	for _, d := range c.Demands {
 		if d.Kind == Pending {
 			next.queue = append(next.queue, d.Pod)

@@ -44,8 +44,15 @@ type legacy struct {
 	until time.Time
 }
 
+// suspect is a node that came while a pod waited, and that the scheduler would not put it on.
+type suspect struct {
+	node string
+	pod  *cluster.Pod
+}
+
 // checkRoom notes the pods that have had room for too long. It comes before any assignment.
 func (c *checker) checkRoom() {
+	defer c.blameGroups()
 	served := c.followQueue()
 	waiting := Filter(c.Demands, func(d *Demand) bool { return d.Kind == Pending && c.last.pods[d.Pod.Key()].node != "" })
 	if len(waiting) == 0 {
@@ -140,16 +147,31 @@ func (c *checker) refusalKey(d *Demand) prediction.Key {
 	return prediction.Key{Act: prediction.Placement, Subject: c.doubts.subject(d.Pod)}
 }
 
-// noteRefusal also blames the node's group, if the node came while the pod waited and took none like it.
 func (c *checker) noteRefusal(d *Demand, f forecast) {
 	n := c.NodeByName[f.node]
 	miss := prediction.Miss{Key: c.refusalKey(d), Pod: d.Pod.String(), Node: n.Name,
 		Expected: "the scheduler to put pod " + d.Pod.String() + " on node " + n.Name + ", which has room for it",
 		Saw:      "it goes on finding the pod unschedulable"}
 	c.Misses.Note(miss, refusalRetries)
-	if n.Group != nil && !n.Created().Before(f.created) && !c.doubts.holds(n, miss.Subject) {
-		c.notePurchase(d, n, "the scheduler did not put it on "+n.Name+", for no cause that davit can see", 0)
+	if !n.Created().Before(f.created) {
+		c.last.suspects = append(slices.Clip(c.last.suspects), suspect{n.Name, d.Pod})
 	}
+}
+
+// blameGroups holds the suspects that have taken no such pod against their groups. One that is in no
+// group is kept, since the provider may have left its group out for a time.
+func (c *checker) blameGroups() {
+	var kept []suspect
+	for _, s := range c.last.suspects {
+		switch n := c.NodeByName[s.node]; {
+		case n == nil || c.doubts.holds(n, c.doubts.subject(s.pod)):
+		case n.Group == nil:
+			kept = append(kept, s)
+		default:
+			c.notePurchase(&Demand{Pod: s.pod, Kind: Pending}, n, "the scheduler did not put it on "+n.Name+", for no cause that davit can see", 0)
+		}
+	}
+	c.last.suspects = kept
 }
 
 // withRoom is the forecast for a demand that has room on a ready node.

@@ -24,12 +24,18 @@ func (s *State) checkStarts(g *fleet.Group) {
 	startedSince := func(t time.Time) bool {
 		return slices.ContainsFunc(g.Members, func(n *fleet.Node) bool { return n.State == fleet.StateReady && !n.Created().Before(t) })
 	}
+	// A node that came earlier may be of an earlier round, so it speaks only for one that failed.
+	excused := func(failed *fleet.Node) bool {
+		round := Filter(g.Members, func(n *fleet.Node) bool { return !n.Created().Before(failed.Created().Add(-sameRound)) })
+		sound := Filter(round, func(n *fleet.Node) bool { return n.State == fleet.StateReady })
+		return len(sound) >= len(Filter(round, func(n *fleet.Node) bool { return n.NeverStarted }))
+	}
 	for _, n := range g.Members {
 		if !n.NeverStarted {
 			continue
 		}
 		last, _ := s.Misses.Get(key)
-		if n.Created().After(last.At) && s.Now.Sub(n.Created()) < g.Settings.MaxNodeStartupTime+failureNews && !startedSince(n.Created().Add(-sameRound)) {
+		if n.Created().After(last.At) && s.Now.Sub(n.Created()) < g.Settings.MaxNodeStartupTime+failureNews && !startedSince(n.Created()) && !excused(n) {
 			s.Misses.Note(prediction.Miss{Key: key, Node: n.Name, Expected: "a new node of group " + g.ID + " to start", Saw: n.Name + " still awaits " + n.Awaits}, 1)
 		}
 	}

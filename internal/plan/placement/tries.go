@@ -176,7 +176,12 @@ func (z *Zones) TriesUsedUp(g *fleet.Group, o *fleet.Offering) reason.Reason {
 
 // TriedFor returns a pod that has waited for another zone since before a managed node came, or nil.
 func (z *Zones) TriedFor(n *fleet.Node) *cluster.Pod {
-	if d := z.oldestGambler(n.Group); d != nil && !n.Created().Before(d.Pod.Created) && z.outOfZone(d, n) {
+	d := z.oldestGambler(n.Group)
+	if d == nil || n.Created().Before(d.Pod.Created) {
+		return nil
+	}
+	// A spread seems to allow any zone once the pod is counted in the one that it hopes for.
+	if hopesElsewhere := d.Host != nil && d.Host.Forecast.Zone != n.Zone(); hopesElsewhere || z.outOfZone(d, n) {
 		return d.Pod
 	}
 	return nil
