@@ -28,7 +28,7 @@ type evidence struct {
 	trustsNewest bool
 }
 
-func (c *census) weigh(offered *cluster.Node, witnesses []witness) evidence {
+func (c templateCensus) weigh(offered *cluster.Node, witnesses []witness) evidence {
 	e := evidence{offered: offered}
 	newest := slices.IndexFunc(witnesses, func(w witness) bool { return w.newborn })
 	for i, w := range witnesses {

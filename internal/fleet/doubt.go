@@ -42,7 +42,7 @@ func (c *census) wanted(key string) bool {
 // reconsider returns what to expect of the group's next node. Too much hope costs one round of
 // machines, which then settle the matter, while too little could strand a pod for good. So a pod
 // that has waited long has the benefit of any doubt.
-func (c *census) reconsider(g *Group, m *templateMemory) *cluster.Node {
+func (c templateCensus) reconsider(g *Group, m *templateMemory) *cluster.Node {
 	waiting := c.waitingPods()
 	if len(waiting) == 0 || len(m.witnesses) == 0 {
 		return m.believed
@@ -121,7 +121,7 @@ func anyLabel(labels map[string]string, test func(key, value string) bool) bool 
 
 // helps reports whether expecting one node in place of another lets in a pod that has waited long,
 // and shuts out no waiting pod.
-func (c *census) helps(hopeful, believed *cluster.Node, zones []string) (helps bool) {
+func (c templateCensus) helps(hopeful, believed *cluster.Node, zones []string) (helps bool) {
 	if hopeful.Profile == believed.Profile && slices.Equal(hopeful.Allocatable.Amounts(), believed.Allocatable.Amounts()) {
 		return false
 	}

@@ -136,14 +136,15 @@ func New(in Input, settings *Settings, last Memory) *Fleet {
 		templates: map[string]templateMemory{}, starts: make(map[string]start, len(last.starts)), since: cmp.Or(last.since, in.Now), strays: map[string]time.Time{}}
 	c.matchNodes()
 	c.noteFailures()
+	templates := templateCensus{c}
 	for _, g := range c.Groups {
-		c.buildTemplate(g)
-		c.findOfferings(g)
+		templates.buildTemplate(g)
+		templates.findOfferings(g)
 		c.reviewLaunches(g)
 		c.price(g)
 		c.Memory.groups[g.ID] = g.memory
 	}
-	c.keepUnlisted()
+	templates.keepUnlisted()
 	c.checkHealth()
 	return c.Fleet
 }

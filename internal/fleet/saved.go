@@ -82,7 +82,7 @@ func NewMemory(backoffs map[string]Backoff, saved SavedTemplates) Memory {
 }
 
 // keepUnlisted holds on to the templates of groups that the provider has left out, perhaps by mistake.
-func (c *census) keepUnlisted() {
+func (c templateCensus) keepUnlisted() {
 	for group, m := range c.last.templates {
 		m.unlisted = cmp.Or(m.unlisted, c.Now)
 		if c.GroupByID[group] == nil && c.Now.Sub(m.unlisted) < correctionLife {

@@ -96,8 +96,11 @@ func (c *census) anonymous(node *corev1.Node) *corev1.Node {
 	return o
 }
 
+// templateCensus is the part of a census that works out each group's next node.
+type templateCensus struct{ *census }
+
 // buildTemplate goes by the provider and the witnesses, or else by any node.
-func (c *census) buildTemplate(g *Group) {
+func (c templateCensus) buildTemplate(g *Group) {
 	m := c.observe(g)
 	e := c.weigh(g.offered, m.witnesses)
 	m.believed, m.jurors = e.belief(), len(e.jury)
@@ -124,7 +127,7 @@ func (c *census) buildTemplate(g *Group) {
 }
 
 // makeshift copies nodes that are unfit to be witnesses: those that work, else those that are not going.
-func (c *census) makeshift(g *Group) (t *Template, residents []*cluster.Pod) {
+func (c templateCensus) makeshift(g *Group) (t *Template, residents []*cluster.Pod) {
 	nodes := slices.DeleteFunc(slices.Clone(g.Members), func(n *Node) bool { return n.State == StateDraining || n.State == StateDeleted })
 	if len(nodes) == 0 {
 		return nil, nil
@@ -143,7 +146,7 @@ func (c *census) makeshift(g *Group) (t *Template, residents []*cluster.Pod) {
 }
 
 // furnish first lets the provider adjust the template, since that may change which DaemonSets belong.
-func (c *census) furnish(g *Group, residents []*cluster.Pod) {
+func (c templateCensus) furnish(g *Group, residents []*cluster.Pod) {
 	t, pods := g.Template, slices.Clone(residents)
 	if c.Cloud.ProcessTemplate != nil {
 		o := t.Node.Object.DeepCopy()
@@ -164,7 +167,7 @@ func (c *census) furnish(g *Group, residents []*cluster.Pod) {
 }
 
 // attachLimits go with the machine, so a node of the same type will do if the group has none.
-func (c *census) attachLimits(g *Group) (limits *storagev1.CSINode) {
+func (c templateCensus) attachLimits(g *Group) (limits *storagev1.CSINode) {
 	machine := machineType(g.Template.Node)
 	for _, n := range c.Nodes {
 		switch csi := c.Cluster.Storage.CSINodes[n.Name]; {

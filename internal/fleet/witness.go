@@ -89,7 +89,7 @@ func (w *witness) cameWith(newer *witness) bool {
 }
 
 // testimony is the witness's look, with the labels that it still has time to get.
-func (c *census) testimony(w *witness) *cluster.Node {
+func (c templateCensus) testimony(w *witness) *cluster.Node {
 	if len(w.owed) == 0 || !c.Pending(w.due) {
 		return w.look
 	}
@@ -100,7 +100,7 @@ func (c *census) testimony(w *witness) *cluster.Node {
 }
 
 // observe brings a group's witnesses up to date.
-func (c *census) observe(g *Group) templateMemory {
+func (c templateCensus) observe(g *Group) templateMemory {
 	m := c.last.templates[g.ID]
 	m.witnesses, m.unlisted = slices.Clone(m.witnesses), time.Time{}
 	m.followProvider(g)
@@ -171,23 +171,23 @@ func digest(offered *cluster.Node) string {
 }
 
 // nodeOf returns nil if the witness's node has gone.
-func (c *census) nodeOf(w *witness) *Node {
+func (c templateCensus) nodeOf(w *witness) *Node {
 	if n := c.NodeByName[w.name]; n != nil && n.State != StateDeleted && n.Created().Equal(w.created) {
 		return n
 	}
 	return nil
 }
 
-func (c *census) settled(n *Node) bool {
+func (c templateCensus) settled(n *Node) bool {
 	return n.State == StateReady && !c.cordoned(n) && !c.Pending(n.readySince().Add(settledAfter))
 }
 
-func (c *census) cordoned(n *Node) bool {
+func (c templateCensus) cordoned(n *Node) bool {
 	return n.Object.Spec.Unschedulable && !c.settings.Templates.Uncordon
 }
 
 // summon makes the node a witness, as yet with no look, if it is fit to be one and among the newest.
-func (c *census) summon(m *templateMemory, n *Node) {
+func (c templateCensus) summon(m *templateMemory, n *Node) {
 	w := witness{name: n.Name, created: n.Created(), taken: c.Now, round: m.round, compared: n.Object}
 	w.confirmed = m.expected != nil && m.expected != m.believed
 	if len(m.witnesses) == maxWitnesses && rank(w, m.witnesses[maxWitnesses-1]) >= 0 {
@@ -201,7 +201,7 @@ func (c *census) summon(m *templateMemory, n *Node) {
 }
 
 // hear takes the first look at a witness. expected may be nil.
-func (c *census) hear(g *Group, w *witness, expected *cluster.Node) {
+func (c templateCensus) hear(g *Group, w *witness, expected *cluster.Node) {
 	n := c.NodeByName[w.name]
 	w.look = c.lookAt(g, n)
 	w.later = w.look
@@ -213,7 +213,7 @@ func (c *census) hear(g *Group, w *witness, expected *cluster.Node) {
 }
 
 // lookAt copies a node without what is its own, or was plainly put there later.
-func (c *census) lookAt(g *Group, n *Node) *cluster.Node {
+func (c templateCensus) lookAt(g *Group, n *Node) *cluster.Node {
 	o := c.anonymous(n.Object)
 	o.Spec.Taints = slices.DeleteFunc(o.Spec.Taints, func(t corev1.Taint) bool {
 		return (g.offered == nil || g.offered.Taint(t.Key) == nil) && n.predates(t)
@@ -236,7 +236,7 @@ func (n *Node) isNamedIn(value string) bool {
 
 // revisit follows a witness's node. Of what happens to it, only the late end of its boot counts: a
 // taint is lifted, a resource turns up, or a label that was to be expected.
-func (c *census) revisit(g *Group, w *witness, all []witness) {
+func (c templateCensus) revisit(g *Group, w *witness, all []witness) {
 	// A saved time may be anything.
 	if w.taken.After(c.Now) {
 		w.taken = c.Now
@@ -294,7 +294,7 @@ func (w *witness) vouch(n *Node, offered *cluster.Node) {
 }
 
 // fittings are the node's attach limits, and those of its resident pods that no DaemonSet speaks for.
-func (c *census) fittings(n *Node) (residents []*cluster.Pod, limits *storagev1.CSINode) {
+func (c templateCensus) fittings(n *Node) (residents []*cluster.Pod, limits *storagev1.CSINode) {
 	for _, pod := range n.Pods {
 		if !pod.Resident() || pod.Terminating() {
 			continue

@@ -41,7 +41,7 @@ func (g *Group) TemplateIn(o *Offering) *Template {
 }
 
 // findOfferings goes by the provider's zones, unless no working node bears them out.
-func (c *census) findOfferings(g *Group) {
+func (c templateCensus) findOfferings(g *Group) {
 	zones, reported := g.Zones, g.zonesAreCredible()
 	if !reported {
 		zones = c.zonesSeen(g)
@@ -70,7 +70,7 @@ func (g *Group) zonesAreCredible() bool {
 }
 
 // zonesSeen are those of the group's templates, and those in which its nodes are or were.
-func (c *census) zonesSeen(g *Group) []string {
+func (c templateCensus) zonesSeen(g *Group) []string {
 	zones := slices.Clone(c.last.templates[g.ID].zones)
 	add := func(node *corev1.Node) {
 		if zone := node.Labels[corev1.LabelTopologyZone]; zone != "" && len(zones) < maxZones && !slices.Contains(zones, zone) {
@@ -92,7 +92,7 @@ func (c *census) zonesSeen(g *Group) []string {
 }
 
 // offeringIn moves the group's template to one of its zones.
-func (c *census) offeringIn(g *Group, zone string) *Offering {
+func (c templateCensus) offeringIn(g *Group, zone string) *Offering {
 	offering := &Offering{Zone: zone, Template: new(*g.Template)}
 	// A label that names the zone otherwise, such as by its id, is known only from a node there.
 	there := map[string]string{corev1.LabelTopologyZone: zone}

@@ -96,7 +96,7 @@ func (s apiServer) evict(e *engine.Evict) error {
 	case p.stopping:
 		return nil
 	}
-	if err := s.checkBudgets(p); err != nil || e.DryRun {
+	if err := s.disruptions.checkBudgets(p); err != nil || e.DryRun {
 		return err
 	}
 	if !p.resident {

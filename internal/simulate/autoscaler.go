@@ -148,7 +148,7 @@ func (a *autoscaler) latency(request engine.Request) time.Duration {
 func (a *autoscaler) perform(request engine.Request) error {
 	switch q := request.(type) {
 	case *engine.MakePlan:
-		a.countBudgets()
+		a.disruptions.countBudgets()
 		q.Input.Cluster, q.Input.Priorities = a.link.Snapshot(), a.Priorities
 		q.Plan = plan.Make(q.Input, a.variant.Plan)
 		if !q.Input.GrowOnly && a.unplanned && a.variant.Plan.ScaleDown.Consolidation.Enabled {

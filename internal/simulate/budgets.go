@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
+
+	"github.com/davit/davit/internal/cluster"
 )
 
 // budget stands for the disruption controller's work on one PodDisruptionBudget.
@@ -20,38 +22,46 @@ type budget struct {
 	stale    bool
 }
 
-func (r *run) addBudget(o *policyv1.PodDisruptionBudget) {
+// disruptionController keeps the budgets' status.
+type disruptionController struct {
+	store   *cluster.Store
+	budgets map[string][]*budget // by namespace
+	// stale are those whose status must be counted again.
+	stale []*budget
+}
+
+func (c *disruptionController) addBudget(o *policyv1.PodDisruptionBudget) {
 	if selector, err := metav1.LabelSelectorAsSelector(o.Spec.Selector); err == nil {
-		r.budgets[o.Namespace] = append(r.budgets[o.Namespace], &budget{object: o, selector: selector})
+		c.budgets[o.Namespace] = append(c.budgets[o.Namespace], &budget{object: o, selector: selector})
 	}
 }
 
-func (r *run) cover(p *pod) {
-	for _, b := range r.budgets[p.object.Namespace] {
+func (c *disruptionController) cover(p *pod) {
+	for _, b := range c.budgets[p.object.Namespace] {
 		if b.selector.Matches(labels.Set(p.object.Labels)) {
 			p.budgets, b.pods = append(p.budgets, b), append(b.pods, p)
 		}
 	}
-	r.recount(p)
+	c.recount(p)
 }
 
-func (r *run) recount(p *pod) {
+func (c *disruptionController) recount(p *pod) {
 	for _, b := range p.budgets {
 		if !b.stale {
-			b.stale, r.staleBudgets = true, append(r.staleBudgets, b)
+			b.stale, c.stale = true, append(c.stale, b)
 		}
 	}
 }
 
 // countBudgets brings every budget's status up to date.
-func (r *run) countBudgets() {
-	for _, b := range r.staleBudgets {
+func (c *disruptionController) countBudgets() {
+	for _, b := range c.stale {
 		b.pods = slices.DeleteFunc(b.pods, func(p *pod) bool { return p.gone })
 		b.stale, b.object = false, new(*b.object)
 		b.object.Status = b.status()
-		r.store.Set(b.object)
+		c.store.Set(b.object)
 	}
-	r.staleBudgets = r.staleBudgets[:0]
+	c.stale = c.stale[:0]
 }
 
 func (b *budget) status() policyv1.PodDisruptionBudgetStatus {
@@ -76,8 +86,8 @@ func (b *budget) status() policyv1.PodDisruptionBudgetStatus {
 }
 
 // checkBudgets is the Eviction API's answer for a pod.
-func (r *run) checkBudgets(p *pod) error {
-	r.countBudgets()
+func (c *disruptionController) checkBudgets(p *pod) error {
+	c.countBudgets()
 	if len(p.budgets) > 1 {
 		return apierrors.NewInternalError(errors.New("this pod has more than one PodDisruptionBudget"))
 	}

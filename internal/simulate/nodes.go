@@ -33,7 +33,7 @@ func (r *run) addObject(object runtime.Object) {
 	case *corev1.PersistentVolumeClaim:
 		r.claims[nameOf(o)] = o
 	case *policyv1.PodDisruptionBudget:
-		r.addBudget(o)
+		r.disruptions.addBudget(o)
 	}
 	r.store.Set(object)
 }

@@ -53,7 +53,7 @@ func (r *run) addPod(object *corev1.Pod, w *workload) {
 	p := &pod{object: object, workload: w, node: r.nodes[object.Spec.NodeName], requests: stored.Requests, created: r.now,
 		resident: stored.Resident(), ready: stored.Ready}
 	r.pods[stored.Key()] = p
-	r.cover(p)
+	r.disruptions.cover(p)
 	if w != nil {
 		w.pods = append(w.pods, p)
 	}
@@ -79,7 +79,7 @@ func (r *run) editPod(p *pod, edit func(*corev1.Pod)) {
 	p.object = new(*p.object)
 	edit(p.object)
 	r.set(p.object)
-	r.recount(p)
+	r.disruptions.recount(p)
 }
 
 func (r *run) bind(p *pod, n *node) {
@@ -168,7 +168,7 @@ func (r *run) deletePod(p *pod) {
 	r.dropEphemeralClaims(p)
 	delete(r.pods, nameOf(p.object))
 	r.unset(p.object)
-	r.recount(p)
+	r.disruptions.recount(p)
 	if p.waiting() {
 		r.meter.endWait(p, r.now)
 		r.meter.totals.PodsNeverRan++

@@ -76,25 +76,24 @@ type run struct {
 	progress func()
 	quirks   quirks
 
-	store   *cluster.Store
-	nodes   map[string]*node
-	pods    map[cluster.Name]*pod
-	claims  map[cluster.Name]*corev1.PersistentVolumeClaim
-	budgets map[string][]*budget // by namespace
-	// staleBudgets are those whose status must be counted again.
-	staleBudgets []*budget
-	workloads    []*workload
+	store     *cluster.Store
+	nodes     map[string]*node
+	pods      map[cluster.Name]*pod
+	claims    map[cluster.Name]*corev1.PersistentVolumeClaim
+	workloads []*workload
 
-	scheduler  scheduler
-	cloud      *cloud
-	autoscaler *autoscaler
-	meter      meter
+	disruptions disruptionController
+	scheduler   scheduler
+	cloud       *cloud
+	autoscaler  *autoscaler
+	meter       meter
 }
 
 func newRun(s *Scenario, v Variant, o Options) *run {
 	source := func(stream uint64) *rand.Rand { return rand.New(rand.NewPCG(o.Seed, stream)) }
 	r := &run{Scenario: s, variant: v, progress: func() {}, quirks: noQuirks{}, store: cluster.NewStore(), nodes: map[string]*node{}, pods: map[cluster.Name]*pod{},
-		claims: map[cluster.Name]*corev1.PersistentVolumeClaim{}, budgets: map[string][]*budget{}}
+		claims: map[cluster.Name]*corev1.PersistentVolumeClaim{}}
+	r.disruptions = disruptionController{store: r.store, budgets: map[string][]*budget{}}
 	r.cloud = &cloud{run: r, groupsByID: map[string]*group{}, boots: source(1), lives: source(2)}
 	if length := s.length(); o.Progress != nil {
 		if o.Duration > 0 {

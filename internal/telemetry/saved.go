@@ -14,6 +14,7 @@ import (
 
 	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/internal/prediction"
 )
 
@@ -24,6 +25,8 @@ const (
 	maxBackoffBytes    = 96 << 10
 	missAnnotation     = "davit.dev/misses"
 	maxMissBytes       = 64 << 10
+	moveAnnotation     = "davit.dev/moves"
+	maxMoveBytes       = 24 << 10
 	templateAnnotation = "davit.dev/templates"
 	maxTemplateBytes   = 64 << 10
 )
@@ -45,6 +48,11 @@ type savedBackoffs struct {
 type savedMisses struct {
 	versioned
 	Misses []prediction.Miss `json:"misses"`
+}
+
+type savedMoves struct {
+	versioned
+	Moves []disrupt.Move `json:"moves"`
 }
 
 // Restore returns what the controller has left in its status ConfigMap.
@@ -133,13 +141,35 @@ func encodeBackoffs(backoffs map[string]fleet.Backoff) (string, error) {
 	return string(text), err
 }
 
+// decodeMoves trusts no date in the future, which would hold drains up until then.
+func decodeMoves(text string, now time.Time) ([]disrupt.Move, error) {
+	saved, err := decode[savedMoves](moveAnnotation, text)
+	for i := range saved.Moves {
+		m := &saved.Moves[i]
+		for _, t := range []*time.Time{&m.Evicted, &m.Stopped, &m.Made, &m.Missed} {
+			*t = slices.MinFunc([]time.Time{*t, now}, time.Time.Compare)
+		}
+	}
+	return saved.Moves, err
+}
+
+// encodeMoves keeps the oldest, which come first. Those are the ones that have failed.
+func encodeMoves(moves []disrupt.Move) (string, error) {
+	return encodeFirst(len(moves), maxMoveBytes, func(n int) savedMoves { return savedMoves{current, moves[:n]} })
+}
+
 // encodeMisses keeps the latest, which come first.
 func encodeMisses(misses []prediction.Miss) (string, error) {
+	return encodeFirst(len(misses), maxMissBytes, func(n int) savedMisses { return savedMisses{current, misses[:n]} })
+}
+
+// encodeFirst encodes about as many of a list's entries as fit in so many bytes.
+func encodeFirst[T interface{ version() int }](entries, limit int, first func(n int) T) (string, error) {
 	for {
-		text, err := json.Marshal(savedMisses{current, misses})
-		if len(text) <= maxMissBytes {
+		text, err := json.Marshal(first(entries))
+		if len(text) <= limit {
 			return string(text), err
 		}
-		misses = misses[:len(misses)*maxMissBytes/len(text)]
+		entries = entries * limit / len(text)
 	}
 }

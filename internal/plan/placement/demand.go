@@ -92,7 +92,7 @@ func (s *State) Defer(d *Demand, deferred bool) { set(s.log, &d.Deferred, deferr
 // Gather finds the pods that need a place, those of the leaving nodes among them, and gives each
 // one if it can. It is called once, before any checkpoint.
 func (s *State) Gather(leaving []*fleet.Node, last Memory) {
-	s.timeWaits(last.patience)
+	s.waits.timeWaits(last.patience)
 	s.Demands = append(s.unbound(), s.uncreated(last.patience)...)
 	s.KeepPreferences(Filter(leaving, func(n *fleet.Node) bool { return n.State != fleet.StateDraining }))
 	for _, n := range leaving {
@@ -151,8 +151,8 @@ func (s *State) unbound() (all []*Demand) {
 			s.Warnings = append(s.Warnings, reason.Warning{Kind: reason.MalformedPod, Subject: pod.String(), Text: "pod " + pod.String() + ": " + pod.Malformed})
 		}
 		d, delay := &Demand{Pod: pod, Held: s.ignores(pod)}, max(settings.MinAge, pod.ScaleUpDelay)
-		if n := s.nominatedTo(pod); n != nil && d.Held == nil {
-			d.Held = s.awaitsNode(pod, n)
+		if n := s.waits.nominatedTo(pod); n != nil && d.Held == nil {
+			d.Held = s.waits.awaitsNode(pod, n)
 			d.stranded = d.Held == nil
 			if !d.stranded {
 				s.World.Nominate(pod, s.Hosts[n.Index].Host)
@@ -163,7 +163,7 @@ func (s *State) unbound() (all []*Demand) {
 		case !counts:
 		case pod.Verdict == cluster.Errored, pod.Verdict == cluster.Untried && !slices.Contains(settings.BypassedSchedulers, pod.Scheduler):
 			d.Kind = Untried
-			d.Held, counts = s.awaitsVerdict(pod)
+			d.Held, counts = s.waits.awaitsVerdict(pod)
 		case delay > 0 && s.Waits(pod.Created.Add(delay)):
 			d.Held = &reason.Reason{Code: reason.TooYoung, Text: "too new for a scale-up until " + reason.Time(pod.Created.Add(delay)),
 				Advice: "lower --new-pod-scale-up-delay or the pod's own delay"}
@@ -212,7 +212,7 @@ func (s *State) uncreated(last patience) (all []*Demand) {
 	}
 	for _, model := range models {
 		stand, key := *model, model.Workload()
-		if have[key] >= s.Cluster.Workloads[key].Replicas || !s.expectsMore(key, have[key], last) {
+		if have[key] >= s.Cluster.Workloads[key].Replicas || !s.waits.expectsMore(key, have[key], last) {
 			continue
 		}
 		stand.Node, stand.Nominated, stand.Verdict, stand.Volumes, stand.Created = "", "", cluster.Unschedulable, nil, s.Now

@@ -37,6 +37,9 @@ type patience struct {
 	shortfalls map[cluster.WorkloadKey]shortfall
 }
 
+// waitState is the part of a state that runs those timers.
+type waitState struct{ *State }
+
 type podID struct {
 	name cluster.Name
 	uid  types.UID
@@ -59,7 +62,7 @@ type shortfall struct {
 func untouched(pod *cluster.Pod) bool { return pod.Verdict == cluster.Untried && pod.Nominated == "" }
 
 // timeWaits starts or keeps the timers of the pods that are in their scheduler's hands.
-func (s *State) timeWaits(last patience) {
+func (s waitState) timeWaits(last patience) {
 	s.patience = patience{pods: map[podID]wait{}, heard: map[string]time.Time{}, shortfalls: map[cluster.WorkloadKey]shortfall{}}
 	s.patience.silence = shortestSilence
 	for _, g := range s.Groups {
@@ -100,7 +103,7 @@ func (s *State) timeWaits(last patience) {
 
 // lastHeard looks for a pod that the scheduler has dealt with since the last plan. One that was
 // deleted instead shows nothing.
-func (s *State) lastHeard(scheduler string, last patience) time.Time {
+func (s waitState) lastHeard(scheduler string, last patience) time.Time {
 	left := map[podID]bool{}
 	for id, w := range last.pods {
 		if w.awaits == scheduler && s.patience.pods[id].awaits == "" {
@@ -119,7 +122,7 @@ func (s *State) lastHeard(scheduler string, last patience) time.Time {
 
 // awaitsVerdict says why nothing is bought for a pod that is not found unschedulable, and whether
 // it still holds room.
-func (s *State) awaitsVerdict(pod *cluster.Pod) (why *reason.Reason, holds bool) {
+func (s waitState) awaitsVerdict(pod *cluster.Pod) (why *reason.Reason, holds bool) {
 	w := s.patience.pods[idOf(pod)]
 	until := w.since.Add(longestHold)
 	why = &reason.Reason{Code: reason.NoVerdict, Text: "scheduler " + pod.Scheduler + " has not tried it yet", Advice: "check that this scheduler is running"}
@@ -137,7 +140,7 @@ func (s *State) awaitsVerdict(pod *cluster.Pod) (why *reason.Reason, holds bool)
 }
 
 // nominatedTo returns the node that the scheduler has promised to a pod, or nil. A hint is no such promise.
-func (s *State) nominatedTo(pod *cluster.Pod) *fleet.Node {
+func (s waitState) nominatedTo(pod *cluster.Pod) *fleet.Node {
 	if n := s.NodeByName[pod.Nominated]; n != nil && n.State == fleet.StateReady && (n.Terminating || !s.Settings.Hints) {
 		return n
 	}
@@ -145,7 +148,7 @@ func (s *State) nominatedTo(pod *cluster.Pod) *fleet.Node {
 }
 
 // awaitsNode says what a nominee waits for, or returns nil once that has taken too long.
-func (s *State) awaitsNode(pod *cluster.Pod, n *fleet.Node) *reason.Reason {
+func (s waitState) awaitsNode(pod *cluster.Pod, n *fleet.Node) *reason.Reason {
 	since := s.patience.pods[idOf(pod)].since
 	until, text := since.Add(preemptionStart), "the scheduler is making room for it on "
 	victims := Filter(n.Pods, func(p *cluster.Pod) bool { return p.Terminating() && p.Priority < pod.Priority })
@@ -163,7 +166,7 @@ func (s *State) awaitsNode(pod *cluster.Pod, n *fleet.Node) *reason.Reason {
 
 // expectsMore reports whether a workload that lacks pods may yet make them. A quota or a webhook
 // can refuse them for ever.
-func (s *State) expectsMore(key cluster.WorkloadKey, have int, last patience) bool {
+func (s waitState) expectsMore(key cluster.WorkloadKey, have int, last patience) bool {
 	short := cmp.Or(last.shortfalls[key], shortfall{have, s.Now})
 	if have > short.most {
 		short = shortfall{have, s.Now}
