@@ -12,6 +12,7 @@ import (
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/drainability"
 	"github.com/davit/davit/internal/plan/placement"
+	"github.com/davit/davit/provider"
 )
 
 // evictAll evicts band by band, waits for each to be gone, and then for the replacements to have nodes.
@@ -107,6 +108,7 @@ func (d *drain) evictInRounds(t *task, pods []*cluster.Pod, grace time.Duration)
 }
 
 // evict tries each pod once. A refusal is reported only past the deadline, when it is final.
+// An eviction that got no answer is not among the refused, as it may yet land.
 func (d *drain) evict(t *task, pods []*cluster.Pod, deadline time.Time) (refused []*cluster.Pod, err error) {
 	err = each(t, pods, allAtOnce, func(t *task, pod *cluster.Pod) error {
 		grace := min(pod.GraceSeconds, int64(t.settings.Plan.Drainability.BandOf(pod).Grace.Seconds()))
@@ -114,8 +116,10 @@ func (d *drain) evict(t *task, pods []*cluster.Pod, deadline time.Time) (refused
 		if err == nil || t.reached(deadline) && t.err() == nil {
 			t.report(Action{Kind: Evicted, Group: d.group, Removal: d.Removal, Pod: pod, Err: err})
 		}
-		if err != nil {
+		if err != nil && !errors.Is(err, provider.ErrNoAnswer) && !apierrors.IsTimeout(err) {
 			refused = append(refused, pod)
+		}
+		if err != nil {
 			return fmt.Errorf("evicting pod %s: %w", pod, err)
 		}
 		d.evicted = append(d.evicted, pod)

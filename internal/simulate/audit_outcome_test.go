@@ -40,9 +40,9 @@ func retries(since time.Duration) (n int) {
 type outcomes struct {
 	purchases  map[*group]*vainPurchases
 	vainOrders map[*machine]vainOrder
-	// vainEvictions are by app, as are the replicas that it wanted at the last one.
-	replicasThen  map[string]int
-	vainEvictions map[string][]time.Duration
+	// vainEvictions are by wrong belief, as are the replicas that its app wanted at the last one.
+	replicasThen  map[obstacle]int
+	vainEvictions map[obstacle][]time.Duration
 	// proven is when each app last lost a pod that could run elsewhere.
 	proven map[string]time.Duration
 	// meddled is when a drain was given another reason to end.
@@ -53,6 +53,12 @@ type outcomes struct {
 	disturbed, schedulerBack time.Duration
 	// vainMachines and vainlyEvicted are totals.
 	vainMachines, vainlyEvicted int
+}
+
+// obstacle is what keeps an app's evicted pods from running elsewhere: that none is made, or else that none is placed.
+type obstacle struct {
+	app    string
+	unmade bool
 }
 
 // vainOrder is a machine that was ordered only for pods that it could not hold.
@@ -73,8 +79,8 @@ type vainPurchases struct {
 }
 
 func newOutcomes() outcomes {
-	return outcomes{purchases: map[*group]*vainPurchases{}, vainOrders: map[*machine]vainOrder{}, vainEvictions: map[string][]time.Duration{},
-		proven: map[string]time.Duration{}, replicasThen: map[string]int{}, schedulerBack: -time.Hour,
+	return outcomes{purchases: map[*group]*vainPurchases{}, vainOrders: map[*machine]vainOrder{}, vainEvictions: map[obstacle][]time.Duration{},
+		proven: map[string]time.Duration{}, replicasThen: map[obstacle]int{}, schedulerBack: -time.Hour,
 		used: map[*node]bool{}, failed: map[*node]bool{}}
 }
 
@@ -192,13 +198,14 @@ func (a *auditor) evictedPod(pod *cluster.Pod) {
 	}
 	w := a.workloads[i]
 	surplus := count(w.pods, isLive) >= w.replicas
-	if a.amiss.schedules(pod) && (a.amiss.creates(w) || surplus) && w.Template.Spec.NodeName == "" && (len(a.amiss.caps) == 0 || !a.newTrial().onlyRuleBars(pod)) {
+	cause := obstacle{app, !a.amiss.creates(w) && !surplus}
+	if a.amiss.schedules(pod) && !cause.unmade && w.Template.Spec.NodeName == "" && (len(a.amiss.caps) == 0 || !a.newTrial().onlyRuleBars(pod)) {
 		a.proven[app] = a.now
 		return
 	}
-	all := a.vainEvictions[app]
+	all := a.vainEvictions[cause]
 	// A scale-in has done away with the need for the last one's replacement.
-	if w.replicas < a.replicasThen[app] {
+	if w.replicas < a.replicasThen[cause] {
 		all = all[:len(all)-1]
 	}
 	// Pods go together if their node is down, or once one of them has run elsewhere. Such a round counts as one.
@@ -212,7 +219,7 @@ func (a *auditor) evictedPod(pod *cluster.Pod) {
 	}
 	a.vainlyEvicted++
 	all = append(all, a.now)
-	a.vainEvictions[app], a.replicasThen[app] = all, w.replicas
+	a.vainEvictions[cause], a.replicasThen[cause] = all, w.replicas
 	if len(all) > 1+retries(a.now-all[0])+soonAfter(all, a.restarts, time.Minute)+soonAfter(all, a.meddled, answerTime) {
 		a.unbounded("%d pods of %s have been evicted since %v, and none could run elsewhere", len(all), app, all[0])
 	}

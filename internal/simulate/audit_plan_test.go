@@ -102,7 +102,7 @@ func (a *auditor) checkRoom(pass engine.Pass, removal disrupt.Removal) {
 		return
 	}
 	for _, pod := range in.Cluster.Unbound {
-		if a.hasLostClaim(pod, self, in.Now) {
+		if a.hasLostClaim(pod, self, in.Cluster.Unbound, in.Now) {
 			continue
 		}
 		need, here := world.Need(pod), asItIs.Need(pod)
@@ -118,14 +118,15 @@ func (a *auditor) checkRoom(pass engine.Pass, removal disrupt.Removal) {
 }
 
 // hasLostClaim reports whether a waiting pod's scheduler would not put it on the host, and has had its time to.
-func (a *auditor) hasLostClaim(pod *cluster.Pod, h *fit.Host, now time.Time) bool {
+func (a *auditor) hasLostClaim(pod *cluster.Pod, h *fit.Host, queue []*cluster.Pod, now time.Time) bool {
 	// The plan's cluster may be from a moment ago, when the scheduler was still down.
 	down := !a.amiss.schedules(pod) || a.now < a.schedulerBack+stallNoticed+maxDelay
-	patience := schedulerPatience
-	if pod.Verdict == cluster.Untried {
-		patience = longestSilence
+	// A silence is the scheduler's: each new pod does not start it again.
+	unheard := func(p *cluster.Pod) bool {
+		return (p == pod || down && p.Scheduler == pod.Scheduler) && p.Verdict == cluster.Untried && now.Sub(p.Created) >= longestSilence
 	}
-	return (down || !a.amiss.admits(pod, h)) && now.Sub(pod.Created) >= patience
+	overdue := now.Sub(pod.Created) >= schedulerPatience || pod.Verdict == cluster.Untried && slices.ContainsFunc(queue, unheard)
+	return overdue && (down || !a.amiss.admits(pod, h))
 }
 
 func awaitsNode(p *plan.Plan, pod *cluster.Pod) bool {

@@ -142,11 +142,13 @@ func TestARefusalOutlastsTheNodeThatItsPodWentBackTo(t *testing.T) {
 
 func TestASiblingThatTakesAnEvictedPodsPlaceIsNoReplacement(t *testing.T) {
 	group := strings.Replace(groupFile("g", "", ""), "maxSize: 9", "maxSize: 2", 1)
-	m := newMess(t, group+nodeFile("g", "a", "")+nodeFile("g", "b", "")+workloadFile("web", "100m", "0h=3", ""))
+	// The drain comes before the sibling is known to be refused. Its room is on the fuller node.
+	m := newMess(t, group+nodeFile("g", "a", "")+nodeFile("g", "b", "")+workloadFile("web", "100m", "0h=3", "")+podFile("bare", "anchor", "b", "2", ""),
+		func(v *Variant) { v.Plan.Fleet.Group.ScaleDownUnneededTime = 2 * time.Minute })
 	m.capPerNode("web", "", 1)
 	m.edit("b", optOut)
 	m.at(time.Minute, func() { m.stopCreating("web") })
-	if m.play(3 * time.Hour); m.evicted("web") != 1 || m.running("web") != 2 {
+	if m.play(3 * time.Hour); m.evicted("web") != 1 || m.running("web") != 2 || strings.Contains(m.steps(), "has a node") {
 		t.Errorf("%d were evicted:\n%s", m.evicted("web"), m.steps())
 	}
 }

@@ -50,6 +50,12 @@ func (ms *moves) holdOffs() holdOffs {
 				Text: "scheduler " + pod.Scheduler + " has not tried pod " + pod.String() + " of the same " + pod.Owner.Kind}
 		}
 	}
+	// A replacement would fare no better than this pod, and no move could tell the two apart.
+	for _, d := range ms.Demands {
+		if miss, refused := d.Refusal(); refused && d.Pod.Owner != nil && len(d.Pod.Volumes) == 0 {
+			h.scopes[scope{workload: d.Pod.Workload()}] = reason.Reason{Code: reason.PredictionFailed, Text: miss.String(), Advice: remedies[belated]}
+		}
+	}
 	failed := placement.Filter(ms.all, func(m Move) bool { return m.Fault != "" })
 	for _, m := range failed {
 		miss, _ := ms.Misses.Get(m.miss().Key)

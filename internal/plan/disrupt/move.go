@@ -148,7 +148,7 @@ func (ms *moves) findReturns() {
 		if d == nil {
 			continue
 		}
-		for _, pod := range placement.Filter(n.Pods, func(p *cluster.Pod) bool { return !p.Resident() && !hasUID(d.Pods, p.UID) }) {
+		for _, pod := range placement.Filter(n.Pods, func(p *cluster.Pod) bool { return !p.Resident() && !p.Terminating() && !hasUID(d.Pods, p.UID) }) {
 			w := workloadOf(pod)
 			i := slices.IndexFunc(d.Pods, func(old *cluster.Pod) bool { return workloadOf(old) == w && !runsOn(n.Pods, old.UID) })
 			if i >= 0 {
@@ -305,6 +305,9 @@ func (ms *moves) overdue(m *Move, now *workload, want strength) fault {
 	case pod.Verdict == cluster.Untried:
 		f, since, limit = untried, m.Made, bindTime(pod)
 	case m.Fault != refused && pod.Verdict == cluster.Unschedulable && ms.lacksRoom(pod):
+		if m.Fault == "" && ms.after(m.Made, bindTime(pod)) {
+			return refused // it had room until now, while the old pod was stopping
+		}
 		return crowded
 	case m.Fault == crowded:
 		return "" // room has only just come

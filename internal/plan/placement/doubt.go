@@ -157,6 +157,14 @@ func (h *history) doubts(g *fleet.Group) (m prediction.Miss, found bool) {
 // Scouts reports whether the demand is the one that may try a group again.
 func (d *Demand) Scouts() bool { return d.Class.scout }
 
+// Refusal returns the miss that the demand has waited through: its scheduler left such pods without the room that they had.
+func (d *Demand) Refusal() (m prediction.Miss, found bool) {
+	if !d.Class.refused {
+		return m, false
+	}
+	return d.Class.refusal, true
+}
+
 // MissedAt is when a new node of the group last failed such a demand, or zero.
 func (d *Demand) MissedAt(g *fleet.Group) time.Time {
 	if d.Class.history == nil {
