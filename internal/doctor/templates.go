@@ -41,6 +41,10 @@ func checkTemplates(p *plan.Plan) (findings []Finding) {
 func compareTemplate(g *fleet.Group) (findings []Finding) {
 	i := slices.IndexFunc(g.Members, func(n *fleet.Node) bool { return n.State == fleet.StateReady })
 	if i < 0 {
+		// It may be starting only because the template promises what it will never have.
+		i = slices.IndexFunc(g.Members, func(n *fleet.Node) bool { return n.State == fleet.StateStarting && n.ReportsReady() && !n.LacksGPU })
+	}
+	if i < 0 {
 		return nil
 	}
 	live, template := g.Members[i], cluster.NewNode(g.Group.Template)
