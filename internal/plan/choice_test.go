@@ -156,3 +156,13 @@ func TestOfEqualSavingsTheFewestEvictionsWin(t *testing.T) {
 		}},
 	})
 }
+
+func TestNoGentlerStepFillsNodesThatAreToGoNext(t *testing.T) {
+	s := newScene(t)
+	s.consolidating().group("cheap", "10", 1)
+	s.pods("web", 2, "1", on(s.node(s.group("dear", "10", 3))))
+	s.pods("web", 3, "1", on(s.node(s.group("dearer", "10", 3.5))))
+	s.settings.ScaleDown.MaxRemovals, s.settings.Fleet.Group.ScaleDownUtilizationThreshold = 1, 0
+	// Moving two pods to the dearer node saves more at once, but they would move again.
+	s.decide(0).want("cheap+1")
+}

@@ -67,7 +67,7 @@ func TestConsolidation(t *testing.T) {
 			s.pod("a", "5", on(nodes[0]), annotated(cluster.DoNotDisruptAnnotation, "true"))
 			s.pod("b", "6", on(nodes[1]), annotated(cluster.DoNotDisruptAnnotation, "true"))
 			s.pod("large", "5", on(nodes[2]))
-			s.pods("small", 8, "500m", on(nodes[2]))
+			s.pod("smaller", "4", on(nodes[2]))
 			s.decide(0).want()
 		}},
 		{"a step must save the minimum", func(s *scene) {

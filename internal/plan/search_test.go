@@ -28,7 +28,7 @@ func (s *scene) strangers() {
 }
 
 // trap has a node whose pods fit the other nodes of its pool, but only if the large ones land
-// first. It is as many times the size of those as it has large pods.
+// first, and the others are too near their size to wait for that. It is as many times the size of those as it has large pods.
 func (s *scene) trap(pool string, large int, price float64) {
 	g, within := s.consolidating().group(pool, "10", 1, "pool", pool), selecting("pool", pool)
 	for range large {
@@ -37,7 +37,7 @@ func (s *scene) trap(pool string, large int, price float64) {
 	}
 	n := s.node(s.group(pool+"-trap", fmt.Sprint(9*large), price, "pool", pool))
 	s.pods(pool+"-large", large, "5", on(n), within)
-	s.pods(pool+"-small", 8*large, "500m", on(n), within)
+	s.pods(pool+"-small", large, "4", on(n), within)
 }
 
 func TestWhichSetsOneSearchTries(t *testing.T) {
@@ -125,6 +125,7 @@ func TestHowASetIsJudged(t *testing.T) {
 		}},
 		{"many stranded pods cost more than one node, in any currency", func(s *scene) {
 			s.trap("g", 12, 2.3)
+			s.group("costly", "1", 20) // the cluster's prices are high for their sizes
 			for _, g := range s.groups {
 				g.Price.Hourly *= 100
 			}

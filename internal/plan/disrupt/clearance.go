@@ -59,7 +59,7 @@ func (p *Planner) clear(ms *moves) {
 		case !drainability.Occupied(n.Pods, p.Now):
 			cleared = d.Evicting
 		case slots[slotOf(n)] || len(slots) < max(1, p.settings.MaxDrains):
-			if next := ms.admit(n, running); len(next) > 0 {
+			if next := ms.admit(n, running, p.largestInStep(ms, n, slots)); len(next) > 0 {
 				cleared, t, slots[slotOf(n)] = append(cleared, next...), turn{p.Now, true}, true
 			}
 		}
@@ -69,6 +69,38 @@ func (p *Planner) clear(ms *moves) {
 			p.result.Cleared[n.Name] = cleared
 		}
 	}
+}
+
+// largestInStep is the size of the largest pod that has yet to leave the node, or those that drain
+// beside it in a consolidation step. It is zero outside one.
+func (p *Planner) largestInStep(ms *moves, n *fleet.Node, slots map[string]bool) (largest float64) {
+	i := slices.IndexFunc(p.steps, func(c *command) bool { return slices.Contains(c.step.Nodes, n.Name) })
+	if i < 0 {
+		return 0
+	}
+	names := p.steps[i].step.Nodes
+	for _, name := range names {
+		d, beside := ms.drains[name], name == n.Name || slots[name] || len(names) <= p.settings.MaxDrains
+		if d == nil || !beside {
+			continue
+		}
+		for _, pod := range d.Evicting {
+			if ms.needsPlace(pod) && runsOn(ms.podsOn(name), pod.UID) {
+				largest = max(largest, fleet.Estimate(&pod.Requests))
+			}
+		}
+	}
+	return largest
+}
+
+// goesWith reports whether a pod is large enough to go with the largest. A step leaves little room,
+// and the scheduler would spread small pods over what the large ones need.
+func goesWith(pod *cluster.Pod, largest float64) bool {
+	return largest == 0 || 2*fleet.Estimate(&pod.Requests) > largest
+}
+
+func (ms *moves) needsPlace(pod *cluster.Pod) bool {
+	return pod.Owner != nil && !pod.Resident() && !ms.Rules.Expendable(pod)
 }
 
 // slotOf is the same for all the nodes of a group that only goes as a whole.
@@ -82,14 +114,14 @@ func slotOf(n *fleet.Node) string {
 // admit picks the pods that may be evicted now, so that a wrong belief costs one. Of a scheduler's
 // pods on all nodes, one goes first. Once its replacement has started, one of each workload follows,
 // and once that one's is ready, the rest. Pods that need no other place go last.
-func (ms *moves) admit(n *fleet.Node, pods []*cluster.Pod) (admitted []*cluster.Pod) {
+func (ms *moves) admit(n *fleet.Node, pods []*cluster.Pod, largest float64) (admitted []*cluster.Pod) {
 	if !n.ReportsReady() || n.State == fleet.StateDeleted {
 		return pods
 	}
-	moving := placement.Filter(pods, func(p *cluster.Pod) bool { return p.Owner != nil && !p.Resident() && !ms.Rules.Expendable(p) })
+	moving := placement.Filter(pods, ms.needsPlace)
 	slices.SortStableFunc(moving, func(a, b *cluster.Pod) int { return cmp.Compare(answersIn(a), answersIn(b)) })
 	for _, pod := range moving {
-		if ms.begin(pod) {
+		if goesWith(pod, largest) && ms.begin(pod) {
 			admitted = append(admitted, pod)
 		}
 	}

@@ -1,6 +1,7 @@
 package disrupt
 
 import (
+	"math"
 	"cmp"
 	"math/big"
 	"slices"
@@ -101,9 +102,7 @@ func newSearch(p *Planner) *search {
 // best tries sets of the nodes, first keeping their pods off the other wasteful ones and then not.
 func (s *search) best(nodes []*fleet.Node, turn int) *Proposal {
 	efficiency := s.rate(nodes)
-	slices.SortStableFunc(nodes, func(a, b *fleet.Node) int {
-		return cmp.Or(cmp.Compare(efficiency[a.Index], efficiency[b.Index]), evictions(a)-evictions(b))
-	})
+	slices.SortStableFunc(nodes, func(a, b *fleet.Node) int { return cmp.Compare(efficiency[a.Index], efficiency[b.Index]) })
 	sets, avoid := s.sets(nodes, turn), names(placement.Filter(nodes, func(n *fleet.Node) bool { return efficiency[n.Index] < wasteful }))
 	choices := [][]string{avoid, nil}
 	if len(avoid) == 0 {
@@ -123,7 +122,8 @@ func (s *search) gentlest(best trial, sets [][]*fleet.Node, choices [][]string) 
 		return evictions(set...) < evictions(best.nodes...) && priceOf(set) >= best.saving*(1-exactly)
 	})
 	slices.SortStableFunc(rivals, func(a, b []*fleet.Node) int { return evictions(a...) - evictions(b...) })
-	same := func(t trial) bool { return t.margin > 0 && t.saving >= best.saving*(1-exactly) }
+	// One that saves more does so by filling wasteful nodes, whose pods would then move twice.
+	same := func(t trial) bool { return t.margin > 0 && math.Abs(t.saving-best.saving) <= best.saving*exactly }
 	proposal, fewest := &Proposal{names(best.nodes), choices[0]}, evictions(best.nodes...)
 	for _, avoid := range choices {
 		finder, tries := receivers(s.state, avoid), 0

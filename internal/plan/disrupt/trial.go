@@ -85,7 +85,7 @@ func (s *search) strandedCost(c *command) (cost float64) {
 		before, model := s.state.Checkpoint(), pack.Scheduler{Packs: s.state.Settings.Scheduler.Packs, BalanceByChange: i%2 == 1}
 		random.Shuffle(len(demands), func(a, b int) { demands[a], demands[b] = demands[b], demands[a] })
 		share, node := 0.0, 0.0
-		for _, d := range inRounds(demands) {
+		for _, d := range s.inTurn(c.nodes, demands) {
 			if s.strays(model, d, hosts) {
 				return math.Inf(1)
 			}
@@ -101,8 +101,17 @@ func (s *search) strandedCost(c *command) (cost float64) {
 	return cost / rehearsals
 }
 
-// inRounds puts one pod of each workload before the rest, as a drain does.
-func inRounds(demands []*placement.Demand) []*placement.Demand {
+// inTurn orders pods as their drains will: so many nodes at a time, by name.
+func (s *search) inTurn(nodes []*fleet.Node, demands []*placement.Demand) (ordered []*placement.Demand) {
+	for together := range slices.Chunk(slices.Sorted(slices.Values(names(nodes))), max(1, s.planner.settings.MaxDrains)) {
+		on := func(d *placement.Demand) bool { return slices.Contains(together, d.Pod.Node) }
+		ordered = append(ordered, inRounds(placement.Filter(demands, on))...)
+	}
+	return ordered
+}
+
+// inRounds puts the large pods before the small, and one of each workload before the rest, as a drain does.
+func inRounds(demands []*placement.Demand) (ordered []*placement.Demand) {
 	var first, rest []*placement.Demand
 	seen := map[cluster.WorkloadKey]bool{}
 	for _, d := range demands {
@@ -112,7 +121,16 @@ func inRounds(demands []*placement.Demand) []*placement.Demand {
 			first, seen[w] = append(first, d), true
 		}
 	}
-	return append(first, rest...)
+	for left := append(first, rest...); len(left) > 0; {
+		largest := 0.0
+		for _, d := range left {
+			largest = max(largest, fleet.Estimate(&d.Pod.Requests))
+		}
+		large := func(d *placement.Demand) bool { return goesWith(d.Pod, largest) }
+		ordered = append(ordered, placement.Filter(left, large)...)
+		left = slices.DeleteFunc(left, large)
+	}
+	return ordered
 }
 
 // pick returns the host that the scheduler would choose, or nil.
