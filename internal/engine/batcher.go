@@ -21,7 +21,7 @@ const (
 	maxBatch   = 4 * time.Second
 	// lately is how long a silence makes the next pod a lone one again.
 	lately = 2 * time.Second
-	// moment is the longest wait that cannot have been for a new node.
+	// moment is the longest wait that is no part of a backlog, unless it ends on a new node.
 	moment = 5 * time.Second
 )
 
@@ -79,11 +79,12 @@ func (b *batcher) arrive(pod cluster.Name, state *cluster.Pod, now time.Time, la
 	}
 }
 
-// settle notes that a pod ceased to wait.
-func (b *batcher) settle(pod cluster.Name, now time.Time) {
+// settle notes that a pod ceased to wait. Its node is nil if it got none.
+func (b *batcher) settle(pod cluster.Name, node *cluster.Node, now time.Time) {
 	n := b.newcomers[pod]
 	delete(b.newcomers, pod)
-	if now.Sub(n.since) > moment {
+	// Conditions are dated in whole seconds.
+	if now.Sub(n.since) > moment || node != nil && node.TurnedReadyAfter(n.since.Add(-time.Second)) {
 		b.extend(cluster.Name{}, now) // the scheduler is filling new nodes
 		return
 	}

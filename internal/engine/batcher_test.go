@@ -7,6 +7,9 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/davit/davit/internal/cluster"
 )
 
@@ -51,7 +54,7 @@ func passes(pods []waiter) (times []time.Duration) {
 		name, pod := cluster.Name{Name: fmt.Sprint(i)}, &cluster.Pod{Shape: &cluster.Shape{Spec: w.spec}}
 		changes = append(changes, change{start.Add(w.at), func(now time.Time) { b.arrive(name, pod, now, 0) }})
 		if w.stays > 0 {
-			changes = append(changes, change{start.Add(w.at + w.stays), func(now time.Time) { b.settle(name, now) }})
+			changes = append(changes, change{start.Add(w.at + w.stays), func(now time.Time) { b.settle(name, nil, now) }})
 		}
 	}
 	slices.SortStableFunc(changes, func(a, b change) int { return a.at.Compare(b.at) })
@@ -140,5 +143,21 @@ func TestBurstIsGatheredAmongPodsThatWaitForAMoment(t *testing.T) {
 func TestLikePodsThatWaitForAMomentStartFewPasses(t *testing.T) {
 	if got := len(passes(flicker(20, time.Second, new(cluster.Spec)))); got > 90 {
 		t.Errorf("%d passes in a minute", got)
+	}
+}
+
+func TestAPodThatANewNodeServedQuicklyDelaysNoSibling(t *testing.T) {
+	var b batcher
+	start, pod := time.Unix(1000, 0), &cluster.Pod{Shape: &cluster.Shape{Spec: new(cluster.Spec)}}
+	booted, later := start.Add(3*time.Second), start.Add(4*time.Second)
+	node := cluster.NewNode(&corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{
+		{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(booted)}}}})
+	b.arrive(cluster.Name{Name: "first"}, pod, start, 0)
+	b.expire(b.due())
+	b.settle(cluster.Name{Name: "first"}, node, booted)
+	b.expire(b.due())
+	b.arrive(cluster.Name{Name: "second"}, pod, later, 0)
+	if got := b.due().Sub(later); got > 100*ms {
+		t.Errorf("the second pod waits %v", got)
 	}
 }

@@ -158,8 +158,16 @@ func (c ClusterChanged) apply(e *Engine) {
 		e.loop.wantsQuick = true
 	case !e.loop.loaded:
 	case c.Change == cluster.PodSettled:
-		e.loop.batcher.settle(c.Pod, e.now)
+		e.loop.batcher.settle(c.Pod, e.nodeOf(c.Pod), e.now)
 	case c.Change == cluster.PodWaits || bypasses:
 		e.loop.batcher.arrive(c.Pod, e.cache.Pod(c.Pod), e.now, c.Lag)
 	}
+}
+
+// nodeOf returns nil for a pod that is gone or has no node.
+func (e *Engine) nodeOf(name cluster.Name) *cluster.Node {
+	if pod := e.cache.Pod(name); pod != nil {
+		return e.cache.Node(pod.Node)
+	}
+	return nil
 }
