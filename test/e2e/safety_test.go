@@ -111,10 +111,10 @@ func (w *world) blockHalfway() (unblock func()) {
 	return w.startScheduler
 }
 
-func TestBudgetBlocksADrainHalfway(t *testing.T) {
+func TestADrainStopsWhenAReplacementDoesNotCome(t *testing.T) {
 	w := newWorld(t, group("a", 2))
 	unblock := w.blockHalfway()
-	d := w.start("--max-pod-eviction-time=2s")
+	d := w.start()
 	d.awaitRelease("a-1")
 	if evicted, cordoned := w.evicted(), w.node("a-1").Spec.Unschedulable; len(evicted) != 1 || cordoned {
 		t.Errorf("evicted %v and left the cordon at %v, want one pod and no cordon", evicted, cordoned)
@@ -123,7 +123,7 @@ func TestBudgetBlocksADrainHalfway(t *testing.T) {
 	d.finish(outcome{sizes: sizes{"a": 1}})
 }
 
-func TestRefusedEvictionIsTriedUntilTheBudgetAllows(t *testing.T) {
+func TestADrainGoesOnOnceItsFirstReplacementRuns(t *testing.T) {
 	w := newWorld(t, group("a", 2))
 	unblock := w.blockHalfway()
 	d := w.start("--max-pod-eviction-time=1h", "--scale-down-delay-after-failure=1h")
@@ -141,8 +141,9 @@ func TestAnAdministratorsCordonAndTaintSurviveAFailedDrain(t *testing.T) {
 	w.editNode("a-1", func(n *corev1.Node) {
 		n.Spec.Taints = append(n.Spec.Taints, corev1.Taint{Key: "example.com/repair", Effect: corev1.TaintEffectPreferNoSchedule})
 	})
-	d := w.start("--max-pod-eviction-time=1s", "--scale-down-delay-after-failure=1h")
+	d := w.start()
 	d.awaitRelease("a-1")
+	w.spare("a-1")
 	unblock()
 	d.finish(outcome{sizes: sizes{"a": 2}})
 	if !tainted(w.node("a-1"), "example.com/repair") {
@@ -236,7 +237,7 @@ func TestOverdueMachineThatRegistersAtTheLastMoment(t *testing.T) {
 		}
 		return false
 	}))
-	d.says("has just registered")
+	d.says("the watch has not brought what a fresh read shows")
 	close(lifted)
 	d.finish(outcome{sizes: sizes{"a": 1}})
 }
