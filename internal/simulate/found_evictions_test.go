@@ -40,7 +40,7 @@ func (l *lateEviction) carryOut(effect engine.Effect) {
 func TestAnEvictionWithNoAnswerKeepsItsTurn(t *testing.T) {
 	m := newMess(t, groupFile("g", "", "")+nodeFile("g", "a", "")+nodeFile("g", "b", "")+workloadFile("web", "100m", "0h=2", "")+
 		podFile("web", "a0", "a", "100m", "")+podFile("web", "a1", "a", "100m", "")+podFile("bare", "anchor", "b", "1", ""))
-	m.autoscaler.link = &lateEviction{chaos: m.chaos}
+	m.link = &lateEviction{chaos: m.chaos}
 	m.at(time.Minute, func() { m.stopCreating("web") })
 	if m.play(time.Hour); m.evicted("web") != 1 {
 		t.Errorf("%d were evicted:\n%s", m.evicted("web"), m.steps())

@@ -1,8 +1,8 @@
 package disrupt
 
 import (
-	"math"
 	"cmp"
+	"math"
 	"math/big"
 	"slices"
 	"time"

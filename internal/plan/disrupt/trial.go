@@ -121,7 +121,7 @@ func inRounds(demands []*placement.Demand) (ordered []*placement.Demand) {
 			first, seen[w] = append(first, d), true
 		}
 	}
-	for left := append(first, rest...); len(left) > 0; {
+	for left := slices.Concat(first, rest); len(left) > 0; {
 		largest := 0.0
 		for _, d := range left {
 			largest = max(largest, fleet.Estimate(&d.Pod.Requests))
