@@ -73,7 +73,7 @@ func TestTemplates(t *testing.T) {
 	}
 	s.on("GetInstanceTypesFromInstanceRequirements", func(c call) reply {
 		if c.form.Get("InstanceRequirements.VCpuCount.Min") != "3" {
-			return refuse("UnauthorizedOperation")(c)
+			return answer(c, "<instanceTypeSet/>")
 		}
 		return answer(c, "<instanceTypeSet><item><instanceType>m5.2xlarge</instanceType></item><item><instanceType>c5.xlarge</instanceType></item></instanceTypeSet>")
 	})
@@ -139,6 +139,10 @@ func TestTemplates(t *testing.T) {
 	if g := must(s.provider().Group(t.Context(), "an-EKS-node-group-beats-tags")); g.Template == nil || g.Template.Labels["team"] != "tag" {
 		t.Errorf("without its node group, the tags do not serve: %+v", g)
 	}
+
+	// A denial holds for every group, so it needs a provider of its own.
+	s.on("GetInstanceTypesFromInstanceRequirements", refuse("UnauthorizedOperation"))
+	wantTemplate(t, s.provider(), "requirements-give-the-least-match", map[string]string{"cpu": "2925m", "memory": "2135Mi"})
 }
 
 func TestImagesNamedByAParameter(t *testing.T) {
