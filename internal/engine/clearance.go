@@ -20,6 +20,9 @@ type clearance struct {
 // clearanceTime is longer than the planner makes a drain wait, grace periods aside, unless no plan can be made.
 const clearanceTime = 10 * time.Minute
 
+// newcomerTime is how long a drain that has lost its ground waits for the watch, and then for a plan.
+const newcomerTime = 5 * time.Second
+
 // ask goes on naming the evicted pods, since the watch may not show them as such yet.
 func (d *drain) ask(t *task, pods []*cluster.Pod, done bool) {
 	d.clearance = clearance{asked: &disrupt.Drain{Pods: d.Pods, Evicting: slices.Concat(d.evicted, pods), Done: done}}
@@ -37,6 +40,21 @@ func (d *drain) awaitClearance(t *task, pods []*cluster.Pod, grace time.Duration
 func (d *drain) awaitOutcome(t *task) error {
 	d.ask(t, nil, true)
 	return poll(t, func() bool { return d.granted }, clearanceTime)
+}
+
+// showNewcomer lets a plan see a pod before it ends the drain, since it may be an evicted one come back.
+func (d *drain) showNewcomer(t *task, pod *cluster.Pod) error {
+	if d.asked == nil {
+		return nil
+	}
+	watched := func() bool {
+		now := t.cache.Pod(pod.Key())
+		return now != nil && now.UID == pod.UID && now.Node == pod.Node
+	}
+	_ = poll(t, watched, newcomerTime)
+	d.ask(t, nil, false)
+	_ = poll(t, func() bool { return d.granted }, newcomerTime)
+	return t.err()
 }
 
 // poll asks for plans until one gives the answer, as no event says that a pod has been bound or has started.

@@ -123,7 +123,7 @@ func (d *drain) look(t *task) (err error) {
 	}
 	for _, pod := range drainability.Occupants(d.found, t.now) {
 		if !slices.ContainsFunc(d.Pods, func(planned *cluster.Pod) bool { return planned.UID == pod.UID }) {
-			return fmt.Errorf("pod %s has come to it since the plan", pod)
+			return cmp.Or(d.showNewcomer(t, pod), fmt.Errorf("pod %s has come to it since the plan", pod))
 		}
 	}
 	return podBlocker(t, d.found)

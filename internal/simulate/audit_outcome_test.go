@@ -70,6 +70,7 @@ type vainOrder struct {
 type vainPurchases struct {
 	// machines has the time at which each was ordered.
 	machines []time.Duration
+	made     []*machine
 	pods     map[types.UID]bool
 	// beliefs are the apps of those pods, and learnt when davit had seen enough of each.
 	beliefs map[string]bool
@@ -136,7 +137,7 @@ func (a *auditor) registered(m *machine) {
 	}
 	v := a.purchases[g]
 	a.vainMachines++
-	v.machines = append(v.machines, order.at)
+	v.machines, v.made = append(v.machines, order.at), append(v.made, m)
 	known := true
 	for _, p := range order.pods {
 		v.beliefs[beliefAbout(p)] = true
@@ -158,7 +159,12 @@ func (a *auditor) registered(m *machine) {
 		each++
 	}
 	allowed := round * (each*len(v.beliefs) + soonAfter(v.machines, a.restarts, startupLimit+bootPatience))
-	if len(v.machines) > round*len(v.pods)+allowed {
+	// Until the first outcome is due, a node that other pods have taken is rightly bought again.
+	taken := 0
+	if order.at < v.machines[0]+startupLimit {
+		taken = count(v.made, func(m *machine) bool { return a.used[m.node] })
+	}
+	if len(v.machines) > round*len(v.pods)+allowed+taken {
 		a.unbounded("group %s has made %d machines for %d pods that it cannot hold", g.ID, len(v.machines), len(v.pods))
 	}
 	if v.again > round-1+allowed {

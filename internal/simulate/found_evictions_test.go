@@ -86,3 +86,14 @@ func TestAMendedQuotaDoesNotCountAgainstALaterRefusal(t *testing.T) {
 		t.Errorf("%d were evicted, with faults %v:\n%s", m.evicted("web"), m.faults, m.steps())
 	}
 }
+
+func TestAPodThatCameBackCountsThoughOnlyAFreshReadShowedIt(t *testing.T) {
+	m := newMess(t, groupFile("g", "", "")+nodeFile("g", "a", "")+nodeFile("g", "b", "")+workloadFile("web", "100m", "0h=2", "nodeName: a,")+
+		podFile("bare", "anchor", "b", "1", ""), func(v *Variant) { v.Drain.AfterTaint = 0 })
+	m.link = &lateEviction{chaos: m.chaos}
+	m.at(time.Minute, func() { m.sicken("a") })
+	m.when(func() bool { return strings.Contains(m.steps(), "plan: remove a") }, func() { m.freeze(maxDelay, maxDelay) })
+	if m.play(30 * time.Minute); m.evicted("web") > 2 || !strings.Contains(m.steps(), "came back") {
+		t.Errorf("%d were evicted:\n%s", m.evicted("web"), m.steps())
+	}
+}

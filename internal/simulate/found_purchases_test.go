@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 // These are the smallest forms of faults of purchases that the random histories found.
@@ -52,5 +54,48 @@ func TestOneSoundNodeJustBeforeDoesNotExcuseARoundThatNeverStarts(t *testing.T) 
 	m.at(80*time.Second, func() { m.suffer("g", NeverReady, always) })
 	if m.play(100 * time.Minute); m.running("first") != 1 || m.launched("g") != 1+6+1 {
 		t.Errorf("%d machines were made:\n%s", m.launched("g"), m.steps())
+	}
+}
+
+func TestMachinesThatNeverJoinCostOneRoundAndThenOneAtATime(t *testing.T) {
+	m := newMess(t, groupFile("g", "", "")+workloadFile("web", "3", "0h=6", ""))
+	m.suffer("g", NeverJoins, time.Hour)
+	m.at(25*time.Minute, m.restart)
+	if m.play(time.Hour); m.launched("g") != 6+2 || !strings.Contains(m.steps(), "6 had no node after 15m") {
+		t.Errorf("%d machines were made:\n%s", m.launched("g"), m.steps())
+	}
+	if m.play(100 * time.Minute); m.running("web") != 6 {
+		t.Errorf("%d pods run once machines join again:\n%s", m.running("web"), m.steps())
+	}
+}
+
+func TestOneMachineOfARoundThatNeverJoinsHoldsNothingBack(t *testing.T) {
+	m := newMess(t, groupFile("g", "", "")+workloadFile("web", "3", "0h=3, 20s=3, 20s=4, 1h=4, 1h=8", ""))
+	m.at(10*time.Second, func() { m.suffer("g", NeverJoins, 20*time.Second) })
+	if m.play(62 * time.Minute); m.launched("g") != 9 || m.running("web") != 8 || strings.Contains(m.steps(), "plan: miss") {
+		t.Errorf("%d machines were made:\n%s", m.launched("g"), m.steps())
+	}
+}
+
+func TestASoundNodeDoesNotHideThoseThatCameWithIt(t *testing.T) {
+	m := newMess(t, groupFile("g", "", "")+nodeFile("g", "old", "")+workloadFile("web", "3", "0h=4", ""))
+	m.suffer("g", WrongIDs, 9*time.Minute)
+	m.bornAs("g", addTaint("undeclared"))
+	if m.play(20 * time.Minute); m.launched("g") > 3+1 || !strings.Contains(m.steps(), "plan: miss") {
+		t.Errorf("%d machines were made:\n%s", m.launched("g"), m.steps())
+	}
+}
+
+func TestNodesThatWereOverruledDoNotSpeakAgain(t *testing.T) {
+	m := newMess(t, groupFile("g", "", "")+workloadFile("web", "6", "0h=0, 5m=0, 5m=3", "")+workloadFile("first", "3", "0h=1", ""))
+	m.onBirth("g", func(born *machine, o *corev1.Node) {
+		if born.name == "g-1" {
+			*o = *edited(o, []nodeEdit{setResource(corev1.ResourceCPU, "8")})
+		}
+	})
+	m.play(time.Hour)
+	before := m.launched("g")
+	if m.play(20 * time.Hour); m.launched("g") > before {
+		t.Errorf("%d more machines were made:\n%s", m.launched("g")-before, m.steps())
 	}
 }

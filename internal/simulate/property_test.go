@@ -179,7 +179,8 @@ func (p *played) checkStillness() {
 			p.unbounded("steady demand, yet group %s has made %d more machines", g.ID, n)
 		}
 	}
-	if n := len(p.evictions) - evicted; n > len(p.apps) {
+	// Expendable pods take whatever node is tried, and go with it.
+	if n := count(p.evictions[evicted:], func(e eviction) bool { return !e.expendable }); n > len(p.apps) {
 		p.unbounded("steady demand, yet %d more pods were evicted", n)
 	}
 }

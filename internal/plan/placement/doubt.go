@@ -13,6 +13,8 @@ import (
 // chanceKept is how long a miss that held nothing off speaks against a group. It outlasts the next try.
 const chanceKept = time.Hour
 
+const mendNodes = "mend the group's nodes; to end the wait, add one by hand"
+
 // doubts turn the misses into what each demand may not count on. A group that has failed some pods
 // is not grown for them during the hold-off, and afterwards only for one, the scout, until a new
 // node takes such a pod. Pods that the scheduler has refused have no claim on the nodes of that time.
@@ -184,7 +186,7 @@ func (d *Demand) Doubt(g *fleet.Group) reason.Reason {
 	if !d.Class.clock.Pending(m.Until) && (d.Class.scout || together) {
 		return reason.Reason{}
 	}
-	why := m.Reason("mend the group's nodes; to end the wait, add one by hand")
+	why := m.Reason(mendNodes)
 	if m.Act == prediction.Placement {
 		why.Advice = "read the scheduler's reason with kubectl describe pod"
 	}

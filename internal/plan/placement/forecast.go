@@ -83,19 +83,19 @@ func (c *checker) isMeant(n *fleet.Node, f forecast) bool {
 	return n.Name == f.node || f.node == "" && !c.last.started[n.Name]
 }
 
-// checkPurchase finds no fault if any of the nodes is sound, and has only gone to other pods that
+// checkPurchase finds no fault if the nodes could hold the pod, and any has gone to other pods that
 // waited. What chance could have done earns one more try at once.
 func (c *checker) checkPurchase(d *Demand, came []*fleet.Node, hadRoom bool) {
 	var culprit *fleet.Node
 	var saw string
-	var chance bool
+	var chance, unsuited, sound bool
 	for _, n := range came {
 		if c.Zones.outOfZone(d, n) {
 			continue
 		}
 		h := c.Hosts[n.Index]
 		if h.Stage == Closed {
-			if n.State == fleet.StateUnready && n.Arrived.IsZero() {
+			if n.State == fleet.StateUnready && n.Arrived.IsZero() && !unsuited {
 				culprit, saw, chance = n, n.Name+" did not start, and awaits "+n.Awaits, true
 			}
 			continue
@@ -104,17 +104,18 @@ func (c *checker) checkPurchase(d *Demand, came []*fleet.Node, hadRoom bool) {
 		case why.Code != fit.Fits:
 			// Labels and taints that were right at first may have been edited by hand.
 			culprit, saw, chance = n, n.Name+" cannot: "+why.Text, hadRoom && why.Code != fit.Resources
+			unsuited = true
 		case len(h.Assigned) > 0 || c.servesWaiting(n, d):
-			return
+			sound = true
 		case hadRoom && (d.Kind == Spare || !d.Need.FitsDomain(h.Host)):
-			return // headroom is there to be used, and a zone's room depends on other nodes
-		default:
+			sound = true // headroom is there to be used, and a zone's room depends on other nodes
+		case !unsuited:
 			culprit, saw, chance = n, n.Name+" took no pod that had waited: "+d.Need.Why(h.Host).Text, true
 		}
 	}
 	switch {
-	case culprit == nil:
-	case chance || c.isOddOneOut(culprit, d):
+	case culprit == nil, sound && !unsuited:
+	case chance || sound || c.isOddOneOut(culprit, d):
 		c.notePurchase(d, culprit, saw, 1)
 	default:
 		c.notePurchase(d, culprit, saw, 0)

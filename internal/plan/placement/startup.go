@@ -1,6 +1,8 @@
 package placement
 
 import (
+	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -8,8 +10,8 @@ import (
 	"github.com/davit/davit/internal/prediction"
 )
 
-// That a group's nodes start is one belief, whichever pods they are for. A round in which none does
-// holds the whole group off, and it then grows by one node at a time until one has started.
+// That a group's machines become nodes that start is one belief, whichever pods they are for. After
+// a round in which they do not, the group grows by one node at a time until one has started.
 
 const (
 	// sameRound is how long before a node that never started another may have come, and still speak for the group.
@@ -18,39 +20,58 @@ const (
 	failureNews = time.Hour
 )
 
+func startKey(g *fleet.Group) prediction.Key {
+	return prediction.Key{Act: prediction.Purchase, Group: g.ID, Subject: "start"}
+}
+
 // checkStarts must come before anything is ordered.
 func (s *State) checkStarts(g *fleet.Group) {
-	key := prediction.Key{Act: prediction.Purchase, Group: g.ID, Subject: "start"}
-	startedSince := func(t time.Time) bool {
-		return slices.ContainsFunc(g.Members, func(n *fleet.Node) bool { return n.State == fleet.StateReady && !n.Created().Before(t) })
-	}
-	// A node that came earlier may be of an earlier round, so it speaks only for one that failed.
-	excused := func(failed *fleet.Node) bool {
-		round := Filter(g.Members, func(n *fleet.Node) bool { return !n.Created().Before(failed.Created().Add(-sameRound)) })
-		sound := Filter(round, func(n *fleet.Node) bool { return n.State == fleet.StateReady })
-		return len(sound) >= len(Filter(round, func(n *fleet.Node) bool { return n.NeverStarted }))
-	}
-	for _, n := range g.Members {
-		if !n.NeverStarted {
-			continue
-		}
-		last, _ := s.Misses.Get(key)
-		if n.Created().After(last.At) && s.Now.Sub(n.Created()) < g.Settings.MaxNodeStartupTime+failureNews && !startedSince(n.Created()) && !excused(n) {
-			s.Misses.Note(prediction.Miss{Key: key, Node: n.Name, Expected: "a new node of group " + g.ID + " to start", Saw: n.Name + " still awaits " + n.Awaits}, 1)
-		}
-	}
-	m, missed := s.Misses.Get(key)
+	s.noteUnstarted(g)
+	s.noteUnregistered(g)
+	m, missed := s.Misses.Get(startKey(g))
 	if !missed {
 		return
 	}
-	why := m.Reason("mend the group's nodes; to end the wait, add one by hand")
+	why := m.Reason(mendNodes)
 	switch culprit := s.NodeByName[m.Node]; {
-	case startedSince(m.At) || culprit != nil && culprit.State == fleet.StateReady:
-		s.Misses.Clear(key)
+	case startedSince(g, m.At) > 0 || culprit != nil && culprit.State == fleet.StateReady:
+		s.Misses.Clear(m.Key)
 	case s.Pending(m.Until):
 		s.Ledger.restrict(g, 0, why)
 	case !g.Settings.ZeroOrMaxNodeScaling:
 		why.Text = m.String() + "; nodes are tried one at a time until one starts"
 		s.Ledger.restrict(g, max(0, 1-g.Upcoming-g.Counts.Starting), why)
+	}
+}
+
+// startedSince counts the ready nodes that are no older than a time.
+func startedSince(g *fleet.Group, t time.Time) int {
+	return len(Filter(g.Members, func(n *fleet.Node) bool { return n.State == fleet.StateReady && !n.Created().Before(t) }))
+}
+
+func (s *State) noteUnstarted(g *fleet.Group) {
+	failed := Filter(g.Members, func(n *fleet.Node) bool { return n.NeverStarted })
+	if len(failed) == 0 {
+		return
+	}
+	n := slices.MaxFunc(failed, func(a, b *fleet.Node) int { return a.Created().Compare(b.Created()) })
+	last, _ := s.Misses.Get(startKey(g))
+	if !n.Created().After(last.At) || s.Now.Sub(n.Created()) >= g.Settings.MaxNodeStartupTime+failureNews || startedSince(g, n.Created()) > 0 {
+		return
+	}
+	// A node that came earlier may be of an earlier round, so it speaks only for one that failed.
+	round := n.Created().Add(-sameRound)
+	if startedSince(g, round) < len(Filter(failed, func(n *fleet.Node) bool { return !n.Created().Before(round) })) {
+		s.Misses.Note(prediction.Miss{Key: startKey(g), Node: n.Name, Expected: "a new node of group " + g.ID + " to start", Saw: n.Name + " still awaits " + n.Awaits}, 1)
+	}
+}
+
+// noteUnregistered adds no wait, as the group's backoff is one. Machines that may be at work under another id are no miss.
+func (s *State) noteUnregistered(g *fleet.Group) {
+	timedOut := func(f fleet.LaunchFailure) bool { return f.Group == g.ID && f.Code == fleet.TimedOut }
+	patience, overdue := g.Settings.MaxNodeProvisionTime, g.Counts.LongUnregistered
+	if slices.ContainsFunc(s.LaunchFailures, timedOut) && g.Mismatch == "" && startedSince(g, s.Now.Add(-patience-sameRound)) < overdue {
+		s.Misses.Note(prediction.Miss{Key: startKey(g), Expected: "the new machines of group " + g.ID + " to join the cluster",
+			Saw: fmt.Sprintf("%d had no node after %v", overdue, patience)}, math.MaxInt32)
 	}
 }
