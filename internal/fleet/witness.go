@@ -247,7 +247,9 @@ func (c templateCensus) revisit(g *Group, w *witness, all []witness) {
 			w.gone, w.compared = c.Now, nil
 		}
 		// It outlasts those that it overruled, or they would have their say again.
-		overruled := func(older witness) bool { return older.newborn && older.created.Before(w.created) && !older.cameWith(w) }
+		overruled := func(older witness) bool {
+			return older.newborn && older.created.Before(w.created) && !older.cameWith(w)
+		}
 		w.newborn = w.newborn && (c.Pending(w.gone.Add(correctionLife)) || slices.ContainsFunc(all, overruled))
 		return
 	}
