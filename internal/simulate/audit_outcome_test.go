@@ -158,7 +158,7 @@ func (a *auditor) registered(m *machine) {
 	if round > 1 || a.cloud.suffers(g, NeverReady) {
 		each++
 	}
-	allowed := round * (each*len(v.beliefs) + soonAfter(v.machines, a.restarts, startupLimit+bootPatience))
+	allowed := round * (each*len(v.beliefs) + soonAfter(v.machines, a.restarts, startupLimit+bootPatience) + unmatched(g, v.machines))
 	// Until the first outcome is due, a node that other pods have taken is rightly bought again.
 	taken := 0
 	if order.at < v.machines[0]+startupLimit {
@@ -171,6 +171,13 @@ func (a *auditor) registered(m *machine) {
 		a.unbounded("group %s has made %d more machines for pods that it had shown that it cannot hold: %v", g.ID, v.again, v.learnt)
 	}
 	a.awaitLesson(m, order, v)
+}
+
+// unmatched counts the orders whose nodes davit may not have known for the group's when their outcome was due.
+func unmatched(g *group, orders []time.Duration) int {
+	return count(orders, func(at time.Duration) bool {
+		return slices.ContainsFunc(g.Faults, func(f Fault) bool { return f.Kind == WrongIDs && f.From < at+startupLimit && at < f.To })
+	})
 }
 
 func isLive(p *pod) bool { return !p.stopping }

@@ -285,6 +285,8 @@ func (a *auditor) auditedRemoval(c *call, q *engine.Remove) error {
 
 func (g *group) whole() bool { return g.Options.ZeroOrMaxNodeScaling != nil }
 
+func (m *machine) stays() bool { return m.state != provider.Deleting && m.node != nil && !m.node.gone }
+
 func cores(g *group) int64 { return g.model.Status.Capacity.Cpu().Value() }
 
 func (a *auditor) checkCeilings(c *call) {
@@ -309,7 +311,7 @@ func (a *auditor) checkFloors(c *call, registered bool) {
 	for _, g := range a.cloud.groups {
 		cpus += int64(g.target) * cores(g)
 	}
-	if g := c.group; registered && g.whole() && g.target > 0 && !slices.ContainsFunc(g.Faults, func(f Fault) bool { return f.Kind != Quota }) {
+	if g := c.group; registered && g.whole() && slices.ContainsFunc(g.machines, (*machine).stays) && !slices.ContainsFunc(g.Faults, func(f Fault) bool { return f.Kind != Quota }) {
 		a.fault(5, "a removal takes only a part of group %s, which goes as a whole", g.ID)
 	} else if g.target < g.Min && (!registered || !g.whole()) {
 		a.fault(5, "a removal takes group %s below its minimum, to %d", g.ID, g.target)

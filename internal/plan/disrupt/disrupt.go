@@ -8,7 +8,6 @@
 package disrupt
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -209,63 +208,6 @@ func New(state *placement.State, buyer *scaleup.Buyer, settings *Settings, last 
 
 // Leaves reports whether the node's pods are bound to need another place.
 func (p *Planner) Leaves(n *fleet.Node) bool { return p.leaving[n] }
-
-// Propose asks each method for commands, and carries out those that pass. The proposal, which may
-// be nil, is from [Planner.Search].
-func (p *Planner) Propose(proposal *Proposal) {
-	p.proposal = proposal
-	p.result.Kept, p.result.SoftTainted = make([]Kept, len(p.Nodes)), map[string]time.Time{}
-	p.budget.notePurchases()
-	p.result.Paused = slices.ContainsFunc(p.Groups, func(g *fleet.Group) bool { return p.budget.pause(g).Code != "" })
-	var valid, blocked []*command
-	judge := func(c *command) {
-		no := p.validate(c)
-		if no.Code != "" {
-			p.keep(c, Kept{Reason: no.Reason})
-		} else {
-			valid = append(valid, c)
-		}
-	}
-	for _, m := range methods {
-		tripped := p.breaker.tripped(m.policy())
-		for _, c := range m.propose(p) {
-			c.policy, c.why.Code = m.policy(), m.policy().cause
-			switch {
-			case tripped:
-				p.keep(c, Kept{Reason: undone})
-			case p.podBlocker(c.nodes[0]).Code != "":
-				blocked = append(blocked, c) // it must not take the turn of one that can go now
-			default:
-				judge(c)
-			}
-		}
-	}
-	for _, c := range blocked {
-		judge(c)
-	}
-	p.memory.unneeded = map[string]time.Time{}
-	p.execute(valid)
-	p.softTaintAvoided()
-	for _, r := range p.result.Removals {
-		p.result.Kept[p.NodeByName[r.Node.Name].Index] = Kept{}
-	}
-	p.result.Kept = slices.DeleteFunc(p.result.Kept, func(k Kept) bool { return k.Node == "" })
-	slices.SortFunc(p.result.Kept, func(a, b Kept) int { return cmp.Compare(a.Node, b.Node) })
-}
-
-func (p *Planner) keep(c *command, kept Kept) {
-	for _, n := range c.nodes {
-		p.keepNode(n, kept)
-	}
-}
-
-func (p *Planner) keepNode(n *fleet.Node, kept Kept) {
-	kept.Node = n.Name
-	if n.Group != nil {
-		kept.Group = n.Group.ID
-	}
-	p.result.Kept[n.Index] = kept
-}
 
 // Conclude returns what was decided, and the memory for the next plan.
 func (p *Planner) Conclude() (Result, Memory) {

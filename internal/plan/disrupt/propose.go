@@ -1,0 +1,99 @@
+package disrupt
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/plan/placement"
+	"github.com/davit/davit/internal/reason"
+)
+
+// Propose asks each method for commands, and carries out those that pass. The proposal, which may
+// be nil, is from [Planner.Search].
+func (p *Planner) Propose(proposal *Proposal) {
+	p.proposal = proposal
+	p.result.Kept, p.result.SoftTainted = make([]Kept, len(p.Nodes)), map[string]time.Time{}
+	p.budget.notePurchases()
+	p.result.Paused = slices.ContainsFunc(p.Groups, func(g *fleet.Group) bool { return p.budget.pause(g).Code != "" })
+	valid := p.judgeWhole()
+	p.memory.unneeded = map[string]time.Time{}
+	p.execute(valid)
+	p.softTaintAvoided()
+	for _, r := range p.result.Removals {
+		p.result.Kept[p.NodeByName[r.Node.Name].Index] = Kept{}
+	}
+	p.result.Kept = slices.DeleteFunc(p.result.Kept, func(k Kept) bool { return k.Node == "" })
+	slices.SortFunc(p.result.Kept, func(a, b Kept) int { return cmp.Compare(a.Node, b.Node) })
+}
+
+// judgeWhole judges again if only a part of a zero-or-max group could go. That part never would, and
+// the room and the share of a minimum that it claimed would keep other nodes for good.
+func (p *Planner) judgeWhole() []*command {
+	start, partial := p.state.Checkpoint(), map[*fleet.Group]reason.Reason{}
+	for {
+		valid, known := p.judgeAll(partial), len(partial)
+		going := map[*fleet.Group]int{}
+		for _, c := range valid {
+			going[c.nodes[0].Group]++
+		}
+		for g, nodes := range going {
+			if why := wholeGroup(g, nodes); why.Code != "" {
+				partial[g] = why
+			}
+		}
+		if len(partial) == known {
+			return valid
+		}
+		p.state.Rollback(start)
+		p.candidates, p.roomless = nil, map[placement.Class]bool{}
+	}
+}
+
+// judgeAll returns the commands that pass, of the groups other than the partial ones.
+func (p *Planner) judgeAll(partial map[*fleet.Group]reason.Reason) (valid []*command) {
+	var blocked []*command
+	judge := func(c *command) {
+		no := p.validate(c)
+		if no.Code != "" {
+			p.keep(c, Kept{Reason: no.Reason})
+		} else {
+			valid = append(valid, c)
+		}
+	}
+	for _, m := range methods {
+		tripped := p.breaker.tripped(m.policy())
+		for _, c := range m.propose(p) {
+			c.policy, c.why.Code = m.policy(), m.policy().cause
+			switch {
+			case tripped:
+				p.keep(c, Kept{Reason: undone})
+			case partial[c.nodes[0].Group].Code != "":
+				p.keep(c, Kept{Reason: partial[c.nodes[0].Group]})
+			case p.podBlocker(c.nodes[0]).Code != "":
+				blocked = append(blocked, c) // it must not take the turn of one that can go now
+			default:
+				judge(c)
+			}
+		}
+	}
+	for _, c := range blocked {
+		judge(c)
+	}
+	return valid
+}
+
+func (p *Planner) keep(c *command, kept Kept) {
+	for _, n := range c.nodes {
+		p.keepNode(n, kept)
+	}
+}
+
+func (p *Planner) keepNode(n *fleet.Node, kept Kept) {
+	kept.Node = n.Name
+	if n.Group != nil {
+		kept.Group = n.Group.ID
+	}
+	p.result.Kept[n.Index] = kept
+}
