@@ -2,9 +2,9 @@ package cluster
 
 import (
 	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"math"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -17,7 +17,7 @@ func (s *Snapshot) Digest(pod *Pod) string {
 	requests := spec.Containers[0].Resources.Requests
 	delete(requests, corev1.ResourceCPU)
 	delete(requests, corev1.ResourceMemory)
-	asks := fmt.Sprint(pod.Namespace, "\x00", band(pod.Requests.CPU), band(pod.Requests.Memory), "\x00", fingerprint(spec))
+	asks := fmt.Sprint(pod.Namespace, "\x00", fingerprint(spec))
 	for _, v := range pod.Volumes {
 		asks += "\x00"
 		if claim := s.Storage.Claims[Name{Namespace: pod.Namespace, Name: v.Claim}]; claim != nil {
@@ -27,7 +27,13 @@ func (s *Snapshot) Digest(pod *Pod) string {
 		}
 	}
 	sum := sha256.Sum256([]byte(asks))
-	return hex.EncodeToString(sum[:8])
+	return fmt.Sprintf("%x/%d/%d", sum[:8], band(pod.Requests.CPU), band(pod.Requests.Memory))
+}
+
+// Unsized is the part of a digest that does not depend on CPU and memory.
+func Unsized(digest string) string {
+	unsized, _, _ := strings.Cut(digest, "/")
+	return unsized
 }
 
 // band is equal for amounts that are within about a fifth of one another. Round ones are not at its edges.

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -22,6 +23,7 @@ type doubts struct {
 	*State
 	bySubject map[string]*history
 	subjects  map[*cluster.Spec]string
+	agentsOn  map[*fleet.Node][]*cluster.Pod
 }
 
 // history is the misses of some like pods.
@@ -35,8 +37,8 @@ type history struct {
 // doubt is one demand's part in a history. The zero value is for none.
 type doubt struct {
 	*history
-	// refused is set if it waited at the time of the refusal.
-	refused, scout bool
+	// refused is set if it waited at the time of the refusal, and benched if it has no place and another pod scouts.
+	refused, scout, benched bool
 }
 
 // review lifts the misses that a new node has proved wrong, and takes in the rest.
@@ -59,6 +61,7 @@ func (ds *doubts) review() {
 		}
 		ds.add(m.Key)
 	}
+	ds.shareAmongKin(misses)
 }
 
 func (ds *doubts) add(key prediction.Key) {
@@ -66,14 +69,18 @@ func (ds *doubts) add(key prediction.Key) {
 	if !found || key.Act == prediction.Purchase && !m.HoldsOff() && !ds.Pending(m.At.Add(chanceKept)) {
 		return
 	}
-	if ds.bySubject[key.Subject] == nil {
-		ds.bySubject[key.Subject] = &history{purchases: map[string]prediction.Miss{}, clock: &ds.Clock}
-	}
-	if h := ds.bySubject[key.Subject]; key.Act == prediction.Purchase {
+	if h := ds.historyOf(key.Subject); key.Act == prediction.Purchase {
 		h.purchases[key.Group] = m
 	} else {
 		h.refusal = m
 	}
+}
+
+func (ds *doubts) historyOf(subject string) *history {
+	if ds.bySubject[subject] == nil {
+		ds.bySubject[subject] = &history{purchases: map[string]prediction.Miss{}, clock: &ds.Clock}
+	}
+	return ds.bySubject[subject]
 }
 
 // takers lists, by subject, the young nodes and the culprits that have taken such a pod. Nothing
@@ -84,7 +91,7 @@ func (ds *doubts) takers(misses []prediction.Miss) map[string][]*fleet.Node {
 		culprits[m.Node] = true
 	}
 	for _, n := range ds.Nodes {
-		if n.State != fleet.StateReady || n.Arrived.IsZero() && !culprits[n.Name] {
+		if n.State != fleet.StateReady || n.Arrived.IsZero() && !culprits[n.Name] || ds.awaitsAgents(n) {
 			continue
 		}
 		for _, pod := range ds.Hosts[n.Index].Pods() {
@@ -115,7 +122,8 @@ func (ds *doubts) of(d *Demand) doubt {
 	if len(ds.bySubject) == 0 {
 		return doubt{}
 	}
-	h := ds.bySubject[ds.subject(d.Pod)]
+	subject := ds.subject(d.Pod)
+	h := cmp.Or(ds.bySubject[subject], ds.bySubject[cluster.Unsized(subject)])
 	return doubt{history: h, refused: h != nil && d.Kind == Pending && d.Pod.Created.Before(h.refusal.At)}
 }
 
@@ -129,8 +137,8 @@ func (ds *doubts) pickScouts() {
 		}
 	}
 	for _, d := range ds.Demands {
-		if h := d.Class.history; h != nil && !busy[h] && d.Host == nil && (d.Buys() || d.Kind == Spare) {
-			d.Class.scout, busy[h] = true, true
+		if h := d.Class.history; h != nil && d.Host == nil && (d.Buys() || d.Kind == Spare) {
+			d.Class.scout, d.Class.benched, busy[h] = !busy[h], busy[h], true
 		}
 	}
 }
@@ -197,10 +205,14 @@ func (d *Demand) Doubt(g *fleet.Group) reason.Reason {
 }
 
 // heldOffFrom reports whether a host is a new node of a group that the demand is held off from. Were
-// it to take that from the pod that it is for, the node's failure would be held against nobody.
+// it to take that from the pod that it is for, the node's failure would be held against nobody,
+// and that pod would buy another.
 func (d *Demand) heldOffFrom(h *Host) bool {
 	if d.Class.history == nil || h.Group == nil || h.Stage < Upcoming {
 		return false
+	}
+	if d.Class.benched && h.Stage == Upcoming && d.Class.isTried(h) {
+		return true
 	}
 	m := d.Class.purchases[h.Group.ID]
 	return d.Class.clock.Pending(m.Until) && (h.Member == nil || h.Member.Created().After(m.At))

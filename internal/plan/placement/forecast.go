@@ -62,6 +62,7 @@ func (c *checker) checkPurchases() {
 			c.checkEarlierRun(d)
 		}
 	}
+	c.checkAgents()
 }
 
 // checkEarlierRun has no forecast to go by. It takes the young nodes that came while the pod waited to
@@ -124,8 +125,14 @@ func (c *checker) checkPurchase(d *Demand, came []*fleet.Node, hadRoom bool) {
 
 // unsuited says why the pod would not fit the node even if all pods that could be elsewhere were.
 func (c *checker) unsuited(d *Demand, h *Host) fit.Reason {
+	return c.unsuitedBeside(d, h, func(pod *cluster.Pod) bool {
+		return pod.Resident() || pod.Placement.ByName || slices.Contains(c.doubts.agents(h.Member), pod) && c.doubts.subject(pod) != c.doubts.subject(d.Pod)
+	})
+}
+
+func (c *checker) unsuitedBeside(d *Demand, h *Host, stays func(*cluster.Pod) bool) fit.Reason {
 	defer c.Rollback(c.Checkpoint())
-	bare := c.World.Add(h.Node.WithPods(Filter(h.Pods(), func(pod *cluster.Pod) bool { return pod.Resident() || pod.Placement.ByName })))
+	bare := c.World.Add(h.Node.WithPods(Filter(h.Pods(), stays)))
 	bare.Planned, bare.CSINode = h.Planned, h.CSINode
 	if d.Need.Suits(bare) {
 		return fit.Reason{}

@@ -139,7 +139,7 @@ func New(f *fleet.Fleet, rules *drainability.Rules, misses *prediction.Record, s
 		Hosts: make([]*Host, len(f.Nodes)), shadows: map[*cluster.Shape]*cluster.Shape{}, tightened: map[tightening]*cluster.Shape{}}
 	s.Zones = newZones(s)
 	s.Ledger, s.popAssignment = newLedger(f, &settings.Limits, s.log), s.unassignLast
-	s.waits, s.checker, s.doubts = waitState{s}, checker{State: s}, doubts{State: s, subjects: map[*cluster.Spec]string{}}
+	s.waits, s.checker, s.doubts = waitState{s}, checker{State: s}, doubts{State: s, subjects: map[*cluster.Spec]string{}, agentsOn: map[*fleet.Node][]*cluster.Pod{}}
 	hosts := make([]Host, len(f.Nodes))
 	for i, n := range f.Nodes {
 		hosts[i] = s.hostFor(n, s.Zones.forecastFor(n))
