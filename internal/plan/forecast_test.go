@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/plan/placement"
 	"github.com/davit/davit/internal/prediction"
 	"github.com/davit/davit/provider"
@@ -144,4 +145,59 @@ func TestAGangIsTriedAgainAsAWhole(t *testing.T) {
 	s.terminate(g, first)
 	s.terminate(g, second)
 	s.decide(14 * time.Minute).want().decide(time.Minute).want("g+2")
+}
+
+func TestAnAgentThatHasCostARoundSpeaksForOtherSizes(t *testing.T) {
+	s := newScene(t)
+	g := s.keeping().group("g", "4", 0.1)
+	s.pod("web", "3")
+	s.decide(0).want("g+1").bootPinned(g)
+	s.decide(0).want().decide(5*time.Minute).pod("larger", "3900m")
+	s.decide(0).want().wantPod("larger-0", plan.Unplaced, "g-0 cannot: ")
+	s.pods("small", 2, "2")
+	s.decide(0).want("g+1")
+}
+
+func TestNoNodeIsFilledForFollowersThatMayNotUseItsGroup(t *testing.T) {
+	s := newScene(t)
+	cheap := s.keeping().group("cheap", "4", 0.1)
+	s.group("dear", "4", 3)
+	follows := joining("cache", corev1.LabelHostname)
+	pods := []*corev1.Pod{s.pod("cache", "500m"), s.pod("web", "3", follows)}
+	n := s.decide(0).want("cheap+1").bootPinned(cheap)
+	on(n)(pods[0])
+	s.decide(0).wantMiss(prediction.Purchase, "cannot: ").terminate(cheap, n)
+	s.objects = nil
+	s.pod("cache", "500m")
+	s.pod("web", "3", follows)
+	s.decide(time.Minute).want("dear+1")
+}
+
+func TestANodeThatNeverStartedIsReportedOnce(t *testing.T) {
+	s := newScene(t)
+	g := s.keeping().group("g", "4", 0.1)
+	web := s.pod("web", "3")
+	notReady(s.decide(0).want("g+1").boot(g))
+	s.decide(time.Minute).decide(15*time.Minute).want("g+1").wantMiss(prediction.Purchase, "to start")
+	sound := s.decide(time.Minute).boot(g)
+	on(sound)(web)
+	s.decide(time.Minute).drop(web)
+	s.terminate(g, sound)
+	if s.decide(time.Minute); len(s.plan.Misses) > 0 {
+		t.Errorf("got %v", s.plan.Misses)
+	}
+}
+
+func TestDoubtedPodsDoNotHaveOthersBuyForThem(t *testing.T) {
+	s := newScene(t)
+	g := s.keeping().group("g", "4", 0.1)
+	s.pods("web", 5, "3")
+	s.decide(0).want("g+5")
+	for range 5 {
+		n := s.boot(g)
+		s.pod("agent", "2", on(n), selecting(corev1.LabelHostname, n.Name))
+		s.decide(time.Second).want().terminate(g, n)
+	}
+	s.decide(15*time.Minute).want("g+1").pod("other", "2")
+	s.decide(time.Second).want("g+1").decide(time.Second).want()
 }

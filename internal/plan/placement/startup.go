@@ -33,8 +33,11 @@ func (s *State) checkStarts(g *fleet.Group) {
 		return
 	}
 	why := m.Reason(mendNodes)
-	switch culprit := s.NodeByName[m.Node]; {
-	case startedSince(g, m.At) > 0 || culprit != nil && culprit.State == fleet.StateReady:
+	culprit := s.NodeByName[m.Node]
+	switch over := m.Count == 0 || startedSince(g, m.At) > 0 || culprit != nil && culprit.State == fleet.StateReady; {
+	case over && culprit != nil && culprit.NeverStarted:
+		s.Misses.Forgive(m.Key) // or it would be news again once the sound node had gone
+	case over:
 		s.Misses.Clear(m.Key)
 	case s.Pending(m.Until):
 		s.Ledger.restrict(g, 0, why)
@@ -54,7 +57,7 @@ func (s *State) noteUnstarted(g *fleet.Group) {
 	if len(failed) == 0 {
 		return
 	}
-	n := slices.MaxFunc(failed, func(a, b *fleet.Node) int { return a.Created().Compare(b.Created()) })
+	n := slices.MaxFunc(failed, byAge)
 	last, _ := s.Misses.Get(startKey(g))
 	if !n.Created().After(last.At) || s.Now.Sub(n.Created()) >= g.Settings.MaxNodeStartupTime+failureNews || startedSince(g, n.Created()) > 0 {
 		return

@@ -143,18 +143,16 @@ func (b *Buyer) fillNew(families []family, o offer, r request) load {
 
 // fillWith assigns what fits of a family, and returns how well its followers are served.
 func (b *Buyer) fillWith(f family, h *placement.Host, o offer, r request) float64 {
-	next := make([]int, len(f))
+	next, allowed := make([]int, len(f)), make([]bool, len(f))
 	for i, like := range f {
-		if !o.serves(b.state, like[0]) || !r.allows(like, o.group) {
-			next[i] = len(like)
-		}
+		allowed[i] = o.serves(b.state, like[0]) && r.allows(like, o.group)
 	}
 	// Each turn goes to the class that is furthest behind, so that all run out together.
 	behind := func(i int) float64 { return float64(next[i]) / float64(len(f[i])) }
 	for {
 		turn := -1
 		for i, like := range f {
-			if next[i] < len(like) && (turn < 0 || behind(i) < behind(turn)) && like[next[i]].Need.Fits(h.Host) {
+			if allowed[i] && next[i] < len(like) && (turn < 0 || behind(i) < behind(turn)) && like[next[i]].Need.Fits(h.Host) {
 				turn = i
 			}
 		}
