@@ -43,7 +43,7 @@ const (
 	PodWaits
 	// PodAppeared is an unbound pod with no verdict yet.
 	PodAppeared
-	// PodSettled is a waiting pod that was bound or deleted.
+	// PodSettled ends a wait that PodWaits began: the pod was bound or deleted, or has another verdict.
 	PodSettled
 	// PodDrained is a pod that has left a node with the removal taint.
 	PodDrained
@@ -100,22 +100,22 @@ func (s *Store) setPod(name Name, pod *Pod) Change {
 	if pod != nil {
 		s.link(pod)
 	}
-	waited := old != nil && old.Node == "" && old.Verdict == Unschedulable
+	replaced := old != nil && (pod == nil || pod.UID != old.UID)
 	switch {
-	case pod == nil || pod.Node != "":
-		if waited {
-			return PodSettled
-		}
-		if old != nil && (pod == nil || pod.UID != old.UID) && s.draining(old.Node) {
-			return PodDrained
-		}
-	case pod.Daemon:
-	case pod.Verdict == Unschedulable && (!waited || old.UID != pod.UID):
+	case waits(pod) && (!waits(old) || replaced):
 		return PodWaits
-	case pod.Verdict == Untried && old == nil:
+	case waits(old) && !waits(pod):
+		return PodSettled
+	case replaced && (pod == nil || pod.Node != "") && s.draining(old.Node):
+		return PodDrained
+	case old == nil && pod != nil && pod.Node == "" && pod.Verdict == Untried && !pod.Daemon:
 		return PodAppeared
 	}
 	return Routine
+}
+
+func waits(pod *Pod) bool {
+	return pod != nil && pod.Node == "" && pod.Verdict == Unschedulable && !pod.Daemon
 }
 
 func (s *Store) draining(node string) bool {

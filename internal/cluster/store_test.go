@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 func cpu(amount string) corev1.ResourceList {
@@ -194,4 +195,31 @@ func BenchmarkPodChanges(b *testing.B) {
 		}
 	}
 	b.ReportMetric(100*b.Elapsed().Seconds()/float64(b.N), "%core")
+}
+
+func TestEveryWaitThatBeginsEnds(t *testing.T) {
+	with := func(reason string, uid types.UID) *corev1.Pod {
+		pod := testPod("a", "web", "")
+		pod.UID, pod.Status.Conditions = uid, []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: reason}}
+		return pod
+	}
+	stuck, daemon, bound := with(corev1.PodReasonUnschedulable, ""), with(corev1.PodReasonUnschedulable, ""), testPod("a", "web", "n")
+	daemon.Annotations = map[string]string{DaemonPodAnnotation: "true"}
+	for name, c := range map[string]struct {
+		states []*corev1.Pod
+		want   []Change
+	}{
+		"its binding fails once":  {[]*corev1.Pod{stuck, with(corev1.PodReasonSchedulerError, ""), bound}, []Change{PodWaits, PodSettled, Routine}},
+		"a namesake replaces it":  {[]*corev1.Pod{stuck, with("", "next"), bound}, []Change{PodWaits, PodSettled, Routine}},
+		"a daemon's never begins": {[]*corev1.Pod{daemon, bound}, []Change{Routine, Routine}},
+	} {
+		store := NewStore()
+		var got []Change
+		for _, pod := range c.states {
+			got = append(got, store.Set(pod))
+		}
+		if diff := cmp.Diff(c.want, got); diff != "" {
+			t.Errorf("%s: %s", name, diff)
+		}
+	}
 }
