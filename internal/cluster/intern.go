@@ -26,6 +26,10 @@ type interner struct {
 	sizes map[string][2]corev1.ResourceList
 	// nodeKeys are the keys of node labels that the specs go by.
 	nodeKeys sets.Set[string]
+	// words has the text that nodes repeat.
+	words map[string]string
+	// key is room for a look-up.
+	key []byte
 }
 
 // pool holds one copy of each value.
@@ -45,16 +49,17 @@ type shapeKey struct {
 
 func newInterner() *interner {
 	return &interner{shapes: map[shapeKey]*Shape{}, specs: map[string]*Spec{}, placements: map[string]*Placement{},
-		owners: pool[Owner]{}, handlings: pool[Handling]{}, sizes: map[string][2]corev1.ResourceList{}, nodeKeys: sets.Set[string]{}}
+		owners: pool[Owner]{}, handlings: pool[Handling]{}, sizes: map[string][2]corev1.ResourceList{}, nodeKeys: sets.Set[string]{},
+		words: map[string]string{}}
 }
 
 func (in *interner) shape(pod *corev1.Pod, daemon bool) *Shape {
 	view := schedulingView(pod, daemon)
-	specKey := pod.Namespace + "\x00" + fingerprint(view)
-	spec := in.specs[specKey]
+	in.key = appendFingerprint(append(append(in.key[:0], pod.Namespace...), 0), &view)
+	spec := in.specs[string(in.key)]
 	if spec == nil {
-		spec = newSpec(pod.Namespace, view, in.placement(view))
-		in.specs[specKey] = spec
+		spec = newSpec(pod.Namespace, new(view), in.placement(&view))
+		in.specs[string(in.key)] = spec
 		in.nodeKeys.Insert(spec.NodeKeys()...)
 	}
 	key := shapeKey{spec, labels.Set(pod.Labels).String()}
@@ -78,10 +83,19 @@ func (in *interner) placement(view *corev1.PodSpec) *Placement {
 	return in.placements[key]
 }
 
-// node shares the two resource lists, which are the largest part of a node.
+// node shares the two resource lists, which are the largest part of a node, and its many short strings.
 func (in *interner) node(node *corev1.Node) *Node {
 	n := NewNode(node)
 	status := &n.Object.Status
+	if node.Labels != nil {
+		n.Object.Labels = make(map[string]string, len(node.Labels))
+	}
+	for key, value := range node.Labels {
+		n.Object.Labels[word(in, key)] = word(in, value)
+	}
+	for i, c := range status.Conditions {
+		status.Conditions[i].Type, status.Conditions[i].Status = word(in, c.Type), word(in, c.Status)
+	}
 	key, _ := (&corev1.ResourceRequirements{Limits: status.Capacity, Requests: status.Allocatable}).Marshal() // as in fingerprint
 	if lists, known := in.sizes[string(key)]; known {
 		status.Capacity, status.Allocatable = lists[0], lists[1]
@@ -89,6 +103,19 @@ func (in *interner) node(node *corev1.Node) *Node {
 		in.sizes[string(key)] = [2]corev1.ResourceList{status.Capacity, status.Allocatable}
 	}
 	return n
+}
+
+// word shares a string. Those that are one node's own would pile up, so all are forgotten now and then.
+func word[S ~string](in *interner, text S) S {
+	const most = 1000
+	if known, ok := in.words[string(text)]; ok {
+		return S(known)
+	}
+	if len(in.words) >= most {
+		clear(in.words)
+	}
+	in.words[string(text)] = string(text)
+	return text
 }
 
 // keepOnly forgets whatever none of the pods uses.
@@ -113,12 +140,17 @@ func (in *interner) keepOnly(pods iter.Seq[*Pod]) {
 func (in *interner) size() int { return len(in.shapes) + len(in.handlings) + len(in.sizes) }
 
 func fingerprint(spec *corev1.PodSpec) string {
-	data, _ := spec.Marshal() // generated code that sorts maps and cannot fail
-	return string(data)
+	return string(appendFingerprint(nil, spec))
+}
+
+func appendFingerprint(to []byte, spec *corev1.PodSpec) []byte {
+	to = append(to, make([]byte, spec.Size())...)
+	_, _ = spec.MarshalToSizedBuffer(to) // generated code that sorts maps, fills the end of the buffer and cannot fail
+	return to
 }
 
 // schedulingView is a spec of one container that schedules exactly as the pod does.
-func schedulingView(pod *corev1.Pod, daemon bool) *corev1.PodSpec {
+func schedulingView(pod *corev1.Pod, daemon bool) corev1.PodSpec {
 	spec := &pod.Spec
 	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{
 		UseStatusResources: spec.NodeName != "" && mayBeResized(pod), InPlacePodLevelResourcesVerticalScalingEnabled: true})
@@ -126,7 +158,7 @@ func schedulingView(pod *corev1.Pod, daemon bool) *corev1.PodSpec {
 	maps.DeleteFunc(requests, func(name corev1.ResourceName, _ resource.Quantity) bool {
 		return strings.HasPrefix(string(name), "cloud-tpus.google.com/")
 	})
-	view := &corev1.PodSpec{
+	view := corev1.PodSpec{
 		Containers:   []corev1.Container{{Name: "all", Ports: hostPorts(spec), Resources: corev1.ResourceRequirements{Requests: requests}}},
 		NodeSelector: spec.NodeSelector, Affinity: spec.Affinity, Tolerations: spec.Tolerations,
 		TopologySpreadConstraints: withLabelKeys(spec.TopologySpreadConstraints, pod.Labels),

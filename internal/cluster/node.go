@@ -46,6 +46,7 @@ func NewNode(node *corev1.Node) *Node {
 		Spec:   corev1.NodeSpec{ProviderID: node.Spec.ProviderID, Unschedulable: node.Spec.Unschedulable, Taints: node.Spec.Taints},
 		Status: corev1.NodeStatus{Allocatable: node.Status.Allocatable, Capacity: node.Status.Capacity},
 	}
+	o.Status.Conditions = slices.Grow(o.Status.Conditions, len(node.Status.Conditions))
 	for _, c := range node.Status.Conditions {
 		o.Status.Conditions = append(o.Status.Conditions, corev1.NodeCondition{Type: c.Type, Status: c.Status, LastTransitionTime: c.LastTransitionTime})
 	}

@@ -1,37 +1,65 @@
 package cluster
 
-// podIndex finds pods by name. A map for each namespace takes little over half the memory of one for all.
+import (
+	"hash/maphash"
+	"slices"
+)
+
+// podIndex finds the slot that a bound pod is in. It holds no pointer for each pod, since following
+// those would be most of the garbage collector's work.
 type podIndex struct {
-	byNamespace map[string]map[string]*Pod
-	count       int
+	seed maphash.Seed
+	// byHash has the numbers of slots. A name whose hash is taken goes in byName.
+	byHash   map[uint32]uint32
+	byName   map[Name]uint32
+	byNumber map[uint32]*slot
 }
 
-func (x *podIndex) get(name Name) *Pod { return x.byNamespace[name.Namespace][name.Name] }
+func newPodIndex() podIndex {
+	return podIndex{seed: maphash.MakeSeed(), byHash: map[uint32]uint32{}, byName: map[Name]uint32{}, byNumber: map[uint32]*slot{}}
+}
+
+func (x *podIndex) hash(name Name) uint32 { return uint32(maphash.Comparable(x.seed, name)) }
+
+func (x *podIndex) count() int { return len(x.byHash) + len(x.byName) }
+
+// get returns nil for a name that is not in the index.
+func (x *podIndex) get(name Name) *Pod {
+	number, known := x.byName[name]
+	if !known {
+		number = x.byHash[x.hash(name)]
+	}
+	if at := x.byNumber[number]; at != nil {
+		if i, found := at.search(name); found {
+			return at.pods[i]
+		}
+	}
+	return nil
+}
 
 // add takes a pod that is not in the index.
-func (x *podIndex) add(pod *Pod) {
-	if x.byNamespace[pod.Namespace] == nil {
-		x.byNamespace[pod.Namespace] = map[string]*Pod{}
+func (x *podIndex) add(pod *Pod, at *slot) {
+	name := pod.Key()
+	if hash := x.hash(name); x.byHash[hash] == 0 {
+		x.byHash[hash] = at.number
+	} else {
+		x.byName[name] = at.number
 	}
-	x.byNamespace[pod.Namespace][pod.Name] = pod
-	x.count++
+	x.byNumber[at.number] = at
+	i, _ := at.search(name)
+	at.pods = slices.Insert(at.edit(), i, pod)
 }
 
 // remove takes a name that is in the index.
-func (x *podIndex) remove(name Name) {
-	delete(x.byNamespace[name.Namespace], name.Name)
-	if len(x.byNamespace[name.Namespace]) == 0 {
-		delete(x.byNamespace, name.Namespace)
+func (x *podIndex) remove(name Name, at *slot) {
+	if _, known := x.byName[name]; known {
+		delete(x.byName, name)
+	} else {
+		delete(x.byHash, x.hash(name))
 	}
-	x.count--
-}
-
-func (x *podIndex) all(yield func(*Pod) bool) {
-	for _, pods := range x.byNamespace {
-		for _, pod := range pods {
-			if !yield(pod) {
-				return
-			}
-		}
+	i, _ := at.search(name)
+	at.pods = slices.Delete(at.edit(), i, i+1)
+	if len(at.pods) == 0 {
+		delete(x.byNumber, at.number)
 	}
 }

@@ -16,20 +16,14 @@ type Store struct {
 	interner *interner
 	sweepAt  int
 
-	pods    podIndex
+	bound   podIndex
 	unbound map[Name]*Pod
 	daemons map[Name]map[string]*Pod // by DaemonSet, then pod name
 	slots   map[string]*slot
 	order   []*slot // registered nodes by name; nil once the set has changed
+	// numbered is the number of the latest slot.
+	numbered uint32
 	catalog
-}
-
-// slot gathers a node and its pods, either of which may be seen first.
-type slot struct {
-	name string
-	bare *Node
-	pods []*Pod
-	full *Node // nil after a change
 }
 
 // Change is what an update meant, so that a caller can tell whether to plan again.
@@ -52,7 +46,7 @@ const (
 
 // NewStore returns a store of these objects.
 func NewStore(objects ...runtime.Object) *Store {
-	s := &Store{interner: newInterner(), pods: podIndex{byNamespace: map[string]map[string]*Pod{}}, unbound: map[Name]*Pod{},
+	s := &Store{interner: newInterner(), bound: newPodIndex(), unbound: map[Name]*Pod{},
 		daemons: map[Name]map[string]*Pod{}, slots: map[string]*slot{}}
 	for _, o := range objects {
 		s.Set(o)
@@ -71,8 +65,8 @@ func (s *Store) apply(object runtime.Object, present bool) Change {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.interner.size() > s.sweepAt {
-		s.interner.keepOnly(s.pods.all)
-		s.sweepAt = 2*s.interner.size() + s.pods.count/8 + 1000
+		s.interner.keepOnly(s.pods)
+		s.sweepAt = 2*s.interner.size() + s.bound.count()/8 + 1000
 	}
 	switch o := object.(type) {
 	case *corev1.Pod:
@@ -93,7 +87,7 @@ func (s *Store) apply(object runtime.Object, present bool) Change {
 }
 
 func (s *Store) setPod(name Name, pod *Pod) Change {
-	old := s.pods.get(name)
+	old := s.pod(name)
 	if old != nil {
 		s.unlink(name, old)
 	}
@@ -120,18 +114,16 @@ func waits(pod *Pod) bool {
 
 func (s *Store) draining(node string) bool {
 	at := s.slots[node]
-	return at != nil && at.bare != nil && at.bare.Taint(RemovalTaint) != nil
+	return at != nil && at.node != nil && at.node.Taint(RemovalTaint) != nil
 }
 
 func (s *Store) link(pod *Pod) {
-	s.pods.add(pod)
 	if pod.Node == "" {
 		s.unbound[pod.Key()] = pod
 	} else {
 		at := s.slot(pod.Node)
 		pod.Node = at.name // one copy of the name serves all its pods
-		i, _ := slices.BinarySearchFunc(at.pods, pod, ByName)
-		at.pods, at.full = slices.Insert(at.pods, i, pod), nil
+		s.bound.add(pod, at)
 	}
 	if set, ok := daemonSetOf(pod); ok {
 		if s.daemons[set] == nil {
@@ -143,10 +135,10 @@ func (s *Store) link(pod *Pod) {
 }
 
 func (s *Store) unlink(name Name, pod *Pod) {
-	s.pods.remove(name)
-	delete(s.unbound, name)
-	if at := s.slots[pod.Node]; at != nil && pod.Node != "" {
-		at.pods, at.full = slices.DeleteFunc(at.pods, func(p *Pod) bool { return p == pod }), nil
+	if pod.Node == "" {
+		delete(s.unbound, name)
+	} else {
+		s.bound.remove(name, s.slots[pod.Node])
 		s.dropIfEmpty(pod.Node)
 	}
 	if set, ok := daemonSetOf(pod); ok {
@@ -167,8 +159,8 @@ func daemonSetOf(pod *Pod) (Name, bool) {
 
 func (s *Store) setNode(name string, node *Node) Change {
 	at := s.slot(name)
-	old := at.bare
-	at.bare, at.full = node, nil
+	old := at.node
+	at.node, at.current = node, false
 	if old == nil || node == nil {
 		s.order = nil
 		s.dropIfEmpty(name)
@@ -197,13 +189,14 @@ func (s *Store) idlyRelabelled(a, b *corev1.Node) bool {
 
 func (s *Store) slot(node string) *slot {
 	if s.slots[node] == nil {
-		s.slots[node] = &slot{name: node}
+		s.numbered = max(1, s.numbered+1)
+		s.slots[node] = &slot{name: node, number: s.numbered}
 	}
 	return s.slots[node]
 }
 
 func (s *Store) dropIfEmpty(node string) {
-	if at := s.slots[node]; at.bare == nil && len(at.pods) == 0 {
+	if at := s.slots[node]; at.node == nil && len(at.pods) == 0 {
 		delete(s.slots, node)
 	}
 }
@@ -212,15 +205,33 @@ func (s *Store) dropIfEmpty(node string) {
 func (s *Store) Pod(name Name) *Pod {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.pods.get(name)
+	return s.pod(name)
+}
+
+func (s *Store) pod(name Name) *Pod { return cmp.Or(s.unbound[name], s.bound.get(name)) }
+
+// pods yields every pod, in no order.
+func (s *Store) pods(yield func(*Pod) bool) {
+	for _, pod := range s.unbound {
+		if !yield(pod) {
+			return
+		}
+	}
+	for _, at := range s.slots {
+		for _, pod := range at.pods {
+			if !yield(pod) {
+				return
+			}
+		}
+	}
 }
 
 // PodNames lists every pod.
 func (s *Store) PodNames() []Name {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	names := make([]Name, 0, s.pods.count)
-	for pod := range s.pods.all {
+	names := make([]Name, 0, s.bound.count()+len(s.unbound))
+	for pod := range s.pods {
 		names = append(names, pod.Key())
 	}
 	return names
@@ -230,17 +241,10 @@ func (s *Store) PodNames() []Name {
 func (s *Store) Node(name string) *Node {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if at := s.slots[name]; at != nil && at.bare != nil {
-		return at.node()
+	if at := s.slots[name]; at != nil && at.node != nil {
+		return at.latest()
 	}
 	return nil
-}
-
-func (at *slot) node() *Node {
-	if at.full == nil {
-		at.full = at.bare.WithPods(slices.Clone(at.pods))
-	}
-	return at.full
 }
 
 // Snapshot returns the present state. Its cost grows with the nodes and with what has changed,
@@ -249,13 +253,13 @@ func (s *Store) Snapshot() *Snapshot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.order == nil {
-		s.order = slices.DeleteFunc(slices.Collect(maps.Values(s.slots)), func(at *slot) bool { return at.bare == nil })
-		slices.SortFunc(s.order, func(a, b *slot) int { return cmp.Compare(a.bare.Name, b.bare.Name) })
+		s.order = slices.DeleteFunc(slices.Collect(maps.Values(s.slots)), func(at *slot) bool { return at.node == nil })
+		slices.SortFunc(s.order, func(a, b *slot) int { return cmp.Compare(a.node.Name, b.node.Name) })
 	}
 	snapshot := s.share(s.daemons)
 	snapshot.Nodes = make([]*Node, len(s.order))
 	for i, at := range s.order {
-		snapshot.Nodes[i] = at.node()
+		snapshot.Nodes[i] = at.latest()
 	}
 	snapshot.Unbound = slices.SortedFunc(maps.Values(s.unbound), ByName)
 	return snapshot

@@ -223,3 +223,36 @@ func TestEveryWaitThatBeginsEnds(t *testing.T) {
 		}
 	}
 }
+
+func TestPodsWhoseNamesHashAlikeAreKeptApart(t *testing.T) {
+	store, seen := NewStore(), map[uint32]string{}
+	var names []string
+	for i := 0; names == nil; i++ {
+		name := fmt.Sprint(i)
+		hash := store.bound.hash(Name{Namespace: "default", Name: name})
+		if seen[hash] != "" {
+			names = []string{seen[hash], name}
+		}
+		seen[hash] = name
+	}
+	random, nodes := rand.New(rand.NewPCG(1, 1)), map[string]string{}
+	for step := range 200 {
+		pod := testPod(names[random.IntN(2)], "web", fmt.Sprint("n", random.IntN(2)))
+		if random.IntN(2) == 0 {
+			store.Set(pod)
+			nodes[pod.Name] = pod.Spec.NodeName
+		} else {
+			store.Delete(pod)
+			delete(nodes, pod.Name)
+		}
+		got := map[string]string{}
+		for _, name := range names {
+			if pod := store.Pod(Name{Namespace: "default", Name: name}); pod != nil {
+				got[name] = pod.Node
+			}
+		}
+		if diff := cmp.Diff(nodes, got); diff != "" || len(store.PodNames()) != len(nodes) || len(store.bound.byNumber) != len(store.slots) {
+			t.Fatalf("step %d: the store lists %v: %s", step, store.PodNames(), diff)
+		}
+	}
+}
