@@ -55,6 +55,7 @@ func restConfig(k flags.Kube, lease *kubeclient.Lease) (*rest.Config, error) {
 	config.QPS, config.Burst, config.UserAgent = float32(k.QPS), k.Burst, "davit/"+currentVersion()
 	config.Wrap(kubeclient.Usual.Wrap)
 	config.Wrap(lease.Wrap)
+	config.Wrap(kubeclient.Trim)
 	return config, nil
 }
 

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/kubeclient"
 )
 
 // pageSize keeps a page of pods to a few megabytes.
@@ -50,7 +51,7 @@ func (f *feed) request(options metav1.ListOptions) *rest.Request {
 
 // readPage makes a list request, and visits the objects in the answer.
 func readPage(ctx context.Context, request *rest.Request, visit func(object)) (metav1.ListInterface, error) {
-	page, err := request.Do(ctx).Get()
+	page, err := request.Do(kubeclient.WithCuts(ctx, cuts())).Get()
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +101,8 @@ func (f *feed) sweep(names sets.Set[cluster.Name]) {
 // watch asks for the changes after a version. The server is to end it after so many seconds.
 // The client's own retries would make a refusal look like silence.
 func (f *feed) watch(ctx context.Context, version string, seconds int64) (watch.Interface, error) {
-	return f.request(metav1.ListOptions{Watch: true, ResourceVersion: version, TimeoutSeconds: &seconds, AllowWatchBookmarks: true}).MaxRetries(0).Watch(ctx)
+	request := f.request(metav1.ListOptions{Watch: true, ResourceVersion: version, TimeoutSeconds: &seconds, AllowWatchBookmarks: true})
+	return request.MaxRetries(0).Watch(kubeclient.WithCuts(ctx, cuts()))
 }
 
 // deliver takes in any event but an error, and returns the version that it brings the feed to.

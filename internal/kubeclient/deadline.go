@@ -1,7 +1,7 @@
 // Package kubeclient holds what every client of the API server is wrapped in: a deadline on each
 // request, and a check of the leader's lease before each write. Both work on the transport, which
 // a request comes to only after its wait for the client's rate limit. The connection for
-// watches is also paced.
+// watches is also paced, and answers can be trimmed.
 package kubeclient
 
 import (
