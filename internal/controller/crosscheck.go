@@ -11,9 +11,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/kubeclient"
 	"github.com/davit/davit/internal/plan"
 )
 
@@ -33,6 +35,16 @@ func versionNumber(version string) uint64 {
 type newest uint64
 
 func (n *newest) note(o object) { *n = max(*n, newest(versionNumber(o.GetResourceVersion()))) }
+
+// readVersions makes a list request, and returns the newest version of an object and that of the list.
+func readVersions(ctx context.Context, request *rest.Request) (objects newest, list uint64, err error) {
+	var page metav1.PartialObjectMetadataList // any list decodes as one, which skips most of it
+	err = request.Do(kubeclient.WithCuts(ctx, cuts())).Into(&page)
+	for i := range page.Items {
+		objects.note(&page.Items[i])
+	}
+	return objects, versionNumber(page.ResourceVersion), err
+}
 
 // catchUp waits for the watch to come to a version. One that stands still short of it has stalled.
 func (f *follower) catchUp(ctx context.Context, version newest) error {
@@ -88,14 +100,13 @@ func (f *follower) sound(ctx context.Context, deep bool) error {
 	if deep {
 		options.Limit = pageSize
 	}
-	var version newest
 	era, reached := f.listedIn.Load(), f.reached.Load()
-	page, err := readPage(ctx, f.request(options).Timeout(f.answer).MaxRetries(0), version.note)
+	version, listed, err := readVersions(ctx, f.request(options).Timeout(f.answer).MaxRetries(0))
 	if err != nil {
 		return err
 	}
 	// A watch from a version yet to come is accepted, and brings nothing.
-	if versionNumber(page.GetResourceVersion()) < reached {
+	if listed < reached {
 		f.era.CompareAndSwap(era, era+1)
 		return errRewound
 	}
@@ -152,10 +163,10 @@ func (c *controller) confirmRoom(ctx context.Context, nodes []string) error {
 	reads.SetLimit(8)
 	check := func(f *follower, k kind) {
 		reads.Go(func() error {
-			var version newest
 			// The API server's cache finds a node's pods without a scan of all.
 			request := newFeed(c.Client, k, nil).request(metav1.ListOptions{ResourceVersion: "0"})
-			if _, err := readPage(ctx, request, version.note); err != nil {
+			version, _, err := readVersions(ctx, request)
+			if err != nil {
 				return err
 			}
 			return f.catchUp(ctx, version)

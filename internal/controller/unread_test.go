@@ -72,6 +72,12 @@ func TestFeedsLackOnlyWhatIsUnread(t *testing.T) {
 	if len(whole.Spec.Containers[0].Env) != 1 || len(delivered) != 2 {
 		t.Fatalf("a plain read has %d variables, and %d pods were delivered", len(whole.Spec.Containers[0].Env), len(delivered))
 	}
+	for _, format := range []string{runtime.ContentTypeProtobuf, runtime.ContentTypeJSON} {
+		version, listed, err := readVersions(t.Context(), f.request(metav1.ListOptions{}).SetHeader("Accept", format))
+		if want := versionNumber(whole.ResourceVersion); err != nil || uint64(version) != want || listed < want {
+			t.Errorf("%s: the versions are %d and %d (%v), and the pod's is %d", format, version, listed, err, want)
+		}
+	}
 	for _, pod := range delivered {
 		if pod.Size() > 1000 || !reflect.DeepEqual(cluster.NewPod(pod), cluster.NewPod(whole)) || !equality.Semantic.DeepEqual(pod.Status, whole.Status) {
 			t.Errorf("delivered %.3000v", pod)

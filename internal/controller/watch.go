@@ -36,7 +36,9 @@ func newFeed(client kubernetes.Interface, k kind, sink func(object, bool)) *feed
 
 // listOnce delivers every object of a kind.
 func listOnce(ctx context.Context, client kubernetes.Interface, k kind, sink func(object)) error {
-	_, err := newFeed(client, k, func(o object, _ bool) { sink(o) }).list(ctx)
+	f := newFeed(client, k, func(o object, _ bool) { sink(o) })
+	f.held = func() []cluster.Name { return nil } // no later list needs the names
+	_, err := f.list(ctx)
 	return err
 }
 

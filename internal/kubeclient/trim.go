@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"io"
 	"net/http"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime"
 )
@@ -57,11 +58,18 @@ func (b *trimmedBody) Read(p []byte) (int, error) {
 	return b.ready.Read(p)
 }
 
+// pages are room for whole answers, of which a list has many in a row.
+var pages = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
 func (b *trimmedBody) readAll() error {
-	if _, err := b.ready.ReadFrom(b.ReadCloser); err != nil {
+	page := pages.Get().(*bytes.Buffer)
+	defer pages.Put(page)
+	page.Reset()
+	if _, err := page.ReadFrom(b.ReadCloser); err != nil {
+		b.ready.Write(page.Bytes())
 		return err
 	}
-	b.ready.Truncate(len(b.cuts.envelope(b.ready.Bytes())))
+	b.ready.Write(b.cuts.envelope(page.Bytes()))
 	return io.EOF
 }
 
