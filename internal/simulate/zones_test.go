@@ -66,3 +66,18 @@ func TestAZoneThatTheCloudNeverPicksCostsARoundAtATime(t *testing.T) {
 		t.Errorf("the group is left with %v", nodes)
 	}
 }
+
+func TestAZoneIsTriedAgainWithOneRoundHoweverManyPodsWait(t *testing.T) {
+	for _, rule := range []string{"", "affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: APP}}}]}},"} {
+		files := overThreeZones()
+		for i := range 10 {
+			app := fmt.Sprint("web", i)
+			files += workloadFile(app, "3", "0h=1", needsZoneB+strings.ReplaceAll(rule, "APP", app))
+		}
+		m := newMess(t, files)
+		m.spread("g", evenly, "a", "c")
+		if m.play(2 * time.Hour); m.launched("g") != 10+3+3 {
+			t.Errorf("%d machines were launched\n%s", m.launched("g"), m.steps())
+		}
+	}
+}

@@ -168,7 +168,14 @@ func (z *Zones) pauseTries(g *fleet.Group, m prediction.Miss) {
 
 // TriesUsedUp says why nothing is bought for the sake of a zone, and is zero if something may be.
 func (z *Zones) TriesUsedUp(g *fleet.Group, o *fleet.Offering) reason.Reason {
-	if m, missed := z.Misses.Get(zoneKey(g, o.Zone)); missed && z.Pending(m.Until) {
+	m, missed := z.Misses.Get(zoneKey(g, o.Zone))
+	if !missed {
+		return reason.Reason{}
+	}
+	// A cloud that has passed over its emptiest zone for a round gets one round at a time, however many pods wait.
+	round, emptier := len(g.Offerings), func(other *fleet.Offering) bool { return other.Machines < o.Machines }
+	shunned := m.Count >= round && !slices.ContainsFunc(g.Offerings, emptier)
+	if z.Pending(m.Until) || shunned && z.reckoned[o] >= round-m.Count%round {
 		return m.Reason("add a group that has only zone " + o.Zone + ", or check that the cloud can launch there")
 	}
 	return reason.Reason{}

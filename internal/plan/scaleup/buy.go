@@ -183,7 +183,7 @@ func (b *Buyer) hostFor(p *problem, bin pack.Bin) *placement.Host {
 			return h
 		}
 	}
-	if o := b.balanced(p, bin); b.state.Ledger.Allows(o.group, 1) {
+	if o := b.balanced(p, bin); b.state.Ledger.Allows(o.group, 1) && !o.usedUp(b.state) {
 		return b.state.OrderIn(o.group, o.zone, p.why)
 	}
 	return nil

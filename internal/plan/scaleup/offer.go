@@ -34,7 +34,11 @@ func (r request) offersOf(s *placement.State, g *fleet.Group, classes [][]*place
 
 // forSale leaves out the gambles that have been lost too often.
 func forSale(s *placement.State, offers []offer) []offer {
-	return slices.DeleteFunc(offers, func(o offer) bool { return o.zone != nil && s.Zones.TriesUsedUp(o.group, o.zone).Code != "" })
+	return slices.DeleteFunc(offers, func(o offer) bool { return o.usedUp(s) })
+}
+
+func (o offer) usedUp(s *placement.State) bool {
+	return o.zone != nil && s.Zones.TriesUsedUp(o.group, o.zone).Code != ""
 }
 
 func (o offer) serves(s *placement.State, d *placement.Demand) bool {

@@ -121,7 +121,7 @@ func (b *Buyer) bestToFill(families []family, groups []*fleet.Group, r request) 
 // fillNew orders one node and fills it, a family at a time. One that the room left would split waits for another node.
 func (b *Buyer) fillNew(families []family, o offer, r request) load {
 	s, l := b.state, load{served: 1}
-	if !s.Ledger.Allows(o.group, 1) {
+	if !s.Ledger.Allows(o.group, 1) || o.usedUp(s) {
 		return load{}
 	}
 	h := s.OrderIn(o.group, o.zone, r.why)
