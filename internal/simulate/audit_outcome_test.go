@@ -65,6 +65,8 @@ type obstacle struct {
 type vainOrder struct {
 	at            time.Duration
 	pods, waiting []*cluster.Pod
+	// sharing are all the pods that were counted on the group's new nodes.
+	sharing []*cluster.Pod
 }
 
 type vainPurchases struct {
@@ -105,7 +107,7 @@ func soonAfter(acts, events []time.Duration, within time.Duration) int {
 	})
 }
 
-func (a *auditor) ordered(g *group, machines []*machine, pods []*cluster.Pod) {
+func (a *auditor) ordered(g *group, machines []*machine, pods, sharing []*cluster.Pod) {
 	if len(pods) == 0 || len(a.amiss.born[g])+len(a.amiss.zones[g])+len(a.amiss.caps) == 0 && !a.cloud.suffersAlways(g, NeverReady) {
 		return
 	}
@@ -117,7 +119,7 @@ func (a *auditor) ordered(g *group, machines []*machine, pods []*cluster.Pod) {
 		machines = machines[:min(1, len(machines))]
 	}
 	for _, m := range machines {
-		a.vainOrders[m] = vainOrder{a.now, pods, slices.Concat(pods, a.store.Snapshot().Unbound)}
+		a.vainOrders[m] = vainOrder{a.now, pods, slices.Concat(pods, a.store.Snapshot().Unbound), sharing}
 	}
 }
 
@@ -146,7 +148,7 @@ func (a *auditor) registered(m *machine) {
 	}
 	// Like pods change places from plan to plan, so those that the order names stand for them all.
 	for _, p := range order.waiting {
-		if v.beliefs[beliefAbout(p)] {
+		if v.beliefs[beliefAbout(p)] || slices.Contains(order.sharing, p) {
 			v.pods[p.UID] = true
 		}
 	}
@@ -224,7 +226,7 @@ func (a *auditor) evictedPod(pod *cluster.Pod) {
 	// Pods go together if their node is down, or once one of them has run elsewhere. Such a round counts as one.
 	proof, proven := a.proven[app]
 	together := !a.nodes[pod.Node].ready || proven && a.now-proof < 2*time.Minute
-	if together && len(all) > 0 && a.now-all[len(all)-1] < 2*maxDelay {
+	if together && len(all) > 0 && a.now-all[len(all)-1] < answerTime {
 		return
 	}
 	if a.now <= a.disturbed {

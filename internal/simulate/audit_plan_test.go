@@ -22,7 +22,12 @@ func (a *auditor) planned(pass engine.Pass) {
 	a.observe()
 	for _, up := range p.ScaleUps {
 		a.record("plan: grow %s from %d to %d: %s", up.Group, up.From, up.To, up.Reason.Text)
-		a.process.orderedFor[up.Group] = up.Pods
+		a.process.orderedFor[up.Group], a.process.awaiting[up.Group] = up.Pods, nil
+		for _, o := range p.Pods {
+			if o.Fate == plan.AwaitsNode && o.Group == up.Group {
+				a.process.awaiting[up.Group] = append(a.process.awaiting[up.Group], o.Pod)
+			}
+		}
 	}
 	for _, miss := range p.Misses {
 		a.record("plan: miss %d of %s %s, until %v: %s", miss.Count, miss.Act, miss.Subject, miss.Until.Sub(a.Start), miss)

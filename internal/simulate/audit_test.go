@@ -55,8 +55,8 @@ type process struct {
 	looks map[string]look
 	// calledOff are the nodes that a plan has released or a fresh read has shown opted out, and no plan has removed since.
 	calledOff map[string]bool
-	// orderedFor are the pods that the latest plan to grow each group named.
-	orderedFor map[string][]*cluster.Pod
+	// orderedFor are the pods that the latest plan to grow each group named, and awaiting all that it had wait for that group.
+	orderedFor, awaiting map[string][]*cluster.Pod
 	// surprised is set once a write of an earlier process has landed, which this one could not allow for.
 	surprised bool
 }
@@ -68,7 +68,8 @@ type look struct {
 }
 
 func newProcess() *process {
-	return &process{writes: map[*group]*call{}, looks: map[string]look{}, calledOff: map[string]bool{}, orderedFor: map[string][]*cluster.Pod{}}
+	return &process{writes: map[*group]*call{}, looks: map[string]look{}, calledOff: map[string]bool{},
+		orderedFor: map[string][]*cluster.Pod{}, awaiting: map[string][]*cluster.Pod{}}
 }
 
 // call is a request on its way.
@@ -224,7 +225,7 @@ func (a *auditor) audited(c *call) error {
 		a.record("grow %s from %d to %d: %v", q.Group, q.From, q.To, err)
 		if c.group.target > before {
 			a.checkCeilings(c)
-			a.ordered(c.group, c.group.machines[had:], c.by.orderedFor[q.Group])
+			a.ordered(c.group, c.group.machines[had:], c.by.orderedFor[q.Group], c.by.awaiting[q.Group])
 		}
 		return err
 	}

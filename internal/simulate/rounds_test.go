@@ -159,3 +159,14 @@ func TestOneNodesReplacementsDoNotPassForAnothers(t *testing.T) {
 	m.play(12 * time.Minute)
 	m.wantDrainMiss(t, "")
 }
+
+func TestAWorkloadThatHasMissedGoesPodByPod(t *testing.T) {
+	m := newMess(t, underused("web web web web web", "anchor"))
+	m.edit("n1", optOut)
+	m.stopCreating("web")
+	m.at(15*time.Minute, func() { m.startCreating("web") })
+	m.capPerNode("web", "", 2)
+	m.play(40 * time.Minute)
+	// The first had no replacement for a time, the second moved, and the third was refused.
+	m.wantEvicted(t, "web", 3)
+}

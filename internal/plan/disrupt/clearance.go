@@ -145,7 +145,7 @@ func (ms *moves) begin(pod *cluster.Pod) bool {
 	if slices.ContainsFunc(ms.all, func(m Move) bool { return slices.Contains(m.UIDs, pod.UID) }) {
 		return true
 	}
-	if !ms.proven[scope{workload: w}] && !ms.mayTry(pod) {
+	if trusted := ms.proven[scope{workload: w}] && !ms.hasFailed(pod); !trusted && !ms.mayTry(pod) {
 		return false
 	}
 	i := slices.IndexFunc(ms.all, func(m Move) bool { return m.Node == pod.Node && m.Workload == w && m.Evicted.IsZero() })
@@ -159,7 +159,14 @@ func (ms *moves) begin(pod *cluster.Pod) bool {
 	return true
 }
 
-// mayTry reports whether a pod can be the first of its workload.
+// hasFailed reports whether pods like this one have lately not run where they should have. There may
+// be a limit that davit cannot see, so one that moves proves nothing of the next.
+func (ms *moves) hasFailed(pod *cluster.Pod) bool {
+	_, missed := ms.Misses.Get(drainKey(pod.Workload()))
+	return missed || ms.WasRefused(pod)
+}
+
+// mayTry reports whether a pod can be the only one of its workload on the move.
 func (ms *moves) mayTry(pod *cluster.Pod) bool {
 	w := pod.Workload()
 	if waiting := ms.workload(w).waiting; waiting != nil && unanswered(waiting) {

@@ -109,9 +109,13 @@ func keepsStrength(w cluster.WorkloadKey) bool { return replacesAtOnce(w) || w.K
 // custom is true of the controllers that do not say how many pods they want.
 func custom(w cluster.WorkloadKey) bool { return !keepsStrength(w) && w.Kind != "Job" }
 
+func drainKey(w cluster.WorkloadKey) prediction.Key {
+	return prediction.Key{Act: prediction.Drain, Subject: fmt.Sprint(w.Kind, " ", w.Name)}
+}
+
 func (m *Move) miss() prediction.Miss {
-	return prediction.Miss{Key: prediction.Key{Act: prediction.Drain, Subject: fmt.Sprint(m.Workload.Kind, " ", m.Workload.Name)},
-		Pod: m.Pod, Node: m.Node, Expected: "pod " + m.Pod + " to run elsewhere once evicted from node " + m.Node, Saw: sightings[m.Fault]}
+	return prediction.Miss{Key: drainKey(m.Workload), Pod: m.Pod, Node: m.Node,
+		Expected: "pod " + m.Pod + " to run elsewhere once evicted from node " + m.Node, Saw: sightings[m.Fault]}
 }
 
 // moves are those of one plan.

@@ -124,7 +124,7 @@ func (c *checker) followQueue() map[string]bool {
 
 func (c *checker) isRefused(d *Demand) bool {
 	f, patience := c.last.pods[d.Pod.Key()], schedulerPatience
-	n, key := c.NodeByName[f.node], c.refusalKey(d)
+	n, key := c.NodeByName[f.node], c.refusalKey(d.Pod)
 	if n == nil {
 		return false
 	}
@@ -143,13 +143,19 @@ func (c *checker) isRefused(d *Demand) bool {
 	return !c.Expects(since.Add(patience)) && !excused && d.Pod.Verdict == cluster.Unschedulable
 }
 
-func (c *checker) refusalKey(d *Demand) prediction.Key {
-	return prediction.Key{Act: prediction.Placement, Subject: c.doubts.subject(d.Pod)}
+func (s *State) refusalKey(pod *cluster.Pod) prediction.Key {
+	return prediction.Key{Act: prediction.Placement, Subject: s.doubts.subject(pod)}
+}
+
+// WasRefused reports whether a scheduler is on record as having left such a pod without the room that it had.
+func (s *State) WasRefused(pod *cluster.Pod) bool {
+	_, found := s.Misses.Get(s.refusalKey(pod))
+	return found
 }
 
 func (c *checker) noteRefusal(d *Demand, f forecast) {
 	n := c.NodeByName[f.node]
-	miss := prediction.Miss{Key: c.refusalKey(d), Pod: d.Pod.String(), Node: n.Name,
+	miss := prediction.Miss{Key: c.refusalKey(d.Pod), Pod: d.Pod.String(), Node: n.Name,
 		Expected: "the scheduler to put pod " + d.Pod.String() + " on node " + n.Name + ", which has room for it",
 		Saw:      "it goes on finding the pod unschedulable"}
 	c.Misses.Note(miss, refusalRetries)
