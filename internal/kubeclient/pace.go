@@ -54,7 +54,12 @@ func (p *Pacer) pace(conn net.Conn) *pacedConn {
 
 func (c *pacedConn) Read(p []byte) (int, error) {
 	sleep := max(0, time.Until(c.next))
-	time.Sleep(sleep)
+	if sleep > 0 {
+		// Or each packet would wake the runtime's poller, though nothing waits for it.
+		setLowWater(c.Conn, plenty)
+		time.Sleep(sleep)
+		setLowWater(c.Conn, 1)
+	}
 	n, err := c.Conn.Read(p)
 	if c.gathered == 0 {
 		// A read that had to wait found nothing gathered.

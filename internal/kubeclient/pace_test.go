@@ -1,6 +1,7 @@
 package kubeclient
 
 import (
+	"io"
 	"net"
 	"testing"
 	"testing/synctest"
@@ -55,5 +56,31 @@ func TestPacing(t *testing.T) {
 				}
 			})
 		})
+	}
+}
+
+func TestOneByteIsReadAfterAPause(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	go func() {
+		if server, err := listener.Accept(); err == nil {
+			defer server.Close()
+			time.Sleep(2 * pause) // so that the read has to wait
+			_, _ = server.Write([]byte{1})
+			_, _ = io.Copy(io.Discard, server)
+		}
+	}()
+	conn, err := new(Pacer).Dial(t.Context(), "tcp", listener.Addr().String())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	conn.(*pacedConn).next = time.Now().Add(pause)
+	_ = conn.SetReadDeadline(time.Now().Add(time.Minute))
+	if n, err := conn.Read(make([]byte, 100)); n != 1 {
+		t.Errorf("read %d bytes: %v", n, err)
 	}
 }
