@@ -21,7 +21,7 @@ const reportQPS = 25
 
 // controllerGC is how far the heap may grow between collections, in percent. Most of it is the
 // store, which lasts, so room for as much again in garbage would be wasted.
-const controllerGC = 65
+const controllerGC = 80
 
 func runCommand(p *program) *cobra.Command {
 	command := &cobra.Command{

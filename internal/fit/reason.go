@@ -2,7 +2,6 @@ package fit
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -98,11 +97,16 @@ func unselectedReason(p *cluster.Placement, node *corev1.Node) Reason {
 		}
 		return "the node has no such label"
 	}
-	for _, key := range slices.Sorted(maps.Keys(p.NodeSelector)) {
-		if value, ok := node.Labels[key]; !ok || value != p.NodeSelector[key] {
-			r.Text = fmt.Sprintf("node selector needs %s=%s; %s", key, p.NodeSelector[key], has(key))
-			return r
+	var missed []string
+	for key, want := range p.NodeSelector {
+		if value, ok := node.Labels[key]; !ok || value != want {
+			missed = append(missed, key)
 		}
+	}
+	if len(missed) > 0 {
+		key := slices.Min(missed)
+		r.Text = "node selector needs " + key + "=" + p.NodeSelector[key] + "; " + has(key)
+		return r
 	}
 	var unmet []string
 	for _, term := range p.NodeAffinity.NodeSelectorTerms {
@@ -129,10 +133,11 @@ func requirement(r corev1.NodeSelectorRequirement) string {
 	return strings.TrimSpace(fmt.Sprintf("%s %s %s", r.Key, r.Operator, strings.Join(r.Values, ",")))
 }
 
+// shortageReason avoids fmt, as every plan words it for each stuck class and group.
 func shortageReason(pod *cluster.Pod, h *Host, name corev1.ResourceName) Reason {
 	want := cluster.Amount{Name: name, Value: pod.Requests.Get(name)}
 	left := cluster.Amount{Name: name, Value: max(0, h.Free.Get(name))}
-	r := Reason{Code: Resources, Advice: fmt.Sprintf("request less %s, or add a group with more", name)}
+	r := Reason{Code: Resources, Advice: "request less " + string(name) + ", or add a group with more"}
 	var daemons []string
 	others := 0
 	for _, p := range h.pods {
@@ -146,16 +151,16 @@ func shortageReason(pod *cluster.Pod, h *Host, name corev1.ResourceName) Reason 
 	}
 	switch {
 	case h.Node.Allocatable.Get(name) == 0:
-		r.Text = fmt.Sprintf("needs %s; the node has none", want)
+		r.Text = "needs " + want.String() + "; the node has none"
 	case name == corev1.ResourcePods:
 		r.Text = fmt.Sprintf("the node is at its limit of %d pods", h.Node.Allocatable.Pods)
 		r.Advice = "raise the kubelet's maxPods"
 	case others > 0:
-		r.Text = fmt.Sprintf("needs %s; %s are left", want, left.Number())
+		r.Text = "needs " + want.String() + "; " + left.Number() + " are left"
 	case len(daemons) == 0:
-		r.Text = fmt.Sprintf("needs %s; the node has %s", want, left.Number())
+		r.Text = "needs " + want.String() + "; the node has " + left.Number()
 	default:
-		r.Text = fmt.Sprintf("needs %s; %s are left after %s", want, left.Number(), listOf("DaemonSet", daemons))
+		r.Text = "needs " + want.String() + "; " + left.Number() + " are left after " + listOf("DaemonSet", daemons)
 	}
 	return r
 }

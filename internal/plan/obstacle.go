@@ -71,6 +71,9 @@ func obstacles(state *placement.State, classes [][]*placement.Demand, blockers [
 
 func meetGroups(state *placement.State, classes [][]*placement.Demand, blockers []reason.Reason, byCause bool) [][]reason.Reason {
 	reasons := make([][]reason.Reason, len(classes))
+	for i := 0; i < len(classes) && !byCause; i++ {
+		reasons[i] = make([]reason.Reason, 0, len(state.Groups))
+	}
 	for _, g := range state.Groups {
 		before := state.Checkpoint()
 		var h *fit.Host
