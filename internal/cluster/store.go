@@ -37,6 +37,8 @@ const (
 	PodWaits
 	// PodAppeared is an unbound pod with no verdict yet.
 	PodAppeared
+	// PodPassed is such a pod that was bound or deleted without one.
+	PodPassed
 	// PodSettled ends a wait that PodWaits began: the pod was bound or deleted, or has another verdict.
 	PodSettled
 	// PodDrained is a pod that has left a node with the removal taint.
@@ -102,15 +104,17 @@ func (s *Store) setPod(name Name, pod *Pod) Change {
 		return PodSettled
 	case replaced && (pod == nil || pod.Node != "") && s.draining(old.Node):
 		return PodDrained
-	case old == nil && pod != nil && pod.Node == "" && pod.Verdict == Untried && !pod.Daemon:
+	case untried(pod) && !untried(old):
 		return PodAppeared
+	case untried(old) && (pod == nil || pod.Node != ""):
+		return PodPassed
 	}
 	return Routine
 }
 
-func waits(pod *Pod) bool {
-	return pod != nil && pod.Node == "" && pod.Verdict == Unschedulable && !pod.Daemon
-}
+func needsNode(pod *Pod) bool { return pod != nil && pod.Node == "" && !pod.Daemon }
+func waits(pod *Pod) bool     { return needsNode(pod) && pod.Verdict == Unschedulable }
+func untried(pod *Pod) bool   { return needsNode(pod) && pod.Verdict == Untried }
 
 func (s *Store) draining(node string) bool {
 	at := s.slots[node]

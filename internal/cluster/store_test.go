@@ -204,13 +204,16 @@ func TestEveryWaitThatBeginsEnds(t *testing.T) {
 		return pod
 	}
 	stuck, daemon, bound := with(corev1.PodReasonUnschedulable, ""), with(corev1.PodReasonUnschedulable, ""), testPod("a", "web", "n")
+	gated := with("", "")
+	gated.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "queue"}}
 	daemon.Annotations = map[string]string{DaemonPodAnnotation: "true"}
 	for name, c := range map[string]struct {
 		states []*corev1.Pod
 		want   []Change
 	}{
 		"its binding fails once":  {[]*corev1.Pod{stuck, with(corev1.PodReasonSchedulerError, ""), bound}, []Change{PodWaits, PodSettled, Routine}},
-		"a namesake replaces it":  {[]*corev1.Pod{stuck, with("", "next"), bound}, []Change{PodWaits, PodSettled, Routine}},
+		"a namesake replaces it":  {[]*corev1.Pod{stuck, with("", "next")}, []Change{PodWaits, PodSettled}},
+		"its gate is lifted":      {[]*corev1.Pod{gated, with("", ""), bound}, []Change{Routine, PodAppeared, PodPassed}},
 		"a daemon's never begins": {[]*corev1.Pod{daemon, bound}, []Change{Routine, Routine}},
 	} {
 		store := NewStore()

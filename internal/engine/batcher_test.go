@@ -161,3 +161,29 @@ func TestAPodThatANewNodeServedQuicklyDelaysNoSibling(t *testing.T) {
 		t.Errorf("the second pod waits %v", got)
 	}
 }
+
+func TestPodsThatABypassedSchedulerPlacesDelayNoOther(t *testing.T) {
+	var settings Settings
+	settings.Plan.Placement.Demand.BypassedSchedulers = []string{"batch"}
+	store, now := cluster.NewStore(), time.Unix(1000, 0)
+	e := &Engine{settings: settings, cache: store}
+	e.loop.loaded = true
+	set := func(name, node string) {
+		e.now = now
+		if !e.loop.batcher.due().After(now) {
+			e.loop.batcher.expire(now)
+		}
+		change := store.Set(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PodSpec{NodeName: node}})
+		ClusterChanged{Pod: cluster.Name{Name: name}, Change: change, Scheduler: "batch"}.apply(e)
+	}
+	for i := range 100 {
+		set(fmt.Sprint(i), "")
+		now = now.Add(50 * ms)
+		set(fmt.Sprint(i), "node")
+	}
+	store.Set(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "lone"}, Spec: corev1.PodSpec{Priority: new(int32(1))}})
+	ClusterChanged{Pod: cluster.Name{Name: "lone"}, Change: cluster.PodWaits}.apply(e)
+	if got := e.loop.batcher.due().Sub(now); got > 100*ms {
+		t.Errorf("a lone pod waits %v", got)
+	}
+}

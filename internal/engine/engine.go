@@ -152,14 +152,14 @@ func (Scan) apply(e *Engine) {
 }
 
 func (c ClusterChanged) apply(e *Engine) {
-	bypasses := c.Change == cluster.PodAppeared && slices.Contains(e.settings.Plan.Placement.Demand.BypassedSchedulers, c.Scheduler)
+	bypassed := slices.Contains(e.settings.Plan.Placement.Demand.BypassedSchedulers, c.Scheduler)
 	switch {
 	case c.Change == cluster.NodeChanged:
 		e.loop.wantsQuick = true
 	case !e.loop.loaded:
-	case c.Change == cluster.PodSettled:
+	case c.Change == cluster.PodSettled || c.Change == cluster.PodPassed && bypassed:
 		e.loop.batcher.settle(c.Pod, e.nodeOf(c.Pod), e.now)
-	case c.Change == cluster.PodWaits || bypasses:
+	case c.Change == cluster.PodWaits || c.Change == cluster.PodAppeared && bypassed:
 		e.loop.batcher.arrive(c.Pod, e.cache.Pod(c.Pod), e.now, c.Lag)
 	}
 }
