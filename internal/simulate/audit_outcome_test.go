@@ -43,6 +43,8 @@ type outcomes struct {
 	// vainEvictions are by wrong belief, as are the replicas that its app wanted at the last one.
 	replicasThen  map[obstacle]int
 	vainEvictions map[obstacle][]time.Duration
+	// sharedLosses are by kind of controller, since a cause that all apps share began.
+	sharedLosses map[string][]time.Duration
 	// proven is when each app last lost a pod that could run elsewhere.
 	proven map[string]time.Duration
 	// meddled is when a drain was given another reason to end.
@@ -83,7 +85,7 @@ type vainPurchases struct {
 
 func newOutcomes() outcomes {
 	return outcomes{purchases: map[*group]*vainPurchases{}, vainOrders: map[*machine]vainOrder{}, vainEvictions: map[obstacle][]time.Duration{},
-		proven: map[string]time.Duration{}, replicasThen: map[obstacle]int{}, schedulerBack: -time.Hour,
+		proven: map[string]time.Duration{}, replicasThen: map[obstacle]int{}, schedulerBack: -time.Hour, sharedLosses: map[string][]time.Duration{},
 		used: map[*node]bool{}, failed: map[*node]bool{}}
 }
 
@@ -117,6 +119,8 @@ func (a *auditor) ordered(g *group, machines []*machine, pods, sharing []*cluste
 	}
 	if g.whole() {
 		machines = machines[:min(1, len(machines))]
+	} else if len(a.variant.Plan.Placement.Headroom) > 0 {
+		machines = machines[:min(len(pods), len(machines))]
 	}
 	for _, m := range machines {
 		a.vainOrders[m] = vainOrder{a.now, pods, slices.Concat(pods, a.store.Snapshot().Unbound), sharing}
@@ -218,6 +222,14 @@ func (a *auditor) evictedPod(pod *cluster.Pod) {
 		a.proven[app] = a.now
 		return
 	}
+	if cause.unmade {
+		// Once its replacement runs, davit counts the workload's misses from the start.
+		delete(a.vainEvictions, obstacle{app, false})
+		delete(a.replicasThen, obstacle{app, false})
+	}
+	if !surplus && a.nodes[pod.Node].ready {
+		a.checkSharedCause(pod)
+	}
 	all := a.vainEvictions[cause]
 	// A scale-in has done away with the need for the last one's replacement.
 	if w.replicas < a.replicasThen[cause] {
@@ -237,5 +249,18 @@ func (a *auditor) evictedPod(pod *cluster.Pod) {
 	a.vainEvictions[cause], a.replicasThen[cause] = all, w.replicas
 	if len(all) > 1+retries(a.now-all[0])+soonAfter(all, a.restarts, time.Minute)+soonAfter(all, a.meddled, answerTime) {
 		a.unbounded("%d pods of %s have been evicted since %v, and none could run elsewhere", len(all), app, all[0])
+	}
+}
+
+// checkSharedCause bounds the evictions of all apps while no pod can be made, or none scheduled.
+// Each kind of controller may lose two pods before the cause is known to be shared.
+func (a *auditor) checkSharedCause(pod *cluster.Pod) {
+	if !a.amiss.uncreated[""] && !a.amiss.unscheduled[""] {
+		return
+	}
+	all := append(a.sharedLosses[pod.Owner.Kind], a.now)
+	a.sharedLosses[pod.Owner.Kind] = all
+	if len(all) > 2*(1+retries(a.now-all[0]))+soonAfter(all, a.restarts, time.Minute)+soonAfter(all, a.meddled, answerTime) {
+		a.unbounded("%d pods have been evicted since %v, for one cause that stops them all", len(all), all[0])
 	}
 }

@@ -35,8 +35,6 @@ type auditor struct {
 type eviction struct {
 	at        time.Duration
 	app, node string
-	// expendable is set if the pod needed no other place.
-	expendable bool
 }
 
 func newAuditor(r *run, log *strings.Builder) *auditor {
@@ -215,7 +213,7 @@ func (a *auditor) audited(c *call) error {
 		err := a.perform(q)
 		if a.meter.evictions > before {
 			a.record("evict %s from %s", q.Pod, q.Pod.Node)
-			a.evictions = append(a.evictions, eviction{a.now, q.Pod.Labels["app"], q.Pod.Node, a.expendable(q.Pod)})
+			a.evictions = append(a.evictions, eviction{a.now, q.Pod.Labels["app"], q.Pod.Node})
 			a.evictedPod(q.Pod)
 		}
 		return err

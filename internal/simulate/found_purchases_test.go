@@ -99,3 +99,14 @@ func TestNodesThatWereOverruledDoNotSpeakAgain(t *testing.T) {
 		t.Errorf("%d more machines were made:\n%s", m.launched("g")-before, m.steps())
 	}
 }
+
+func TestAZeroOrMaxGroupIsNotGrownForAZoneThatIsHeldOff(t *testing.T) {
+	group := strings.Replace(overThreeZones(), "maxSize: 99", "maxSize: 2, options: {zeroOrMaxNodeScaling: true}", 1)
+	m := newMess(t, group+workloadFile("web", "1", "0h=6", "nodeSelector: {topology.kubernetes.io/zone: c},"))
+	m.spread("g", evenly, "a", "b")
+	m.play(2 * time.Hour)
+	before := m.launched("g")
+	if m.play(5 * time.Hour); before == 0 || m.launched("g") > before+4 {
+		t.Errorf("%d machines were made after %d:\n%s", m.launched("g")-before, before, m.steps())
+	}
+}

@@ -18,7 +18,7 @@ var messKinds = map[string]func(*history){
 	"edits": (*history).laterEdits, "opt-outs": (*history).optOuts, "retype": (*history).newMachineType, "zones": (*history).manyZones,
 	"sickness": (*history).youngSickness, "scheduler": (*history).absentScheduler, "rule": (*history).hiddenRule, "stopping": (*history).slowStops,
 	"pinned": (*history).pinnedWorkload, "uncreated": (*history).noReplacements, "finalizer": (*history).finalizers,
-	"lost-group": (*history).lostGroup, "silence": (*history).silentWatch,
+	"lost-group": (*history).lostGroup, "silence": (*history).silentWatch, "refusals": (*history).refusedPods,
 }
 
 // spoil is done to a history's cluster before it starts. It must not throw the history's dice.
@@ -263,6 +263,15 @@ func (h *history) hiddenRule() {
 	app, g, most := h.thinOut(), pick(h, "", pick(h, h.pools...).id, pick(h, h.pools...).id), pick(h, 0, 0, 1, 2)
 	h.lasting = true
 	h.spoilAt(h.onset(), func(m *mess) { m.capPerNode(app, g, most) }, "the scheduler begins to put at most %d of %s on a node of %q", most, app, g)
+}
+
+// refusedPods are large, so that each takes a node of its own.
+func (h *history) refusedPods() {
+	g := pick(h, h.pools...)
+	h.lasting = true
+	app := h.deployment("picky", h.replicas(8, 8), g.cpu*600, 256, "")
+	where := pick(h, "", g.id)
+	h.spoil(func(m *mess) { m.capPerNode(app, where, 0) }, "the scheduler puts none of %s on a node of %q", app, where)
 }
 
 func (h *history) slowStops() {

@@ -91,7 +91,11 @@ func newHistory(seed uint64, dropped map[int]bool) *history {
 
 func (h *history) group(i int) {
 	cpu, least := pick(h, 2, 4, 8, 16), pick(h, 0, 0, 0, 1, 2)
-	most := least + 1 + h.IntN(10)
+	most, whole := least+1+h.IntN(10), h.maybe(8, "options: {zeroOrMaxNodeScaling: true}, ")
+	// A low maximum would hide purchases that have no other end.
+	if h.chance(30) && whole == "" {
+		most *= 5
+	}
 	spec := groupSpec{id: fmt.Sprint("g", i), disk: pick(h, "ssd", "hdd"), cpu: cpu, memoryGi: cpu * pick(h, 2, 4, 8)}
 	labels := fmt.Sprintf("davit.dev/group: g%d, topology.kubernetes.io/zone: %s, disk: %s", i, pick(h, "a", "b"), spec.disk)
 	taints := h.maybe(15, "taints: [{key: special, effect: NoSchedule}], ")
@@ -110,7 +114,7 @@ func (h *history) group(i int) {
 	}
 	h.write(`{apiVersion: davit.dev/v1alpha1, kind: NodeGroup, metadata: {name: g%d, annotations: {%s: %q}},
   spec: {%sminSize: %d, maxSize: %d, hourlyPrice: %.3f, bootTime: %ds, template: {metadata: {labels: {%s}}, spec: {%s}, %s}}}`,
-		i, faultsAnnotation, strings.Join(faults, ", "), h.maybe(8, "options: {zeroOrMaxNodeScaling: true}, "), least, most, float64(cpu)*(0.03+0.03*h.Float64()), 5+h.IntN(200), labels, taints, size)
+		i, faultsAnnotation, strings.Join(faults, ", "), whole, least, most, float64(cpu)*(0.03+0.03*h.Float64()), 5+h.IntN(200), labels, taints, size)
 	for n := range min(most, pick(h, 0, 0, 1, 3)) {
 		name := fmt.Sprintf("old%d-%d", i, n)
 		spec.nodes = append(spec.nodes, name)

@@ -216,6 +216,7 @@ func (m *mess) stopScheduler(app string) {
 func (m *mess) startScheduler(app string) {
 	m.record("the scheduler of %q starts", app)
 	delete(m.unscheduled, app)
+	clear(m.sharedLosses)
 	m.schedulerBack = m.now
 	m.disturbed = max(m.disturbed, m.now)
 	m.roomFreed()
@@ -255,6 +256,7 @@ func (m *mess) stopCreating(app string) {
 func (m *mess) startCreating(app string) {
 	m.record("pods of %q can be made again", app)
 	delete(m.uncreated, app)
+	clear(m.sharedLosses)
 	for _, w := range m.workloads {
 		m.reconcile(w)
 	}

@@ -166,7 +166,9 @@ func (p *played) checkStillness() {
 	if !p.lasting && p.meter.lastAction > calm {
 		p.unsettled("steady demand, yet it still acts")
 	}
+	tried := 0
 	for _, g := range p.cloud.groups {
+		tried += g.launched - launched[g]
 		try := 1
 		if g.whole() {
 			try = g.Max
@@ -179,8 +181,8 @@ func (p *played) checkStillness() {
 			p.unbounded("steady demand, yet group %s has made %d more machines", g.ID, n)
 		}
 	}
-	// Expendable pods take whatever node is tried, and go with it.
-	if n := count(p.evictions[evicted:], func(e eviction) bool { return !e.expendable }); n > len(p.apps) {
+	// A node that is tried is room for other pods, which may then rightly move, once.
+	if n := len(p.evictions) - evicted; n > len(p.apps)+tried*len(p.podsOf("")) {
 		p.unbounded("steady demand, yet %d more pods were evicted", n)
 	}
 }

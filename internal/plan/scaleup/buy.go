@@ -140,7 +140,9 @@ func (b *Buyer) Blocker(g *fleet.Group) reason.Reason {
 // buyWhole takes a zero-or-max group to its maximum, if that gives any pod a place.
 func (b *Buyer) buyWhole(demands []*placement.Demand, g *fleet.Group, r request) {
 	s, before := b.state, b.state.Checkpoint()
-	demands = placement.Filter(demands, func(d *placement.Demand) bool { return d.Doubt(g).Code == "" })
+	demands = placement.Filter(demands, func(d *placement.Demand) bool {
+		return d.Doubt(g).Code == "" && s.Zones.ZoneObstacle(d, g).Code != reason.PredictionFailed
+	})
 	if len(demands) == 0 || b.Blocker(g).Code != "" || !r.allows(demands, g) {
 		return
 	}
