@@ -24,19 +24,22 @@ type Pod struct {
 	Daemon, Mirror bool
 	// Started is false in phase Pending.
 	Started, Ready bool
+	terminating    bool
 	Volumes        []Volume
-	// Deadline is when a terminating pod's grace period ends. It is zero for any other pod.
-	Deadline time.Time
 
 	// The rest are read less often. Coming last, they spare a scale-down pass many cache misses.
-	Name            string
-	UID             types.UID
-	Node, Nominated string
-	Created         time.Time
+	Name    string
+	UID     types.UID
+	Node    string
+	Created time.Time
 }
 
-// Handling is who owns a pod and how it asks to be treated. Siblings share one, which keeps a Pod small.
+// Handling is who owns a pod and how it is to be treated. Siblings share one, which keeps a Pod small.
 type Handling struct {
+	// Deadline is when a terminating pod's grace period ends. It is zero for any other pod.
+	Deadline time.Time
+	// Nominated is the node that an unbound pod is nominated to.
+	Nominated string
 	// Owner is the controlling owner, or nil.
 	Owner        *Owner
 	GraceSeconds int64
@@ -101,7 +104,15 @@ func (p *Pod) Workload() WorkloadKey {
 }
 
 // Terminating reports whether the pod has been asked to stop.
-func (p *Pod) Terminating() bool { return !p.Deadline.IsZero() }
+func (p *Pod) Terminating() bool { return p.terminating }
+
+// Unbound returns a copy of the pod that has no node and is nominated to none.
+func (p *Pod) Unbound() Pod {
+	c := *p
+	c.Handling = new(*p.Handling)
+	c.Node, c.Nominated = "", ""
+	return c
+}
 
 // Resident reports whether the pod belongs to its node, and so needs no place elsewhere.
 func (p *Pod) Resident() bool { return p.Daemon || p.Mirror }
@@ -135,7 +146,7 @@ func (in *interner) pod(pod *corev1.Pod) *Pod {
 		p.Nominated = pod.Status.NominatedNodeName
 	}
 	if pod.DeletionTimestamp != nil {
-		p.Deadline = pod.DeletionTimestamp.Time
+		p.Deadline, p.terminating = pod.DeletionTimestamp.Time, !pod.DeletionTimestamp.IsZero()
 	}
 	if ref := metav1.GetControllerOfNoCopy(pod); ref != nil {
 		p.Owner = in.owners.share(Owner{ref.APIVersion, ref.Kind, ref.Name, ref.UID})

@@ -211,11 +211,11 @@ func (s *State) uncreated(last patience) (all []*Demand) {
 		have[pod.Workload()]++
 	}
 	for _, model := range models {
-		stand, key := *model, model.Workload()
+		stand, key := model.Unbound(), model.Workload()
 		if have[key] >= s.Cluster.Workloads[key].Replicas || !s.waits.expectsMore(key, have[key], last) {
 			continue
 		}
-		stand.Node, stand.Nominated, stand.Verdict, stand.Volumes, stand.Created = "", "", cluster.Unschedulable, nil, s.Now
+		stand.Verdict, stand.Volumes, stand.Created = cluster.Unschedulable, nil, s.Now
 		for i := have[key]; i < s.Cluster.Workloads[key].Replicas && len(all) < room && s.ignores(&stand) == nil; i++ {
 			pod := stand
 			pod.Name, pod.UID = model.Owner.Name+"-(replica "+strconv.Itoa(i+1)+")", ""
