@@ -277,8 +277,10 @@ func (w *witness) amend(counts func(key, value string) bool) {
 	}
 	o.Spec.Taints = slices.DeleteFunc(slices.Clone(o.Spec.Taints), func(t corev1.Taint) bool { return later.Taint(t.Key) == nil })
 	o.Status = corev1.NodeStatus{Allocatable: maps.Collect(maps.All(o.Status.Allocatable)), Capacity: maps.Collect(maps.All(o.Status.Capacity))}
+	// A saved look is what was believed of the group, which may have turned to another machine type.
+	retyped := machineType(later) != "" && machineType(w.look) != "" && !sameMachine(later, w.look)
 	for _, a := range later.Allocatable.Amounts() {
-		if a.Value > w.look.Allocatable.Get(a.Name) {
+		if a.Value > w.look.Allocatable.Get(a.Name) && !retyped {
 			copyResource(&o, later, a.Name)
 		}
 	}

@@ -44,7 +44,7 @@ type outcomes struct {
 	replicasThen  map[obstacle]int
 	vainEvictions map[obstacle][]time.Duration
 	// sharedLosses are by kind of controller, since a cause that all apps share began.
-	sharedLosses map[string][]time.Duration
+	sharedLosses map[string][]loss
 	// proven is when each app last lost a pod that could run elsewhere.
 	proven map[string]time.Duration
 	// meddled is when a drain was given another reason to end.
@@ -61,6 +61,13 @@ type outcomes struct {
 type obstacle struct {
 	app    string
 	unmade bool
+}
+
+// loss is an eviction from a workload that wanted so many replicas.
+type loss struct {
+	at       time.Duration
+	of       *workload
+	replicas int
 }
 
 // vainOrder is a machine that was ordered only for pods that it could not hold.
@@ -85,7 +92,7 @@ type vainPurchases struct {
 
 func newOutcomes() outcomes {
 	return outcomes{purchases: map[*group]*vainPurchases{}, vainOrders: map[*machine]vainOrder{}, vainEvictions: map[obstacle][]time.Duration{},
-		proven: map[string]time.Duration{}, replicasThen: map[obstacle]int{}, schedulerBack: -time.Hour, sharedLosses: map[string][]time.Duration{},
+		proven: map[string]time.Duration{}, replicasThen: map[obstacle]int{}, schedulerBack: -time.Hour, sharedLosses: map[string][]loss{},
 		used: map[*node]bool{}, failed: map[*node]bool{}}
 }
 
@@ -159,18 +166,19 @@ func (a *auditor) registered(m *machine) {
 	if known {
 		v.again++
 	}
-	// Where the cloud picks the zone, a round is a try for each. A node that never starts may be chance.
+	soundJustBefore := func(o *machine) bool {
+		_, vain := a.vainOrders[o]
+		return !vain && a.used[o.node] && o.node.object.CreationTimestamp.After(a.Start.Add(max(0, v.machines[0]-startupLimit)))
+	}
+	// Where the cloud picks the zone, a round is a try for each. A node that never starts, or the odd one of its round, may be chance.
 	round, each := max(1, len(g.Zones), len(a.amiss.zones[g])), retries(order.at-v.machines[0])
-	if round > 1 || a.cloud.suffers(g, NeverReady) {
+	if round > 1 || a.cloud.suffers(g, NeverReady) || slices.ContainsFunc(g.machines, soundJustBefore) {
 		each++
 	}
 	allowed := round * (each*len(v.beliefs) + soonAfter(v.machines, a.restarts, startupLimit+bootPatience) + unmatched(g, v.machines))
-	// Until the first outcome is due, a node that other pods have taken is rightly bought again.
-	taken := 0
-	if order.at < v.machines[0]+startupLimit {
-		taken = count(v.made, func(m *machine) bool { return a.used[m.node] })
-	}
-	if len(v.machines) > round*len(v.pods)+allowed+taken {
+	// A node that other pods have taken is rightly bought again.
+	allowed += count(v.made, func(m *machine) bool { return a.used[m.node] })
+	if len(v.machines) > round*len(v.pods)+allowed {
 		a.unbounded("group %s has made %d machines for %d pods that it cannot hold", g.ID, len(v.machines), len(v.pods))
 	}
 	if v.again > round-1+allowed {
@@ -228,7 +236,7 @@ func (a *auditor) evictedPod(pod *cluster.Pod) {
 		delete(a.replicasThen, obstacle{app, false})
 	}
 	if !surplus && a.nodes[pod.Node].ready {
-		a.checkSharedCause(pod)
+		a.checkSharedCause(pod, w)
 	}
 	all := a.vainEvictions[cause]
 	// A scale-in has done away with the need for the last one's replacement.
@@ -254,12 +262,18 @@ func (a *auditor) evictedPod(pod *cluster.Pod) {
 
 // checkSharedCause bounds the evictions of all apps while no pod can be made, or none scheduled.
 // Each kind of controller may lose two pods before the cause is known to be shared.
-func (a *auditor) checkSharedCause(pod *cluster.Pod) {
+func (a *auditor) checkSharedCause(pod *cluster.Pod, w *workload) {
 	if !a.amiss.uncreated[""] && !a.amiss.unscheduled[""] {
 		return
 	}
-	all := append(a.sharedLosses[pod.Owner.Kind], a.now)
-	a.sharedLosses[pod.Owner.Kind] = all
+	kind := pod.Owner.Kind
+	a.sharedLosses[kind] = append(a.sharedLosses[kind], loss{a.now, w, w.replicas})
+	var all []time.Duration
+	for _, l := range a.sharedLosses[kind] {
+		if scaledIn := l.of.replicas < l.replicas; !scaledIn {
+			all = append(all, l.at)
+		}
+	}
 	if len(all) > 2*(1+retries(a.now-all[0]))+soonAfter(all, a.restarts, time.Minute)+soonAfter(all, a.meddled, answerTime) {
 		a.unbounded("%d pods have been evicted since %v, for one cause that stops them all", len(all), all[0])
 	}

@@ -130,7 +130,11 @@ func (a *auditor) hasLostClaim(pod *cluster.Pod, h *fit.Host, queue []*cluster.P
 	unheard := func(p *cluster.Pod) bool {
 		return (p == pod || down && p.Scheduler == pod.Scheduler) && p.Verdict == cluster.Untried && now.Sub(p.Created) >= longestSilence
 	}
-	overdue := now.Sub(pod.Created) >= schedulerPatience || pod.Verdict == cluster.Untried && slices.ContainsFunc(queue, unheard)
+	// And a refusal is of all like pods.
+	refused := func(p *cluster.Pod) bool {
+		return beliefAbout(p) == beliefAbout(pod) && now.Sub(p.Created) >= schedulerPatience
+	}
+	overdue := slices.ContainsFunc(queue, refused) || pod.Verdict == cluster.Untried && slices.ContainsFunc(queue, unheard)
 	return overdue && (down || !a.amiss.admits(pod, h))
 }
 

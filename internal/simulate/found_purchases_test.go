@@ -110,3 +110,15 @@ func TestAZeroOrMaxGroupIsNotGrownForAZoneThatIsHeldOff(t *testing.T) {
 		t.Errorf("%d machines were made after %d:\n%s", m.launched("g")-before, before, m.steps())
 	}
 }
+
+func TestDoubtedPodsDoNotPushOthersOntoANewNode(t *testing.T) {
+	const high = "priorityClassName: high,"
+	m := newMess(t, roomyGroup("g")+highPriority+workloadFile("mid", "500m", "0h=9", high)+workloadFile("big", "3", "0h=7", high)+
+		workloadFile("small", "200m", "0h=0, 6m=0, 6m=4", ""))
+	m.bornAs("g", addTaint("undeclared"))
+	m.play(time.Hour)
+	before := m.launched("g")
+	if m.play(7 * time.Hour); m.launched("g") == before || m.launched("g") > before+3 {
+		t.Errorf("%d more machines were made:\n%s", m.launched("g")-before, m.steps())
+	}
+}

@@ -177,7 +177,8 @@ func (p *played) checkStillness() {
 		for _, zones := range p.zones {
 			try = max(try, len(zones)+1)
 		}
-		if n := g.launched - launched[g]; n > try*len(p.apps) {
+		// A belief that a corrected template has kept from being tried starts on its short hold-offs late.
+		if n := g.launched - launched[g]; n > try*len(p.apps)+retries(still)-1 {
 			p.unbounded("steady demand, yet group %s has made %d more machines", g.ID, n)
 		}
 	}

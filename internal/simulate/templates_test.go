@@ -62,3 +62,14 @@ func TestAGroupGrowsWhateverBecameOfItsNodes(t *testing.T) {
 		}
 	}
 }
+
+func TestALeftoverMachineSaysNothingAfterARestart(t *testing.T) {
+	m := newMess(t, groupFile("g", "", corev1.LabelInstanceTypeStable+": old")+workloadFile("first", "3", "0h=1", "")+workloadFile("web", "3", "0h=0, 30m=0, 30m=2", ""))
+	m.at(10*time.Minute, func() {
+		m.retype("g", setResource(corev1.ResourceCPU, "2"), setLabel(corev1.LabelInstanceTypeStable, "new"))
+	})
+	m.at(20*time.Minute, m.restart)
+	if m.play(time.Hour); m.launched("g") != 1 {
+		t.Errorf("%d machines were made:\n%s", m.launched("g"), m.steps())
+	}
+}

@@ -167,6 +167,9 @@ func (h *history) doubts(g *fleet.Group) (m prediction.Miss, found bool) {
 // Scouts reports whether the demand is the one that may try a group again.
 func (d *Demand) Scouts() bool { return d.Class.scout }
 
+// Benched reports whether the demand waits for the outcome of a like pod's try.
+func (d *Demand) Benched() bool { return d.Class.benched }
+
 // Refusal returns the miss that the demand has waited through: its scheduler left such pods without the room that they had.
 func (d *Demand) Refusal() (m prediction.Miss, found bool) {
 	if !d.Class.refused {

@@ -244,7 +244,8 @@ func (b *Buyer) buyBest(r request, mayDefer bool) {
 	best := 0
 	for i := range attempts {
 		try(attempts[i])
-		attempts[i].cost, attempts[i].left = b.cost(), shortfallOf(s.Unmet())
+		// Or other pods would be moved to a new node, so that benched ones could ride along.
+		attempts[i].cost, attempts[i].left = b.cost(), shortfallOf(slices.DeleteFunc(s.Unmet(), (*placement.Demand).Benched))
 		if attempts[i].beats(attempts[best]) {
 			best = i
 		}
