@@ -22,12 +22,20 @@ func (s *Snapshot) Digest(pod *Pod) string {
 		asks += "\x00"
 		if claim := s.Storage.Claims[Name{Namespace: pod.Namespace, Name: v.Claim}]; claim != nil {
 			if volume := s.Storage.Volumes[claim.Spec.VolumeName]; volume != nil {
-				asks += volume.Spec.NodeAffinity.String()
+				asks += reachOf(volume)
 			}
 		}
 	}
 	sum := sha256.Sum256([]byte(asks))
 	return fmt.Sprintf("%x/%d/%d", sum[:8], band(pod.Requests.CPU), band(pod.Requests.Memory))
+}
+
+func reachOf(volume *corev1.PersistentVolume) string {
+	if volume.Spec.NodeAffinity == nil {
+		return ""
+	}
+	data, _ := volume.Spec.NodeAffinity.Marshal() // as in fingerprint
+	return string(data)
 }
 
 // Unsized is the part of a digest that does not depend on CPU and memory.

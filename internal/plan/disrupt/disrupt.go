@@ -108,6 +108,8 @@ type Memory struct {
 	steps   []Step
 	// unneeded is since when each node has not been needed. It is nil until the first full plan.
 	unneeded map[string]time.Time
+	// places has, for each of those, the node that each of its pods was to go to.
+	places map[string][]string
 	// replacements is when each node that a step bought was put to use.
 	replacements map[string]time.Time
 	// avoided is the latest step, whose soft taints last until avoidUntil.

@@ -95,6 +95,11 @@ func wholeGroup(g *fleet.Group, going int) reason.Reason {
 func (p *Planner) markUnneeded(c *command) {
 	c.since = cmp.Or(c.since, p.Now)
 	p.memory.unneeded[c.nodes[0].Name], p.result.SoftTainted[c.nodes[0].Name] = c.since, c.since
+	places := make([]string, len(c.displaced))
+	for i, d := range c.displaced {
+		places[i] = d.Host.Node.Name
+	}
+	p.memory.places[c.nodes[0].Name] = places
 }
 
 func (p *Planner) delay(c *command) delay {

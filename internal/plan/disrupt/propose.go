@@ -18,7 +18,7 @@ func (p *Planner) Propose(proposal *Proposal) {
 	p.budget.notePurchases()
 	p.result.Paused = slices.ContainsFunc(p.Groups, func(g *fleet.Group) bool { return p.budget.pause(g).Code != "" })
 	valid := p.judgeWhole()
-	p.memory.unneeded = map[string]time.Time{}
+	p.memory.unneeded, p.memory.places = map[string]time.Time{}, map[string][]string{}
 	p.execute(valid)
 	p.softTaintAvoided()
 	for _, r := range p.result.Removals {

@@ -67,7 +67,12 @@ func (p *Planner) firstRefusal(c *command) refusal {
 	case c.phase == proposed && c.replaces:
 		p.buyer.Replace(p.state.AssignAnywhere(c.displaced, c.receivers), c.purpose, c.rough)
 	case c.phase == proposed:
-		return refusal{p.relocate(c.displaced, c.receivers), c.nodes[0]}
+		before := p.state.Checkpoint()
+		why := p.relocate(c.displaced, c.receivers)
+		if why.Code != "" && p.relocateAsBefore(c, before) {
+			return refusal{}
+		}
+		return refusal{why, c.nodes[0]}
 	case c.phase == waiting && len(placement.Unassigned(c.displaced)) > 0:
 		p.buyer.Repack(c.displaced) // after a restart, nobody remembers which node each was to take
 	}
@@ -196,6 +201,24 @@ func (p *Planner) relocate(demands []*placement.Demand, receivers *fit.Finder) r
 	}
 	p.roomless[left[0].Class] = true
 	return p.noRoom(left[0])
+}
+
+// relocateAsBefore tries the places that the last look found. The order of receivers depends on
+// whose timers run, so without this two nodes could take turns at losing theirs for ever.
+func (p *Planner) relocateAsBefore(c *command, from placement.Checkpoint) bool {
+	places := p.memory.places[c.nodes[0].Name]
+	if len(places) != len(c.displaced) {
+		return false
+	}
+	p.state.Rollback(from)
+	var assignments []placement.Assignment
+	for i, name := range places {
+		if n := p.NodeByName[name]; n != nil && p.state.Hosts[n.Index].Stage == placement.Ready {
+			assignments = append(assignments, placement.Assignment{Host: p.state.Hosts[n.Index], Demands: c.displaced[i : i+1]})
+		}
+	}
+	p.state.AssignAt(assignments)
+	return len(placement.Unassigned(c.displaced)) == 0
 }
 
 const tryConsolidation = "set --consolidation to let davit buy a cheaper node for it"
