@@ -168,6 +168,15 @@ func TestTriesForAZoneAreBounded(t *testing.T) {
 			s.pod("third", "3", selecting(zoneKey, "c"))
 			s.startAgain().decide(time.Minute).want("g+1").wantPod("other-0", plan.Unplaced, "holds off").wantPod("third-0", plan.GetsNode, "")
 		}},
+		{"a node that is bought for one zone is not counted in another that is held off", func(s *scene) {
+			g := waiting(s, "a", "b", "c")
+			s.comesUp(g, "a").want("g+1").comesUp(g, "a").want("g+1").comesUp(g, "a").want()
+			s.pods("many", 3, "1", selecting(zoneKey, "b"), priority(10))
+			s.pod("third", "3", selecting(zoneKey, "c"))
+			g.Max = g.Target + 1
+			s.decide(time.Minute).want("g+1").decide(time.Second).wantPod("third-0", plan.AwaitsNode, "zone c")
+			s.startAgain().decide(time.Second).wantPod("many-0", plan.Unplaced, "").wantPod("third-0", plan.AwaitsNode, "zone c")
+		}},
 		{"two for each, if it has too many emptier zones to fill", func(s *scene) {
 			g := waiting(s, append(slices.Repeat([]string{"b"}, 12), "a", "c")...)
 			s.settings.ScaleDown.Enabled = false

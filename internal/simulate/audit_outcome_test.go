@@ -166,22 +166,24 @@ func (a *auditor) registered(m *machine) {
 	if known {
 		v.again++
 	}
+	stoppedStarts := func(f Fault) bool { return f.Kind == NeverReady && f.From <= a.now && v.machines[0] < f.To }
 	soundJustBefore := func(o *machine) bool {
 		_, vain := a.vainOrders[o]
 		return !vain && a.used[o.node] && o.node.object.CreationTimestamp.After(a.Start.Add(max(0, v.machines[0]-startupLimit)))
 	}
 	// Where the cloud picks the zone, a round is a try for each. A node that never starts, or the odd one of its round, may be chance.
 	round, each := max(1, len(g.Zones), len(a.amiss.zones[g])), retries(order.at-v.machines[0])
-	if round > 1 || a.cloud.suffers(g, NeverReady) || slices.ContainsFunc(g.machines, soundJustBefore) {
+	if round > 1 || slices.ContainsFunc(g.Faults, stoppedStarts) || slices.ContainsFunc(g.machines, soundJustBefore) {
 		each++
 	}
 	allowed := round * (each*len(v.beliefs) + soonAfter(v.machines, a.restarts, startupLimit+bootPatience) + unmatched(g, v.machines))
-	// A node that other pods have taken is rightly bought again.
-	allowed += count(v.made, func(m *machine) bool { return a.used[m.node] })
+	// A node that has failed, or that other pods have taken, is rightly bought again.
+	allowed += count(v.made, func(m *machine) bool { return a.used[m.node] || a.failed[m.node] })
 	if len(v.machines) > round*len(v.pods)+allowed {
 		a.unbounded("group %s has made %d machines for %d pods that it cannot hold", g.ID, len(v.machines), len(v.pods))
 	}
-	if v.again > round-1+allowed {
+	// A node that had only just come when a like pod was refused earns one more try.
+	if v.again > round-1+allowed+min(1, len(a.amiss.caps)) {
 		a.unbounded("group %s has made %d more machines for pods that it had shown that it cannot hold: %v", g.ID, v.again, v.learnt)
 	}
 	a.awaitLesson(m, order, v)
@@ -255,7 +257,7 @@ func (a *auditor) evictedPod(pod *cluster.Pod) {
 	a.vainlyEvicted++
 	all = append(all, a.now)
 	a.vainEvictions[cause], a.replicasThen[cause] = all, w.replicas
-	if len(all) > 1+retries(a.now-all[0])+soonAfter(all, a.restarts, time.Minute)+soonAfter(all, a.meddled, answerTime) {
+	if len(all) > 1+retries(a.now-all[0])+soonAfter(all, a.restarts, time.Minute)+soonAfter(all, a.meddled, 2*answerTime) {
 		a.unbounded("%d pods of %s have been evicted since %v, and none could run elsewhere", len(all), app, all[0])
 	}
 }

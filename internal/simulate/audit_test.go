@@ -214,6 +214,9 @@ func (a *auditor) audited(c *call) error {
 		if a.meter.evictions > before {
 			a.record("evict %s from %s", q.Pod, q.Pod.Node)
 			a.evictions = append(a.evictions, eviction{a.now, q.Pod.Labels["app"], q.Pod.Node})
+			if late := a.now-c.at > maxDelay+time.Second; late {
+				a.meddled = append(a.meddled, a.now)
+			}
 			a.evictedPod(q.Pod)
 		}
 		return err

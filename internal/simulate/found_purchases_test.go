@@ -122,3 +122,12 @@ func TestDoubtedPodsDoNotPushOthersOntoANewNode(t *testing.T) {
 		t.Errorf("%d more machines were made:\n%s", m.launched("g")-before, m.steps())
 	}
 }
+
+func TestARefusalCountsAtOnceAgainstAnotherGroupsIdleNode(t *testing.T) {
+	one := strings.Replace(groupFile("g", "", ""), "maxSize: 9", "maxSize: 1", 1)
+	m := newMess(t, one+groupFile("dear", "", "")+workloadFile("web", "3", "0h=1, 2m=1, 2m=2", ""))
+	m.capPerNode("web", "", 0)
+	if m.play(20 * time.Minute); m.launched("dear") != 1 {
+		t.Errorf("%d machines were made:\n%s", m.launched("dear"), m.steps())
+	}
+}

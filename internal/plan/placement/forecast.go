@@ -110,7 +110,11 @@ func (c *checker) checkPurchase(d *Demand, came []*fleet.Node, hadRoom bool) {
 			sound = true
 		case hadRoom && (d.Kind == Spare || !d.Need.FitsDomain(h.Host)):
 			sound = true // headroom is there to be used, and a zone's room depends on other nodes
-		case !unsuited:
+		case unsuited:
+		case d.Need.Fits(h.Host):
+			// Only the refusal of like pods keeps it off the node.
+			culprit, saw, chance = n, passedOver(n), c.Now.Before(n.Arrived.Add(backlog))
+		default:
 			culprit, saw, chance = n, n.Name+" took no pod that had waited: "+d.Need.Why(h.Host).Text, true
 		}
 	}

@@ -174,10 +174,14 @@ func (c *checker) blameGroups() {
 		case n.Group == nil:
 			kept = append(kept, s)
 		default:
-			c.notePurchase(&Demand{Pod: s.pod, Kind: Pending}, n, "the scheduler did not put it on "+n.Name+", for no cause that davit can see", 0)
+			c.notePurchase(&Demand{Pod: s.pod, Kind: Pending}, n, passedOver(n), 0)
 		}
 	}
 	c.last.suspects = kept
+}
+
+func passedOver(n *fleet.Node) string {
+	return "the scheduler did not put it on " + n.Name + ", for no cause that davit can see"
 }
 
 // withRoom is the forecast for a demand that has room on a ready node.

@@ -166,6 +166,13 @@ func (z *Zones) pauseTries(g *fleet.Group, m prediction.Miss) {
 	}
 }
 
+// HeldOff reports whether no node on its way is to be counted in the zone either. It would be bought
+// for one zone and miss another, and so be held against neither.
+func (z *Zones) HeldOff(g *fleet.Group, o *fleet.Offering) bool {
+	m, _ := z.Misses.Get(zoneKey(g, o.Zone))
+	return z.Pending(m.Until)
+}
+
 // TriesUsedUp says why nothing is bought for the sake of a zone, and is zero if something may be.
 func (z *Zones) TriesUsedUp(g *fleet.Group, o *fleet.Offering) reason.Reason {
 	m, missed := z.Misses.Get(zoneKey(g, o.Zone))
@@ -175,7 +182,7 @@ func (z *Zones) TriesUsedUp(g *fleet.Group, o *fleet.Offering) reason.Reason {
 	// A cloud that has passed over its emptiest zone for a round gets one round at a time, however many pods wait.
 	round, emptier := len(g.Offerings), func(other *fleet.Offering) bool { return other.Machines < o.Machines }
 	shunned := m.Count >= round && !slices.ContainsFunc(g.Offerings, emptier)
-	if z.Pending(m.Until) || shunned && z.reckoned[o] >= round-m.Count%round {
+	if z.HeldOff(g, o) || shunned && z.reckoned[o] >= round-m.Count%round {
 		return m.Reason("add a group that has only zone " + o.Zone + ", or check that the cloud can launch there")
 	}
 	return reason.Reason{}

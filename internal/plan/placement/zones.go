@@ -140,12 +140,20 @@ func (z *Zones) Likeliest(g *fleet.Group) []*fleet.Offering {
 	return slices.SortedStableFunc(slices.Values(g.Offerings), z.emptier)
 }
 
+// openZones are the likeliest that are not held off.
+func (z *Zones) openZones(g *fleet.Group) []*fleet.Offering {
+	return Filter(z.Likeliest(g), func(o *fleet.Offering) bool { return !z.HeldOff(g, o) })
+}
+
 func (z *Zones) emptier(a, b *fleet.Offering) int { return z.Machines(a) - z.Machines(b) }
 
 // nextZone is nil for a group that does not span zones.
 func (z *Zones) nextZone(g *fleet.Group) *fleet.Offering {
 	if len(g.Offerings) == 0 {
 		return nil
+	}
+	if open := z.openZones(g); len(open) > 0 {
+		return open[0]
 	}
 	return slices.MinFunc(g.Offerings, z.emptier)
 }
@@ -205,7 +213,7 @@ func (z *Zones) ClaimForecasts(demands []*Demand) {
 
 // tryZones leaves the host in the likeliest zone where it takes any of the demands, if there is one.
 func (z *Zones) tryZones(h *Host, demands []*Demand) bool {
-	for _, o := range z.Likeliest(h.Group) {
+	for _, o := range z.openZones(h.Group) {
 		before := z.Checkpoint()
 		z.Reforecast(h, o)
 		z.AssignAnywhere(demands, fit.NewFinder([]*fit.Host{h.Host}))

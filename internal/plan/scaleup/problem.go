@@ -95,6 +95,9 @@ func pose(s *placement.State, demands []*placement.Demand, groups []*fleet.Group
 func (p *problem) addOwnedKinds(g *fleet.Group) {
 	var whole []pack.Use
 	for _, o := range p.offersOf(p.state, g, p.alike) {
+		if o.zone != nil && p.state.Zones.HeldOff(g, o.zone) {
+			continue
+		}
 		kind := p.addKind(o, (*class).fits)
 		kind.Owned, kind.Price, kind.Uses = true, 0, append([]pack.Use{{Limit: len(p.Limits), Amount: 1}}, whole...)
 		p.Limits = append(p.Limits, float64(len(placement.Filter(p.empty[g], o.couldBe))))
