@@ -57,10 +57,11 @@ type outcomes struct {
 	vainMachines, vainlyEvicted int
 }
 
-// obstacle is what keeps an app's evicted pods from running elsewhere: that none is made, or else that none is placed.
+// obstacle is what keeps an app's evicted pods from running elsewhere: that none is made, that none is
+// tried, or else that none is placed.
 type obstacle struct {
-	app    string
-	unmade bool
+	app             string
+	unmade, untried bool
 }
 
 // loss is an eviction from a workload that wanted so many replicas.
@@ -227,15 +228,16 @@ func (a *auditor) evictedPod(pod *cluster.Pod) {
 	}
 	w := a.workloads[i]
 	surplus := count(w.pods, isLive) >= w.replicas
-	cause := obstacle{app, !a.amiss.creates(w) && !surplus}
-	if a.amiss.schedules(pod) && !cause.unmade && w.Template.Spec.NodeName == "" && (len(a.amiss.caps) == 0 || !a.newTrial().onlyRuleBars(pod)) {
+	cause := obstacle{app: app, unmade: !a.amiss.creates(w) && !surplus}
+	cause.untried = !cause.unmade && !a.amiss.schedules(pod)
+	if !cause.untried && !cause.unmade && w.Template.Spec.NodeName == "" && (len(a.amiss.caps) == 0 || !a.newTrial().onlyRuleBars(pod)) {
 		a.proven[app] = a.now
 		return
 	}
-	if cause.unmade {
+	if cause.unmade || cause.untried {
 		// Once its replacement runs, davit counts the workload's misses from the start.
-		delete(a.vainEvictions, obstacle{app, false})
-		delete(a.replicasThen, obstacle{app, false})
+		delete(a.vainEvictions, obstacle{app: app})
+		delete(a.replicasThen, obstacle{app: app})
 	}
 	if !surplus && a.nodes[pod.Node].ready {
 		a.checkSharedCause(pod, w)
@@ -257,9 +259,14 @@ func (a *auditor) evictedPod(pod *cluster.Pod) {
 	a.vainlyEvicted++
 	all = append(all, a.now)
 	a.vainEvictions[cause], a.replicasThen[cause] = all, w.replicas
-	if len(all) > 1+retries(a.now-all[0])+soonAfter(all, a.restarts, time.Minute)+soonAfter(all, a.meddled, 2*answerTime) {
+	if len(all) > 1+retries(a.now-all[0])+a.cutOff(all) {
 		a.unbounded("%d pods of %s have been evicted since %v, and none could run elsewhere", len(all), app, all[0])
 	}
+}
+
+// cutOff counts the evictions whose drains ended for another cause before their outcome was due.
+func (a *auditor) cutOff(evictions []time.Duration) int {
+	return soonAfter(evictions, slices.Concat(a.restarts, a.meddled), time.Minute)
 }
 
 // checkSharedCause bounds the evictions of all apps while no pod can be made, or none scheduled.
@@ -276,7 +283,7 @@ func (a *auditor) checkSharedCause(pod *cluster.Pod, w *workload) {
 			all = append(all, l.at)
 		}
 	}
-	if len(all) > 2*(1+retries(a.now-all[0]))+soonAfter(all, a.restarts, time.Minute)+soonAfter(all, a.meddled, answerTime) {
+	if len(all) > 2*(1+retries(a.now-all[0]))+a.cutOff(all) {
 		a.unbounded("%d pods have been evicted since %v, for one cause that stops them all", len(all), all[0])
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/davit/davit/internal/fit"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/plan/disrupt"
+	"github.com/davit/davit/internal/reason"
 )
 
 // planned judges a plan by the cluster that it was given, since the truth may have moved on.
@@ -39,6 +40,9 @@ func (a *auditor) planned(pass engine.Pass) {
 		a.record("plan: release %s: %s", release.Node, release.Reason.Text)
 		a.process.calledOff[release.Node] = true
 		a.tally.releases++
+		if release.Reason.Code == reason.Wanted {
+			a.meddled = append(a.meddled, a.now)
+		}
 	}
 	for _, removal := range p.Removals {
 		a.record("plan: remove %s: %s", removal.Node.Name, removal.Reason.Text)

@@ -144,6 +144,10 @@ func (c *chaos) send(request engine.Request) {
 	}
 	c.record("no answer to %T", request)
 	c.tally.losses++
+	switch request.(type) {
+	case *engine.GetNode, *engine.ListPods:
+		c.meddled = append(c.meddled, c.now) // a drain that cannot look ends
+	}
 	c.changed()
 	c.cloudChanged()
 	switch fate := c.random.IntN(4); {
