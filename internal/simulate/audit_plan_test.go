@@ -139,7 +139,8 @@ func (a *auditor) hasLostClaim(pod *cluster.Pod, h *fit.Host, queue []*cluster.P
 		return beliefAbout(p) == beliefAbout(pod) && now.Sub(p.Created) >= schedulerPatience
 	}
 	overdue := slices.ContainsFunc(queue, refused) || pod.Verdict == cluster.Untried && slices.ContainsFunc(queue, unheard)
-	return overdue && (down || !a.amiss.admits(pod, h))
+	outranks := func(p *cluster.Pod) bool { return p.Nominated == h.Node.Name && p.Priority > pod.Priority }
+	return overdue && (down || !a.amiss.admits(pod, h) || slices.ContainsFunc(queue, outranks))
 }
 
 func awaitsNode(p *plan.Plan, pod *cluster.Pod) bool {

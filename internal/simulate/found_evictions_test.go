@@ -97,3 +97,46 @@ func TestAPodThatCameBackCountsThoughOnlyAFreshReadShowedIt(t *testing.T) {
 		t.Errorf("%d were evicted:\n%s", m.evicted("web"), m.steps())
 	}
 }
+
+func TestAReplacementThatIsCrowdedOutAndComesBackIsNoSuccess(t *testing.T) {
+	const picky = "nodeSelector: {disk: ssd},"
+	files := groupFile("g", "", "disk: ssd") + groupFile("plain", "", "") + workloadFile("web", "1500m", "0h=2", picky)
+	files += workloadFile("one", "500m", "0h=1", "") + workloadFile("two", "500m", "0h=1", "")
+	for _, node := range []string{"a", "b"} {
+		files += nodeFile("g", node, "disk: ssd") + podFile("web", "web-"+node, node, "1500m", picky)
+	}
+	files += podFile("one", "a0", "a", "500m", "") + podFile("two", "a1", "a", "500m", "") + podFile("bare", "b0", "b", "500m", "")
+	// The scheduler prefers the other ssd node to this fuller one, and so takes the picky pod's room.
+	m := newMess(t, files+nodeFile("plain", "c", "")+podFile("bare", "anchor", "c", "3", ""), func(v *Variant) {
+		v.Plan.Fleet.Group.ScaleDownUtilizationThreshold, v.Drain.AfterTaint = 0.9, 0
+	})
+	if m.play(15 * time.Minute); !strings.Contains(m.steps(), "no ready node has room") || len(m.saved.Moves) != 1 || !m.saved.Misses[0].HoldsOff() {
+		t.Errorf("%d were evicted:\n%s", m.evicted("web"), m.steps())
+	}
+}
+
+func TestARefusalOutlastsTheNodeThatItsPodCameBackTo(t *testing.T) {
+	m := newMess(t, underused("web", "web", "web"))
+	m.capPerNode("web", "", 1)
+	m.link = &slowRelease{m.chaos}
+	m.play(12 * time.Minute)
+	before := m.evicted("web")
+	m.cloud.interrupt(m.nodes[m.evictions[before-1].node].machine)
+	if m.play(24 * time.Minute); len(m.saved.Moves) != 1 || m.evicted("web") != before {
+		t.Errorf("%d were evicted, and the moves are %v:\n%s", m.evicted("web"), m.saved.Moves, m.steps())
+	}
+}
+
+// slowRelease answers the edit that gives a node back only after the scheduler has used it.
+type slowRelease struct{ *chaos }
+
+func (s *slowRelease) carryOut(effect engine.Effect) {
+	e, edits := effect.(*engine.EditNode)
+	if !edits || e.Edit != (engine.Unmark{Cordons: true}) {
+		s.chaos.carryOut(effect)
+		return
+	}
+	call := s.sent(e)
+	s.after(0, func() { _ = s.land(call) })
+	s.after(15*time.Second, func() { s.stepEngine(engine.Done{Request: e}) })
+}

@@ -131,3 +131,12 @@ func TestARefusalCountsAtOnceAgainstAnotherGroupsIdleNode(t *testing.T) {
 		t.Errorf("%d machines were made:\n%s", m.launched("dear"), m.steps())
 	}
 }
+
+func TestAHeldNodeDoesNotKeepAZeroOrMaxGroupFromGrowing(t *testing.T) {
+	group := strings.Replace(groupFile("g", "", ""), "maxSize: 9", "maxSize: 3, options: {zeroOrMaxNodeScaling: true}", 1)
+	m := newMess(t, group+nodeFile("g", "held", "")+workloadFile("web", "3", "0h=0, 1m=0, 1m=2", ""))
+	m.deleteHeld("held")
+	if m.play(5 * time.Minute); m.running("web") != 2 {
+		t.Errorf("%d pods run:\n%s", m.running("web"), m.steps())
+	}
+}

@@ -68,7 +68,7 @@ func (ms *moves) holdOffs() holdOffs {
 		if ms.Pending(m.Missed.Add(prediction.FirstHoldOff)) {
 			h.scopes[scope{node: m.Node}] = why
 		}
-		if (m.Fault == refused || m.Fault == crowded) && m.Missed.Equal(ms.Now) {
+		if m.unplaced() && m.Missed.Equal(ms.Now) {
 			h.wanted[m.Node] = why
 		}
 		if wide, shared := ms.sharedCause(&m, failed); shared && !ms.startedSince(wide, m.Missed) {

@@ -118,6 +118,9 @@ func (m *Move) miss() prediction.Miss {
 		Expected: "pod " + m.Pod + " to run elsewhere once evicted from node " + m.Node, Saw: sightings[m.Fault]}
 }
 
+// unplaced reports whether the scheduler has found no other node for a replacement.
+func (m *Move) unplaced() bool { return m.Fault == refused || m.Fault == crowded }
+
 // moves are those of one plan.
 type moves struct {
 	*placement.State
@@ -155,7 +158,9 @@ func (ms *moves) findReturns() {
 		for _, pod := range placement.Filter(n.Pods, func(p *cluster.Pod) bool { return !p.Resident() && !p.Terminating() && !hasUID(d.Pods, p.UID) }) {
 			w := workloadOf(pod)
 			i := slices.IndexFunc(d.Pods, func(old *cluster.Pod) bool { return workloadOf(old) == w && !runsOn(n.Pods, old.UID) })
-			if i >= 0 {
+			// A node that is being given back may take a replacement that no other would, which is no pin.
+			recalled := slices.ContainsFunc(ms.all, func(m Move) bool { return m.Node == n.Name && m.Workload == w && (m.unplaced() || m.Fault == returned) })
+			if i >= 0 && !recalled {
 				m := Move{Node: n.Name, Workload: w, Pod: d.Pods[i].String()}
 				ms.fail(&m, returned)
 				ms.all = append(slices.DeleteFunc(ms.all, func(o Move) bool { return o.Node == m.Node && o.Workload == w }), m)
@@ -187,7 +192,7 @@ func (ms *moves) check(m *Move) (over bool) {
 	want := ms.wanted(m).atMost(now.completed(ms.owed(m), young))
 	// A pod that waited all along may have taken an evicted one's place, so those made count too.
 	bound := now.Made >= want.Made && now.Bound >= want.Bound
-	if bound && m.Fault == refused && ms.left(m) > m.Left {
+	if bound && m.unplaced() && ms.left(m) > m.Left {
 		ms.fail(m, returned) // the node was given back, and only it would do
 		return false
 	}

@@ -131,7 +131,9 @@ func (b *Buyer) increment(g *fleet.Group) int {
 // Blocker says why the group cannot grow any further in this plan.
 func (b *Buyer) Blocker(g *fleet.Group) reason.Reason {
 	why := cmp.Or(g.Closed, b.state.Ledger.Ceiling(g, b.increment(g)))
-	if why.Code == "" && growsWhole(g) && slices.ContainsFunc(g.Members, func(n *fleet.Node) bool { return n.State == fleet.StateDraining }) {
+	// A Node that a finalizer holds may never go.
+	drains := func(n *fleet.Node) bool { return n.State == fleet.StateDraining && n.Object.DeletionTimestamp == nil }
+	if why.Code == "" && growsWhole(g) && slices.ContainsFunc(g.Members, drains) {
 		return reason.Reason{Code: reason.GroupBusy, Text: "it grows only as a whole, and its nodes are being removed", Advice: "wait until they are gone"}
 	}
 	return why
