@@ -66,6 +66,16 @@ func TestSteadyGrowthIsNotTakenForAnAgent(t *testing.T) {
 	}
 }
 
+func TestAPodThatShunsAnotherNodeIsNoAgent(t *testing.T) {
+	const shuns = `priorityClassName: high, affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [
+ {matchExpressions: [{key: kubernetes.io/hostname, operator: NotIn, values: [flaky]}]}]}}},`
+	m := newMess(t, roomyGroup("g")+groupFile("dear", "", "")+highPriority+workloadFile("placeholder", "3", "0h=1", "")+
+		workloadFile("runner", "3", "0h=0, 30m=80", shuns))
+	if m.play(10 * time.Minute); m.launched("dear") > 0 || strings.Contains(m.steps(), "plan: miss") {
+		t.Errorf("%d dear machines were made:\n%s", m.launched("dear"), m.steps())
+	}
+}
+
 // ofManySizes are workloads that come one by one, each for some minutes.
 func ofManySizes(cpus ...string) (files string) {
 	for i, cpu := range cpus {

@@ -4,6 +4,10 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/fit"
 	"github.com/davit/davit/internal/fleet"
@@ -24,6 +28,16 @@ func cameWith(n *fleet.Node, pod *cluster.Pod) bool {
 	return !pod.Resident() && !pod.Created.Before(n.Created()) && n.TurnedReadyAfter(pod.Created.Add(-agentLag))
 }
 
+// names reports whether a pod would not take its node under another name. One that only shuns other nodes would.
+func names(pod *cluster.Pod, node *corev1.Node) bool {
+	if !pod.Placement.ByName {
+		return false
+	}
+	const other = "another node"
+	twin := metav1.ObjectMeta{Name: other, Labels: labels.Merge(node.Labels, labels.Set{corev1.LabelHostname: other})}
+	return !pod.Placement.Selects(&corev1.Node{ObjectMeta: twin})
+}
+
 // agents returns the pods that came with a managed node, and either name it or have come with every
 // node of the last rounds, one each.
 func (ds *doubts) agents(n *fleet.Node) []*cluster.Pod {
@@ -37,7 +51,7 @@ func (ds *doubts) agents(n *fleet.Node) []*cluster.Pod {
 			like := Filter(fellow.Pods, func(other *cluster.Pod) bool { return ds.subject(other) == ds.subject(pod) })
 			return len(like) != 1 || !cameWith(fellow, like[0])
 		}
-		return cameWith(n, pod) && (pod.Placement.ByName || len(fellows) > 0 && !slices.ContainsFunc(fellows, lacks))
+		return cameWith(n, pod) && (names(pod, n.Object) || len(fellows) > 0 && !slices.ContainsFunc(fellows, lacks))
 	})
 	return ds.agentsOn[n]
 }

@@ -130,7 +130,7 @@ func (c *checker) checkPurchase(d *Demand, came []*fleet.Node, hadRoom bool) {
 // unsuited says why the pod would not fit the node even if all pods that could be elsewhere were.
 func (c *checker) unsuited(d *Demand, h *Host) fit.Reason {
 	return c.unsuitedBeside(d, h, func(pod *cluster.Pod) bool {
-		return pod.Resident() || pod.Placement.ByName || slices.Contains(c.doubts.agents(h.Member), pod) && c.doubts.subject(pod) != c.doubts.subject(d.Pod)
+		return pod.Resident() || names(pod, h.Member.Object) || slices.Contains(c.doubts.agents(h.Member), pod) && c.doubts.subject(pod) != c.doubts.subject(d.Pod)
 	})
 }
 
