@@ -7,7 +7,6 @@ import (
 
 	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan/placement"
-	"github.com/davit/davit/internal/reason"
 )
 
 // Propose asks each method for commands, and carries out those that pass. The proposal, which may
@@ -31,16 +30,18 @@ func (p *Planner) Propose(proposal *Proposal) {
 // judgeWhole judges again if only a part of a zero-or-max group could go. That part never would, and
 // the room and the share of a minimum that it claimed would keep other nodes for good.
 func (p *Planner) judgeWhole() []*command {
-	start, partial := p.state.Checkpoint(), map[*fleet.Group]reason.Reason{}
+	start, partial := p.state.Checkpoint(), map[*fleet.Group]bool{}
 	for {
 		valid, known := p.judgeAll(partial), len(partial)
 		going := map[*fleet.Group]int{}
 		for _, c := range valid {
 			going[c.nodes[0].Group]++
 		}
-		for g, nodes := range going {
-			if why := wholeGroup(g, nodes); why.Code != "" {
-				partial[g] = why
+		for _, c := range valid {
+			g := c.nodes[0].Group
+			if why := wholeGroup(g, going[g]); why.Code != "" {
+				partial[g] = true
+				p.keep(c, Kept{Reason: why})
 			}
 		}
 		if len(partial) == known {
@@ -52,7 +53,7 @@ func (p *Planner) judgeWhole() []*command {
 }
 
 // judgeAll returns the commands that pass, of the groups other than the partial ones.
-func (p *Planner) judgeAll(partial map[*fleet.Group]reason.Reason) (valid []*command) {
+func (p *Planner) judgeAll(partial map[*fleet.Group]bool) (valid []*command) {
 	var blocked []*command
 	judge := func(c *command) {
 		no := p.validate(c)
@@ -69,8 +70,7 @@ func (p *Planner) judgeAll(partial map[*fleet.Group]reason.Reason) (valid []*com
 			switch {
 			case tripped:
 				p.keep(c, Kept{Reason: undone})
-			case partial[c.nodes[0].Group].Code != "":
-				p.keep(c, Kept{Reason: partial[c.nodes[0].Group]})
+			case partial[c.nodes[0].Group]: // each of its nodes has its reason already
 			case p.podBlocker(c.nodes[0]).Code != "":
 				blocked = append(blocked, c) // it must not take the turn of one that can go now
 			default:
