@@ -29,13 +29,25 @@ func keepingHeadroom(text string) func(*Variant) {
 // withAgent has a Deployment of high priority grow by a pod for each node, a time after that has registered.
 func withAgent(t *testing.T, files string, lag time.Duration, changes ...func(*Variant)) *mess {
 	m := newMess(t, files+roomyGroup("g")+highPriority+workloadFile("agent", "1500m", "0h=0, 99h=0", "priorityClassName: high,"+onePerNode), changes...)
+	m.growWithNodes(lag)
+	return m
+}
+
+func (m *mess) growWithNodes(lag time.Duration) {
 	agents := m.workloads[slices.IndexFunc(m.workloads, func(w *workload) bool { return appOf(w.Template) == "agent" })]
 	joined := 0
 	m.afterJoining("g", lag, func(string) {
 		joined++
 		m.follow(agents, []Change{{At: m.now, Replicas: joined}})
 	})
-	return m
+}
+
+func TestAnAgentThatOnlyItsSizeKeepsApartEndsThePurchasesToo(t *testing.T) {
+	m := newMess(t, roomyGroup("g")+highPriority+workloadFile("web", "3", "0h=1", "")+workloadFile("agent", "2500m", "0h=0, 99h=0", "priorityClassName: high,"))
+	m.growWithNodes(14 * time.Second)
+	if m.play(25 * time.Minute); m.launched("g") > 10 {
+		t.Errorf("%d machines were made:\n%s", m.launched("g"), m.steps())
+	}
 }
 
 func TestAnAgentThatComesWithEveryNodeEndsThePurchases(t *testing.T) {
@@ -63,6 +75,14 @@ func TestSteadyGrowthIsNotTakenForAnAgent(t *testing.T) {
 				t.Errorf("%d pods with %s: %d cheap and %d dear machines", pods, headroom, m.launched("g"), m.launched("dear"))
 			}
 		}
+	}
+}
+
+func TestAFewRoundsOfGrowthInStepWithBootsAreNoAgent(t *testing.T) {
+	m := newMess(t, roomyGroup("g")+groupFile("dear", "", "")+highPriority+workloadFile("placeholder", "3", "0h=1", "")+
+		workloadFile("runner", "3", "0h=0, 30m=24", "priorityClassName: high,"))
+	if m.play(8 * time.Minute); m.launched("g") < 6 || strings.Contains(m.steps(), "plan: miss") {
+		t.Errorf("%d machines were made:\n%s", m.launched("g"), m.steps())
 	}
 }
 

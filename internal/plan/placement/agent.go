@@ -20,8 +20,10 @@ import (
 const (
 	// agentLag is how long after a node turns Ready its agents may be made.
 	agentLag = 20 * time.Second
-	// agentRounds is how many rounds of nodes tell an agent from a workload that happens to grow.
+	// agentRounds is how many rounds of nodes tell an agent from a workload that happens to grow in
+	// step with them. It takes looseRounds if nothing keeps its pods apart.
 	agentRounds = 3
+	looseRounds = 8
 )
 
 func cameWith(n *fleet.Node, pod *cluster.Pod) bool {
@@ -45,8 +47,12 @@ func (ds *doubts) agents(n *fleet.Node) []*cluster.Pod {
 	if asked || !slices.ContainsFunc(n.Pods, func(pod *cluster.Pod) bool { return cameWith(n, pod) }) {
 		return known
 	}
-	fellows := lastRounds(n)
+	few, many := lastRounds(n, agentRounds), lastRounds(n, looseRounds)
 	ds.agentsOn[n] = Filter(n.Pods, func(pod *cluster.Pod) bool {
+		fellows := many
+		if keepsApart(pod) {
+			fellows = few
+		}
 		lacks := func(fellow *fleet.Node) bool {
 			like := Filter(fellow.Pods, func(other *cluster.Pod) bool { return ds.subject(other) == ds.subject(pod) })
 			return len(like) != 1 || !cameWith(fellow, like[0])
@@ -56,11 +62,13 @@ func (ds *doubts) agents(n *fleet.Node) []*cluster.Pod {
 	return ds.agentsOn[n]
 }
 
+func keepsApart(pod *cluster.Pod) bool { return len(pod.Ports)+len(pod.AntiAffinity) > 0 }
+
 // lastRounds returns the group's ready nodes of the rounds that end with this one, and any older that
 // are empty. It returns none if there have been too few rounds.
-func lastRounds(n *fleet.Node) []*fleet.Node {
+func lastRounds(n *fleet.Node, rounds int) []*fleet.Node {
 	ready, first := Filter(n.Group.Members, func(o *fleet.Node) bool { return o.State == fleet.StateReady && byAge(o, n) <= 0 }), n
-	for range agentRounds - 1 {
+	for range rounds - 1 {
 		earlier := Filter(ready, func(o *fleet.Node) bool { return byAge(o, first) < 0 && !o.TurnedReadyAfter(first.Created()) })
 		if len(earlier) == 0 {
 			return nil

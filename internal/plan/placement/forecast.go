@@ -150,7 +150,7 @@ func (c *checker) unsuitedBeside(d *Demand, h *Host, stays func(*cluster.Pod) bo
 func (c *checker) servesWaiting(n *fleet.Node, d *Demand) bool {
 	hasClaim := func(pod *cluster.Pod) bool {
 		_, builtIn := c.Cluster.Workloads[pod.Workload()]
-		outranks := pod.Priority > d.Pod.Priority && builtIn && len(pod.Ports)+len(pod.AntiAffinity) == 0
+		outranks := pod.Priority > d.Pod.Priority && builtIn && !keepsApart(pod)
 		return !pod.Resident() && (pod.Created.Before(n.Created()) || outranks)
 	}
 	return slices.ContainsFunc(n.Pods, hasClaim) || c.doubts.holds(n, c.doubts.subject(d.Pod))
