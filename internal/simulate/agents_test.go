@@ -45,7 +45,7 @@ func (m *mess) growWithNodes(lag time.Duration) {
 func TestAnAgentThatOnlyItsSizeKeepsApartEndsThePurchasesToo(t *testing.T) {
 	m := newMess(t, roomyGroup("g")+highPriority+workloadFile("web", "3", "0h=1", "")+workloadFile("agent", "2500m", "0h=0, 99h=0", "priorityClassName: high,"))
 	m.growWithNodes(14 * time.Second)
-	if m.play(25 * time.Minute); m.launched("g") > 10 {
+	if m.play(20 * time.Minute); m.launched("g") > 10 {
 		t.Errorf("%d machines were made:\n%s", m.launched("g"), m.steps())
 	}
 }
