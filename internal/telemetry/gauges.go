@@ -20,6 +20,7 @@ type gauges struct {
 	config  Config
 	latest  func() *view
 	leading func() bool
+	ready   func() bool
 }
 
 type gauge struct {
@@ -139,6 +140,7 @@ func (g *gauges) ownGauges() []gauge {
 	return []gauge{
 		{"davit_build_info", "Always 1.", by("version"), anyTime, func(_ *view, add adder) { add(1, g.config.Version) }},
 		{"davit_leader", "1 on the replica that runs the loop.", nil, anyTime, func(_ *view, add adder) { add.flag(g.leading()) }},
+		{"davit_ready", "1 on a replica that is able to lead, whether or not it does. The log says why one is not.", nil, anyTime, func(_ *view, add adder) { add.flag(g.ready()) }},
 		{"davit_dry_run", "1 under --dry-run.", nil, anyTime, func(_ *view, add adder) { add.flag(g.config.DryRun) }},
 		{"davit_hourly_cost", "Price of all managed nodes, those on their way included.", nil, planned, func(v *view, add adder) { add(v.Plan.Cost.Before) }},
 		{"davit_cost_estimated", "1 if any price in that is a guess from a machine's size.", nil, planned, func(v *view, add adder) { add.flag(v.Plan.Cost.Estimated) }},

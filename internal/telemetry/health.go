@@ -55,6 +55,8 @@ func (h *health) verdict() string {
 	return "OK"
 }
 
+func (h *health) ready() bool { return h.check(time.Now()) == nil }
+
 func (h *health) check(now time.Time) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()

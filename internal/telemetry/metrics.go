@@ -44,11 +44,11 @@ type metricInfo struct {
 	labels           []string
 }
 
-func newMetrics(config Config, latest func() *view, leading func() bool) *metrics {
+func newMetrics(config Config, latest func() *view, leading, ready func() bool) *metrics {
 	m := &metrics{config: config, latest: latest, registry: prometheus.NewRegistry()}
 	m.defineCounters()
 	m.defineTimings()
-	state := &gauges{config: config, latest: latest, leading: leading}
+	state := &gauges{config: config, latest: latest, leading: leading, ready: ready}
 	for _, g := range state.table() {
 		m.catalog = append(m.catalog, metricInfo{g.name, "gauge", g.help, g.labels})
 	}
@@ -285,7 +285,7 @@ func labelValue(text string) string { return clip(text, maxMessage) }
 
 // Reference returns the tables of the metrics' page, in Markdown.
 func Reference() string {
-	catalog := newMetrics(Config{}, nil, nil).catalog
+	catalog := newMetrics(Config{}, nil, nil, nil).catalog
 	slices.SortFunc(catalog, func(a, b metricInfo) int { return strings.Compare(a.name, b.name) })
 	var b strings.Builder
 	for _, part := range [][2]string{{"davit_", "davit's own"}, {stock, "Shared with Cluster Autoscaler"}} {

@@ -96,7 +96,7 @@ func New(config Config) *Reporter {
 	r := &Reporter{config: config, health: &health{limits: config.Settings}, journal: newJournal(config.Log),
 		backlog: make(chan func(), backlogSize), toReview: make(chan struct{}, 1), toPublish: make(chan struct{}, 1)}
 	r.latest.Store(&view{})
-	r.metrics = newMetrics(config, r.latest.Load, r.leading.Load)
+	r.metrics = newMetrics(config, r.latest.Load, r.leading.Load, r.health.ready)
 	r.events = newEvents(config, r.metrics.droppedEvents.Inc)
 	r.status = newStatusWriter(config)
 	return r
