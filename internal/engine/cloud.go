@@ -198,7 +198,7 @@ func (c *cloud) unknown() error {
 	if c.known {
 		return nil
 	}
-	return fmt.Errorf("reading the provider: %w", cmp.Or(c.err, ErrLoading))
+	return CloudError{fmt.Errorf("reading the provider: %w", cmp.Or(c.err, ErrLoading))}
 }
 
 // state is the planner's input.

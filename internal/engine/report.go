@@ -31,6 +31,11 @@ type Pass struct {
 	Waited, Took, Refresh time.Duration
 }
 
+// CloudError marks the error of a pass or a removal as the provider's, and not the API server's.
+type CloudError struct{ error }
+
+func (e CloudError) Unwrap() error { return e.error }
+
 // ActionKind says what was done.
 type ActionKind string
 
@@ -69,3 +74,6 @@ type Action struct {
 	Pod     *cluster.Pod
 	Waited  time.Duration
 }
+
+// CalledOff reports whether Err is davit's own choice to stop, and no failure.
+func (a Action) CalledOff() bool { return isAny(a.Err, errCalledOff, errStopping) }

@@ -101,10 +101,13 @@ func (w *write) remove(t *task, machines []provider.Machine) error {
 		g.Target = max(0, g.Target-len(machines))
 		g.markRemoved()
 	})
-	if err != nil && !rejected(err) && !errors.Is(err, errInDoubt) && shrank(before, g.Group, machines) {
-		return fmt.Errorf("%w: only some machines went: %w", errInDoubt, err)
+	if err == nil {
+		return nil
 	}
-	return err
+	if !rejected(err) && !errors.Is(err, errInDoubt) && shrank(before, g.Group, machines) {
+		err = fmt.Errorf("%w: only some machines went: %w", errInDoubt, err)
+	}
+	return CloudError{err}
 }
 
 // shrank reports whether any of the machines may have gone between two reads. One that is listed

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -50,6 +51,16 @@ func (add adder) flag(on bool, labels ...string) {
 	} else {
 		add(0, labels...)
 	}
+}
+
+// earliest adds the first of the times that are set, or else 0.
+func (add adder) earliest(times []time.Time) {
+	times = slices.DeleteFunc(times, time.Time.IsZero)
+	if len(times) == 0 {
+		add(0)
+		return
+	}
+	add(float64(slices.MinFunc(times, time.Time.Compare).Unix()))
 }
 
 // Describe implements [prometheus.Collector].
@@ -151,6 +162,8 @@ func (g *gauges) ownGauges() []gauge {
 			eachGroup(func(g *fleet.Group, add adder) { add.count(g.Upcoming) })},
 		{"davit_groups", "Groups that are healthy, unhealthy, in backoff or unreadable.", by("state"), planned, groupStates},
 		{"davit_waiting_pods", "Pods with no node, by fate: fits, awaits, triggers, postponed, ignored or unplaced.", by("fate"), planned, fates},
+		{"davit_oldest_waiting_pod_timestamp_seconds", "Unix time at which the oldest of those pods was created, the ignored aside. 0 if there is none.", nil, planned, oldestWaitingPod},
+		{"davit_oldest_drain_timestamp_seconds", "Unix time at which the oldest drain under way began, in this run or an earlier one. 0 if there is none.", nil, planned, oldestDrain},
 		{"davit_unplaced_pods", "Pods that no group can take. A pod counts under each kind of reason that a group gives.", by("reason"), planned,
 			func(v *view, add adder) {
 				for _, c := range unplacedCohorts(v.Plan) {
@@ -167,6 +180,26 @@ func (g *gauges) ownGauges() []gauge {
 		{"davit_hold_offs", "Failed predictions that keep an act from being repeated at present. The group is empty if it is no one group's.", by("act", "node_group"), planned, holdOffs},
 		{"davit_warnings", "Faults in the set-up, each of which is in the log.", nil, planned, func(v *view, add adder) { add.count(len(v.Plan.Warnings)) }},
 	}
+}
+
+func oldestWaitingPod(v *view, add adder) {
+	var created []time.Time
+	for _, o := range v.Plan.Pods {
+		if !o.Virtual && o.Fate != plan.Ignored {
+			created = append(created, o.Pod.Created)
+		}
+	}
+	add.earliest(created)
+}
+
+func oldestDrain(v *view, add adder) {
+	var began []time.Time
+	for _, n := range v.Plan.Nodes {
+		if n.Group != nil && n.State == fleet.StateDraining {
+			began = append(began, n.TaintedAt(cluster.RemovalTaint))
+		}
+	}
+	add.earliest(began)
 }
 
 func holdOffs(v *view, add adder) {

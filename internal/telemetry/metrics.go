@@ -33,7 +33,7 @@ type metrics struct {
 	errors, skipped, evicted, failedNodes, actions, misses *prometheus.CounterVec
 	scaledUp, scaledDown, failedUps                        *prometheus.CounterVec
 	scaledUpGPU, scaledDownGPU, failedUpsGPU               *prometheus.CounterVec
-	unregistered, droppedEvents                            prometheus.Counter
+	unregistered, droppedEvents, failedRemovals            prometheus.Counter
 	durations, removalLatency, podWait, decisionTime       *prometheus.HistogramVec
 	quantiles                                              *prometheus.SummaryVec
 }
@@ -77,6 +77,7 @@ func (m *metrics) defineCounters() {
 	m.unregistered = counter(stock+"old_unregistered_nodes_removed_count", "Machines removed because they never registered.").WithLabelValues()
 	m.actions = counter("davit_actions_total", "Actions by kind, by the plan's reason, and by result: ok, failed or dryRun.", "action", "reason", "result")
 	m.misses = counter("davit_failed_predictions_total", "Purchases, placements and drains that did not have the outcome that davit expected.", "act")
+	m.failedRemovals = counter("davit_failed_removals_total", "Removals of nodes that began and failed. Those that davit called off do not count.").WithLabelValues()
 	m.droppedEvents = counter("davit_dropped_events_total", "Events that found their queue full, or that could not be written.").WithLabelValues()
 }
 
@@ -99,7 +100,7 @@ func (m *metrics) defineTimings() {
 	m.quantiles = prometheus.NewSummaryVec(prometheus.SummaryOpts{Name: info.name, Help: info.help, MaxAge: time.Hour,
 		Objectives: map[float64]float64{0.5: 0.05, 0.9: 0.01, 0.99: 0.001}}, info.labels)
 	m.register(m.quantiles, info)
-	info = metricInfo{stock + "last_activity", "gauge", "Unix time of the last main, mainSuccessful, autoscaling, scaleUp and scaleDown pass.", []string{"activity"}}
+	info = metricInfo{stock + "last_activity", "gauge", "Unix time of the last main, mainSuccessful, autoscaling, scaleUp and scaleDown pass. mainSuccessful is 0 while every pass has failed.", []string{"activity"}}
 	m.activity = prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: info.name, Help: info.help}, info.labels)
 	m.register(m.activity, info)
 }
@@ -142,14 +143,17 @@ func (m *metrics) planned(now time.Time, pass engine.Pass, lastRefresh time.Dura
 	}
 	touch("main", true)
 	m.timed("loopWait", pass.Waited)
-	if pass.Plan == nil || pass.Input.Gaps.Any() != nil {
+	// Not at the start: on a standby it would look like a loop that has stopped.
+	m.activity.WithLabelValues("mainSuccessful")
+	noCloud := errors.As(pass.Err, new(engine.CloudError))
+	if noCloud || pass.CloudErr != nil {
+		m.errors.WithLabelValues("cloudProviderError").Inc()
+	}
+	if pass.Plan == nil && !noCloud || pass.Input.Gaps.Any() != nil {
 		m.errors.WithLabelValues("apiCallError").Inc()
 	}
 	if pass.Plan == nil {
 		return
-	}
-	if pass.CloudErr != nil {
-		m.errors.WithLabelValues("cloudProviderError").Inc()
 	}
 	touch("mainSuccessful", pass.CloudErr == nil)
 	touch("autoscaling", true)
@@ -250,6 +254,17 @@ func (m *metrics) removed(a engine.Action, g gpu) {
 	}
 	if a.Err == nil {
 		g.count(m.scaledDown, m.scaledDownGPU, 1, string(cause))
+	} else if !a.CalledOff() {
+		m.failedRemoval(a.Err)
+	}
+}
+
+func (m *metrics) failedRemoval(err error) {
+	m.failedRemovals.Inc()
+	if errors.Is(err, provider.ErrThrottled) {
+		m.errors.WithLabelValues("transientError").Inc()
+	} else if errors.As(err, new(engine.CloudError)) {
+		m.errors.WithLabelValues("cloudProviderError").Inc()
 	}
 }
 

@@ -16,7 +16,12 @@ spec:
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata: {{- include "davit.metadata" (set $part "labels" .Values.prometheusRule.labels) | nindent 2 }}
-spec: {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+{{- $rules := .Files.Get "files/alerts.yaml" }}
+{{- /* Only a rule that names this install can tell that it has no target while another has. */}}
+{{- if and .Values.serviceMonitor.enabled .Values.autoscaler.enabled (not (include "davit.isOn" (get .Values.extraArgs "dry-run"))) }}
+{{- $rules = replace "absent(davit_build_info)" (printf "absent(davit_build_info{namespace=%q, job=%q})" .Release.Namespace $part.name) $rules }}
+{{- end }}
+spec: {{- $rules | nindent 2 }}
 {{- end }}
 
 {{- if .Values.grafanaDashboard.enabled }}
