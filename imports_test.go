@@ -51,7 +51,7 @@ var sdks = map[string][]string{
 }
 
 // testOnly packages may be imported by tests alone.
-var testOnly = []string{"internal/kubetest", "internal/certtest"}
+var testOnly = []string{"internal/kubetest", "internal/browsertest", "internal/certtest"}
 
 // sourceFile is a Go file of the root module. Its imports from that module are relative to it.
 type sourceFile struct {

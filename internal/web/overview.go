@@ -14,9 +14,15 @@ import (
 
 // Overview is the cluster at a glance.
 type Overview struct {
-	// Time is that of the latest plan.
-	Time    time.Time `json:"time"`
-	Healthy bool      `json:"healthy"`
+	// Time is that of the latest plan, and Now that of the answer, on the same clock.
+	Time time.Time `json:"time"`
+	Now  time.Time `json:"now"`
+	// Stale says why the plan is out of date, if it is. It will be once it is StaleAfterSeconds old.
+	Stale             string  `json:"stale,omitempty"`
+	StaleAfterSeconds float64 `json:"staleAfterSeconds"`
+	// Healthy is set unless the plan is stale or a notice is bad.
+	Healthy bool     `json:"healthy"`
+	Notices []Notice `json:"notices"`
 	// Problems are errors and warnings that hold now.
 	Problems   []string `json:"problems"`
 	HourlyCost float64  `json:"hourlyCost"`
@@ -72,10 +78,12 @@ func (f Fullness) most() float64 {
 }
 
 func (s state) overview() Overview {
-	p := s.latest.Plan
-	o := Overview{Time: s.latest.Input.Now.UTC(), Healthy: p.Health.Healthy, Problems: s.problems(), HourlyCost: report.Round(p.Cost.Before),
+	p := s.view().Plan
+	o := Overview{Time: s.latest.Input.Now.UTC(), Now: s.now.UTC(), Stale: s.stale(), StaleAfterSeconds: s.staleAfter.Seconds(),
+		Notices: s.notices(), HourlyCost: report.Round(p.Cost.Before),
 		Estimated: p.Cost.Estimated, Groups: len(p.Groups), Nodes: len(p.Nodes), Ready: p.Health.Counts.Ready, Requested: fullness(p.Nodes...),
-		Waiting: report.NewWaiting(p.Pods), Kept: countKept(s.full.Plan.Kept)}
+		Waiting: report.NewWaiting(p.Pods), Kept: countKept(p.Kept)}
+	o.Healthy, o.Problems = judge(o.Stale, o.Notices)
 	for _, g := range p.Groups {
 		o.Upcoming += g.Upcoming
 	}
@@ -88,15 +96,18 @@ func (s state) overview() Overview {
 	return o
 }
 
-func (s state) problems() []string {
-	problems := []string{}
-	if s.err != nil {
-		problems = append(problems, "The last pass failed, so this is an older plan: "+s.err.Error())
+func judge(stale string, notices []Notice) (healthy bool, problems []string) {
+	healthy, problems = stale == "", []string{}
+	if !healthy {
+		problems = append(problems, stale)
 	}
-	if s.cloudErr != nil {
-		problems = append(problems, "The provider cannot list its groups: "+s.cloudErr.Error())
+	for _, n := range notices {
+		healthy = healthy && n.Tone != Bad
+		if n.Tone != Busy {
+			problems = append(problems, n.Text)
+		}
 	}
-	return append(problems, s.latest.Plan.Warnings.Texts()...)
+	return healthy, problems
 }
 
 func countKept(kept []disrupt.Kept) []Count {
@@ -104,6 +115,7 @@ func countKept(kept []disrupt.Kept) []Count {
 	for _, k := range kept {
 		byCause[k.Reason.Code]++
 	}
+	delete(byCause, "")
 	counts := []Count{}
 	for cause, n := range byCause {
 		counts = append(counts, Count{cause, n})

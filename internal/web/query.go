@@ -3,7 +3,6 @@ package web
 import (
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
@@ -15,6 +14,9 @@ import (
 const (
 	defaultLimit = 50
 	maxLimit     = 5000
+	// maxText is beyond any search or name, and bounds the work of matching.
+	maxText  = 4096
+	maxWords = 150
 )
 
 // query holds a request's parameters.
@@ -29,6 +31,9 @@ type query struct {
 func parseQuery(values url.Values) (query, error) {
 	q := query{words: strings.Fields(strings.ToLower(values.Get("q"))), limit: defaultLimit,
 		order: nodeOrder(values.Get("sort")), subject: values.Get("subject")}
+	if len(values.Get("q")) > maxText || len(q.words) > maxWords || len(q.subject) > maxText {
+		return q, fmt.Errorf("q and subject may have %d bytes at most, and q %d words", maxText, maxWords)
+	}
 	if !slices.Contains([]nodeOrder{"", byName, emptiestFirst, fullestFirst}, q.order) {
 		return q, fmt.Errorf("sort must be %s, %s or %s", byName, emptiestFirst, fullestFirst)
 	}
@@ -45,16 +50,6 @@ func parseQuery(values url.Values) (query, error) {
 	return q, nil
 }
 
-func statusOf(err error) int {
-	if r, ok := errors.AsType[*refusal](err); ok {
-		return r.status
-	}
-	if _, ok := errors.AsType[*explain.NotFound](err); ok {
-		return http.StatusNotFound
-	}
-	return http.StatusBadRequest
-}
-
 // List is one page of the rows that match a search.
 type List[T any] struct {
 	Total  int `json:"total"`
@@ -62,15 +57,23 @@ type List[T any] struct {
 	Items  []T `json:"items"`
 }
 
+// searchable is a row. Its text has every word that the page shows of it.
 type searchable interface{ text() string }
 
 func list[T searchable](rows []T, q query) List[T] {
 	if len(q.words) > 0 {
-		rows = slices.DeleteFunc(rows, func(row T) bool {
-			text := strings.ToLower(row.text())
-			return slices.ContainsFunc(q.words, func(word string) bool { return !strings.Contains(text, word) })
-		})
+		rows = slices.DeleteFunc(rows, func(row T) bool { return len(missing(q.words, row.text())) > 0 })
 	}
+	return cut(rows, q)
+}
+
+// missing returns the words that are not in the text.
+func missing(words []string, text string) []string {
+	text = strings.ToLower(text)
+	return slices.DeleteFunc(slices.Clone(words), func(word string) bool { return strings.Contains(text, word) })
+}
+
+func cut[T any](rows []T, q query) List[T] {
 	from := min(q.offset, len(rows))
 	return List[T]{len(rows), from, append([]T{}, rows[from:min(from+q.limit, len(rows))]...)}
 }
@@ -81,7 +84,7 @@ func (s state) explain(q query) (any, error) {
 	case err != nil:
 		return nil, err
 	case subject.Kind == explain.NodeKind:
-		return s.full.Node(subject.Name)
+		return s.view().Node(subject.Name)
 	case subject.Kind == explain.GroupKind:
 		return s.latest.Group(subject.Name)
 	}

@@ -1,36 +1,37 @@
 // Package web serves a read-only page about the controller's decisions, and the same data as JSON.
 //
-// Observing costs the controller a pointer swap. All else is done when a request asks for it.
+// Observing costs the controller a pointer swap. All else is done when a request asks for it, within
+// the bounds of bounds.go.
 package web
 
 import (
-	"crypto/sha256"
-	_ "embed"
-	"encoding/base64"
 	"encoding/json"
-	"io"
+	"errors"
 	"net/http"
-	"strings"
 	"sync"
+	"time"
 
 	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/explain"
-	"github.com/davit/davit/internal/plan"
 )
 
-var (
-	//go:embed assets/page.html
-	markup string
-	//go:embed assets/page.css
-	style string
-	//go:embed assets/page.js
-	script string
-)
+// Config is what the page needs to know beyond the passes.
+type Config struct {
+	// ScanInterval is how often a plan is due.
+	ScanInterval time.Duration
+	// Check says what is wrong with this replica, as its probes do. It may be nil.
+	Check func() error
+}
 
 // Page is a [engine.Observer] and an [http.Handler] for "/" and "/api/".
 type Page struct {
-	mux              *http.ServeMux
-	document, policy string
+	config Config
+	mux    *http.ServeMux
+	policy string
+
+	// Requests for long lists have a lane of their own, so that the page never waits behind them.
+	short, long *lane
+	outbox      outbox
 
 	mu        sync.Mutex
 	state     state
@@ -42,20 +43,22 @@ type state struct {
 	// latest is the last plan, and full the last that looked for nodes to remove.
 	latest, full  explain.View
 	err, cloudErr error
+
+	// The rest is filled in for each request.
+	now        time.Time
+	staleAfter time.Duration
+	checkErr   error
 }
 
 var _ engine.Observer = (*Page)(nil)
 
 // New returns a page that has seen no plan yet.
-func New() *Page {
-	// Browsers hash the text after they have normalised its line ends.
-	css, js := strings.ReplaceAll(style, "\r", ""), strings.ReplaceAll(script, "\r", "")
-	p := &Page{mux: http.NewServeMux(), document: strings.NewReplacer("/*style*/", css, "/*script*/", js).Replace(markup),
-		policy: "default-src 'none'; style-src " + digest(css) + "; script-src " + digest(js) + "; connect-src 'self'; img-src data:; " +
-			"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"}
+func New(config Config) *Page {
+	markup, policy := document()
+	p := &Page{config: config, mux: http.NewServeMux(), policy: policy, short: newLane(), long: newLane()}
 	p.mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		_, _ = io.WriteString(w, p.document)
+		p.outbox.send(w, http.StatusOK, markup)
 	})
 	p.route("overview", func(s state, _ query) (any, error) { return s.overview(), nil })
 	p.route("groups", func(s state, q query) (any, error) { return list(s.groups(), q), nil })
@@ -64,11 +67,6 @@ func New() *Page {
 	p.route("decisions", func(_ state, q query) (any, error) { return list(p.recent(), q), nil })
 	p.route("explain", state.explain)
 	return p
-}
-
-func digest(text string) string {
-	sum := sha256.Sum256([]byte(text))
-	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
 }
 
 // Planned keeps the pass for later requests.
@@ -85,6 +83,17 @@ func (p *Page) Planned(pass engine.Pass) {
 	}
 }
 
+func (p *Page) current() state {
+	p.mu.Lock()
+	s := p.state
+	p.mu.Unlock()
+	s.now, s.staleAfter = time.Now(), 2*p.config.ScanInterval+planningTime
+	if p.config.Check != nil {
+		s.checkErr = p.config.Check()
+	}
+	return s
+}
+
 func (p *Page) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h := w.Header()
 	h.Set("Content-Security-Policy", p.policy)
@@ -98,39 +107,65 @@ func (p *Page) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 type refusal struct {
 	status  int
 	Message string `json:"error"`
+	// Notice is how the page puts it, if it has nothing else to show.
+	Notice Notice `json:"notice,omitzero"`
 }
 
 func (r *refusal) Error() string { return r.Message }
 
-func (p *Page) route(name string, answer func(state, query) (any, error)) {
+func refuse(err error) *refusal {
+	if r, ok := errors.AsType[*refusal](err); ok {
+		return r
+	}
+	if _, ok := errors.AsType[*explain.NotFound](err); ok {
+		return &refusal{status: http.StatusNotFound, Message: err.Error()}
+	}
+	return &refusal{status: http.StatusBadRequest, Message: err.Error()}
+}
+
+// endpoint answers a query, in a state that has a plan.
+type endpoint func(state, query) (any, error)
+
+func (p *Page) route(name string, answer endpoint) {
 	p.mux.HandleFunc("GET /api/"+name, func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		body, err := p.answer(r, answer)
+		status := http.StatusOK
+		body, err := p.render(r, answer)
 		if err != nil {
-			w.WriteHeader(statusOf(err))
-			body = refusal{Message: err.Error()}
+			refused := refuse(err)
+			status = refused.status
+			body, _ = json.Marshal(refused) // strings cannot fail
 		}
-		_ = json.NewEncoder(w).Encode(body) // fails only if the client has gone
+		if status == http.StatusTooManyRequests {
+			w.Header().Set("Retry-After", "2")
+		}
+		p.outbox.send(w, status, append(body, '\n'))
 	})
 }
 
-func (p *Page) answer(r *http.Request, answer func(state, query) (any, error)) (any, error) {
+// render takes the state only once its turn has come, and returns bytes, so no reader keeps a plan alive.
+func (p *Page) render(r *http.Request, answer endpoint) ([]byte, error) {
 	q, err := parseQuery(r.URL.Query())
 	if err != nil {
 		return nil, err
 	}
-	p.mu.Lock()
-	s := p.state
-	p.mu.Unlock()
+	lane := p.short
+	if q.limit > defaultLimit {
+		lane = p.long
+	}
+	done, err := lane.enter(r.Context())
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	s := p.current()
 	if s.latest.Plan == nil {
-		why := "There is no plan yet: this replica is starting, or is not the leader."
-		if s.err != nil {
-			why = "There is no plan yet: " + s.err.Error()
-		}
-		return nil, &refusal{http.StatusServiceUnavailable, why}
+		why := s.withoutPlan()
+		return nil, &refusal{http.StatusServiceUnavailable, why.Text, why}
 	}
-	if s.full.Plan == nil {
-		s.full.Plan = &plan.Plan{}
+	body, err := answer(s, q)
+	if err != nil {
+		return nil, err
 	}
-	return answer(s, q)
+	return json.Marshal(body)
 }

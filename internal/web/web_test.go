@@ -67,7 +67,7 @@ var largePass = sync.OnceValue(func() engine.Pass {
 })
 
 func largePage() *Page {
-	p := New()
+	p := New(Config{ScanInterval: time.Hour})
 	p.Planned(largePass())
 	grow := &scaleup.ScaleUp{Group: "spot", From: 998, To: 1000, Reason: reason.Reason{Text: "for pod shop/" + hostile}}
 	p.Acted(engine.Action{Kind: engine.Grew, Time: time.Now(), ScaleUp: grow})
@@ -169,7 +169,7 @@ func TestRefusals(t *testing.T) {
 			t.Errorf("%s: got %d %v, want %d", line, w.Code, w.Header(), want)
 		}
 	}
-	if w := request(New(), http.MethodGet, "/api/overview"); w.Code != http.StatusServiceUnavailable {
+	if w := request(New(Config{}), http.MethodGet, "/api/overview"); w.Code != http.StatusServiceUnavailable {
 		t.Errorf("before the first plan: got %d", w.Code)
 	}
 }

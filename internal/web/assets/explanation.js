@@ -1,0 +1,20 @@
+// The dialog that explains one node or group.
+function showExplanation(subject, e) {
+  const dialog = byId("detail");
+  if (!subject) return dialog.close();
+  const answer = (a) => (a.yes ? pill("Yes", "good") : [pill("No"), quiet(a.reason)]);
+  const daemonColumns = [
+    ["Name", "name", (d) => d.name], ["Requests", "remark", (d) => d.requests],
+    ["Should run", "remark", (d) => answer(d.shouldRun)], ["Keeps running", "remark", (d) => answer(d.shouldKeepRunning)],
+  ];
+  draw(byId("subject"), subject);
+  draw(byId("summary"), e.summary);
+  draw(byId("explanation"),
+    e.facts && element("dl", "", e.facts.map((f) => [keyed(`dt ${f.label}`, element("dt", "", f.label)), keyed(`dd ${f.label}`, element("dd", "", f.value))])),
+    e.advice?.length > 0 && [element("h3", "", "What you could change"), element("ul", "", e.advice.map((advice) => element("li", "", advice)))],
+    e.daemonSets?.length > 0 && [element("h3", "", "DaemonSets"), table(daemonColumns, e.daemonSets)],
+  );
+  if (dialog.open) return;
+  dialog.showModal();
+  dialog.scrollTop = 0;
+}
