@@ -7,13 +7,8 @@ import (
 	"strings"
 )
 
-// A chart's drawing area, in the units of its SVG.
-const (
-	plotLeft, plotRight = 46.0, 548.0
-	plotTop, plotBottom = 10.0, 176.0
-)
-
-// chart is a graph over time, laid out for the template to draw as SVG.
+// chart is a graph over time, laid out for the template to draw as SVG. Places are in percent
+// of the drawing area, so that it can take any width while its labels keep their size.
 type chart struct {
 	Title, Note string
 	Lines       []line
@@ -79,13 +74,13 @@ func (c chart) layOut(seconds float64, stacked bool) chart {
 func points(values []float64, top float64) []string {
 	all := make([]string, len(values))
 	for i, v := range values {
-		all[i] = fmt.Sprintf("%.1f,%.1f", across(float64(i)/float64(len(values)-1)), up(v/top))
+		all[i] = fmt.Sprintf("%g,%g", across(float64(i)/float64(len(values)-1)), up(v/top))
 	}
 	return all
 }
 
-func across(share float64) float64 { return math.Round(10*(plotLeft+share*(plotRight-plotLeft))) / 10 }
-func up(share float64) float64     { return math.Round(10*(plotBottom-share*(plotBottom-plotTop))) / 10 }
+func across(share float64) float64 { return math.Round(1e4*share) / 100 }
+func up(share float64) float64     { return across(1 - share) }
 
 func (c chart) slices(seconds float64, samples int) (all []slice) {
 	for i := range hoverSlices {
@@ -94,7 +89,7 @@ func (c chart) slices(seconds float64, samples int) (all []slice) {
 		for _, l := range c.Lines {
 			text += "\n" + l.Name + ": " + compact(l.values[int(middle*float64(samples))])
 		}
-		all = append(all, slice{across(float64(i) / hoverSlices), math.Round(10*(plotRight-plotLeft)/hoverSlices) / 10, text})
+		all = append(all, slice{across(float64(i) / hoverSlices), across(1.0 / hoverSlices), text})
 	}
 	return all
 }

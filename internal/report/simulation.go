@@ -24,9 +24,18 @@ type measure struct {
 	label  string
 	format func(float64) string
 	value  func(*simulate.Result) float64
-	// rare lines are left out if they are zero in every run.
-	rare bool
+	kind   measureKind
 }
+
+type measureKind uint8
+
+const (
+	plain measureKind = iota
+	// rare lines are left out if they are zero in every run.
+	rare
+	// A cost changes by an amount as well as by a ratio.
+	cost
+)
 
 func whole(v float64) string   { return number(v, 0) }
 func percent(v float64) string { return number(100*v, 1) + "%" }
@@ -47,41 +56,42 @@ func span(seconds float64) string {
 }
 
 var (
-	totalCost = measure{"Total cost", money, func(r *simulate.Result) float64 { return r.Cost.Total }, false}
-	longWait  = measure{"Pod wait, 95th percentile", span, func(r *simulate.Result) float64 { return r.Waits.P95 }, false}
-	evictions = tally("Evictions", func(r *simulate.Result) int { return r.Evictions }, false)
-	cpuUse    = measure{"CPU utilisation", percent, func(r *simulate.Result) float64 { return r.Utilisation.CPU }, false}
+	totalCost = measure{"Total cost", money, func(r *simulate.Result) float64 { return r.Cost.Total }, cost}
+	longWait  = measure{"Pod wait, 95th percentile", span, func(r *simulate.Result) float64 { return r.Waits.P95 }, plain}
+	neverRan  = tally("Pods that never ran", func(r *simulate.Result) int { return r.PodsNeverRan + r.PodsWaiting }, plain)
+	evictions = tally("Evictions", func(r *simulate.Result) int { return r.Evictions }, plain)
+	cpuUse    = measure{"CPU utilisation", percent, func(r *simulate.Result) float64 { return r.Utilisation.CPU }, plain}
 )
 
 var measures = []measure{
 	totalCost,
-	{"Hourly cost, mean", money, func(r *simulate.Result) float64 { return r.Cost.MeanHourly }, false},
-	{"Hourly cost, peak", money, func(r *simulate.Result) float64 { return r.Cost.PeakHourly }, false},
-	{"Hourly cost, at the end", money, func(r *simulate.Result) float64 { return r.Cost.FinalHourly }, false},
+	{"Hourly cost, mean", money, func(r *simulate.Result) float64 { return r.Cost.MeanHourly }, cost},
+	{"Hourly cost, peak", money, func(r *simulate.Result) float64 { return r.Cost.PeakHourly }, cost},
+	{"Hourly cost, at the end", money, func(r *simulate.Result) float64 { return r.Cost.FinalHourly }, cost},
 	cpuUse,
-	{"Memory utilisation", percent, func(r *simulate.Result) float64 { return r.Utilisation.Memory }, false},
-	{"GPU utilisation", percent, func(r *simulate.Result) float64 { return r.Utilisation.GPU }, true},
-	tally("Pods created", func(r *simulate.Result) int { return r.Pods }, false),
-	tally("Pods that waited", func(r *simulate.Result) int { return r.Waits.Pods }, false),
-	tally("Pods deleted while waiting", func(r *simulate.Result) int { return r.PodsNeverRan }, true),
-	tally("Pods waiting at the end", func(r *simulate.Result) int { return r.PodsWaiting }, true),
-	{"Pod wait, in all", span, func(r *simulate.Result) float64 { return r.Waits.Total }, false},
-	{"Pod wait, median", span, func(r *simulate.Result) float64 { return r.Waits.P50 }, false},
+	{"Memory utilisation", percent, func(r *simulate.Result) float64 { return r.Utilisation.Memory }, plain},
+	{"GPU utilisation", percent, func(r *simulate.Result) float64 { return r.Utilisation.GPU }, rare},
+	tally("Pods created", func(r *simulate.Result) int { return r.Pods }, plain),
+	tally("Pods that waited", func(r *simulate.Result) int { return r.Waits.Pods }, plain),
+	tally("Pods deleted while waiting", func(r *simulate.Result) int { return r.PodsNeverRan }, rare),
+	tally("Pods waiting at the end", func(r *simulate.Result) int { return r.PodsWaiting }, rare),
+	{"Pod wait, in all", span, func(r *simulate.Result) float64 { return r.Waits.Total }, plain},
+	{"Pod wait, median", span, func(r *simulate.Result) float64 { return r.Waits.P50 }, plain},
 	longWait,
-	{"Pod wait, longest", span, func(r *simulate.Result) float64 { return r.Waits.Max }, false},
+	{"Pod wait, longest", span, func(r *simulate.Result) float64 { return r.Waits.Max }, plain},
 	evictions,
-	tally("Preemptions", func(r *simulate.Result) int { return r.Preemptions }, true),
-	tally("Pods lost with their node", func(r *simulate.Result) int { return r.PodsLost }, true),
-	tally("Nodes, peak", func(r *simulate.Result) int { return r.PeakNodes }, false),
-	tally("Nodes added", func(r *simulate.Result) int { return r.NodesAdded }, false),
-	tally("Nodes removed", func(r *simulate.Result) int { return r.NodesRemoved }, false),
-	tally("Nodes interrupted", func(r *simulate.Result) int { return r.Interruptions }, true),
-	tally("Failed launches", func(r *simulate.Result) int { return r.FailedLaunches }, true),
-	tally("Failed drains", func(r *simulate.Result) int { return r.FailedDrains }, true),
+	tally("Preemptions", func(r *simulate.Result) int { return r.Preemptions }, rare),
+	tally("Pods lost with their node", func(r *simulate.Result) int { return r.PodsLost }, rare),
+	tally("Nodes, peak", func(r *simulate.Result) int { return r.PeakNodes }, plain),
+	tally("Nodes added", func(r *simulate.Result) int { return r.NodesAdded }, plain),
+	tally("Nodes removed", func(r *simulate.Result) int { return r.NodesRemoved }, plain),
+	tally("Nodes interrupted", func(r *simulate.Result) int { return r.Interruptions }, rare),
+	tally("Failed launches", func(r *simulate.Result) int { return r.FailedLaunches }, rare),
+	tally("Failed drains", func(r *simulate.Result) int { return r.FailedDrains }, rare),
 }
 
-func tally(label string, n func(*simulate.Result) int, rare bool) measure {
-	return measure{label, whole, func(r *simulate.Result) float64 { return float64(n(r)) }, rare}
+func tally(label string, n func(*simulate.Result) int, kind measureKind) measure {
+	return measure{label, whole, func(r *simulate.Result) float64 { return float64(n(r)) }, kind}
 }
 
 // label is a run's name, unless that is too long to head a column.
@@ -102,18 +112,34 @@ func (s *Simulation) legend() (lines []string) {
 	return lines
 }
 
-// change compares a run with the first. It is empty where a ratio would mean nothing.
+// change compares a run with the first. It is empty if they are alike.
 func (s *Simulation) change(m measure, r *simulate.Result) string {
 	before, after := m.value(s.Runs[0]), m.value(r)
 	switch {
-	case before == 0 || m.format(before) == m.format(after):
+	case m.format(before) == m.format(after):
 		return ""
 	case strings.HasSuffix(m.format(before), "%"):
 		return signed(100*(after-before), func(v float64) string { return number(v, 1) }) + " pts"
-	case after >= 2*before:
+	case before == 0:
+		return signed(after, m.format)
+	case m.kind == cost:
+		return signed(after-before, m.format) + " (" + ratio(before, after) + ")"
+	}
+	return ratio(before, after)
+}
+
+func ratio(before, after float64) string {
+	if after >= 2*before {
 		return "x" + number(after/before, 1)
 	}
 	return signed(after/before-1, percent)
+}
+
+// measures are those worth a line for these runs.
+func (s *Simulation) measures() []measure {
+	return slices.DeleteFunc(slices.Clone(measures), func(m measure) bool {
+		return m.kind == rare && !slices.ContainsFunc(s.Runs, func(r *simulate.Result) bool { return m.value(r) != 0 })
+	})
 }
 
 // figures has a heading row, then one for each measure.
@@ -125,10 +151,7 @@ func (s *Simulation) figures() [][]string {
 			rows[0] = append(rows[0], "change")
 		}
 	}
-	for _, m := range measures {
-		if m.rare && !slices.ContainsFunc(s.Runs, func(r *simulate.Result) bool { return m.value(r) != 0 }) {
-			continue
-		}
+	for _, m := range s.measures() {
 		row := []string{m.label}
 		for i, r := range s.Runs {
 			row = append(row, m.format(m.value(r)))
@@ -192,6 +215,12 @@ func (s *Simulation) Text(w io.Writer) error {
 	out.line("Simulated %s", span(s.Runs[0].Seconds))
 	for _, line := range s.legend() {
 		out.line("%s", line)
+	}
+	if findings := s.findings(); len(findings) > 0 {
+		out.gap()
+		for _, f := range findings {
+			out.line("%s", f.Text)
+		}
 	}
 	out.gap()
 	out.fullTable(s.figures())

@@ -24,13 +24,20 @@ type simulationPage struct {
 	Style           template.CSS
 	Length, Inputs  string
 	Flags           string
+	Findings        []finding
 	Cards           []card
 	Charts          []chart
-	Figures, Groups [][]string
+	Figures, Groups table
 	Legend, Notes   []string
 }
 
-// card is a headline figure, for each run.
+// table has a column for each run.
+type table struct {
+	Heads []string
+	Rows  []card
+}
+
+// card is one figure, for each run.
 type card struct {
 	Label  string
 	Values []cardValue
@@ -39,6 +46,8 @@ type card struct {
 type cardValue struct {
 	Run, Value, Change string
 	Colour             int
+	// Bad marks a figure that should be zero.
+	Bad bool
 }
 
 // HTML writes a page that needs no script and no other file.
@@ -49,18 +58,31 @@ func (s *Simulation) HTML(w io.Writer) error {
 	}
 	return page.Execute(w, simulationPage{Style: template.CSS(simulationStyle), Length: span(s.Runs[0].Seconds),
 		Inputs: strings.Join(s.Inputs, ", "), Flags: strings.Join(s.Flags, " "),
-		Cards: s.cards(), Charts: s.charts(), Figures: s.figures(), Groups: s.groups(), Legend: s.legend(), Notes: s.notes()})
+		Findings: s.findings(), Cards: s.cards(totalCost, neverRan, longWait, cpuUse, evictions), Charts: s.charts(),
+		Figures: table{append([]string{"All figures"}, s.groups()[0][1:]...), s.cards(s.measures()...)}, Groups: tabulate(s.groups()), Legend: s.legend(), Notes: s.notes()})
 }
 
-func (s *Simulation) cards() (cards []card) {
-	for _, m := range []measure{totalCost, cpuUse, longWait, evictions} {
+func (s *Simulation) cards(measures ...measure) (cards []card) {
+	for _, m := range measures {
 		c := card{Label: m.label}
 		for i, r := range s.Runs {
-			c.Values = append(c.Values, cardValue{s.label(i), m.format(m.value(r)), s.change(m, r), i % colours})
+			c.Values = append(c.Values, cardValue{s.label(i), m.format(m.value(r)), s.change(m, r), i % colours, m.label == neverRan.label && m.value(r) > 0})
 		}
 		cards = append(cards, c)
 	}
 	return cards
+}
+
+func tabulate(rows [][]string) table {
+	t := table{Heads: rows[0]}
+	for _, row := range rows[1:] {
+		c := card{Label: row[0]}
+		for _, cell := range row[1:] {
+			c.Values = append(c.Values, cardValue{Value: cell})
+		}
+		t.Rows = append(t.Rows, c)
+	}
+	return t
 }
 
 func (s *Simulation) notes() (notes []string) {
