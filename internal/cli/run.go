@@ -88,7 +88,7 @@ func (p *program) serve(ctx context.Context, s *flags.Settings) error {
 	config.Observers = []engine.Observer{reporter}
 	var page http.Handler
 	if s.Dashboard {
-		dashboard := web.New(web.Config{ScanInterval: s.ScanInterval})
+		dashboard := web.New(web.Config{ScanInterval: s.ScanInterval, Plan: s.Plan})
 		page, config.Observers = dashboard, append(config.Observers, dashboard)
 	}
 	server, err := reporter.Listen(page)

@@ -62,7 +62,7 @@ func (v View) Explain(subject Subject, settings plan.Settings) (*Explanation, er
 	case PodKind:
 		return v.Pod(subject.Name, settings)
 	case NodeKind:
-		return v.Node(subject.Name)
+		return v.Node(subject.Name, settings)
 	}
 	return v.Group(subject.Name)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/internal/prediction"
 	"github.com/davit/davit/internal/reason"
@@ -17,7 +18,7 @@ import (
 const howToKeep = "to keep it, annotate it with " + cluster.ScaleDownDisabledAnnotation + "=true"
 
 // Node explains what keeps a node, or when it will go.
-func (v View) Node(name string) (*Explanation, error) {
+func (v View) Node(name string, settings plan.Settings) (*Explanation, error) {
 	i := slices.IndexFunc(v.Plan.Nodes, func(n *fleet.Node) bool { return n.Name == name })
 	if i < 0 {
 		var names []string
@@ -41,6 +42,7 @@ func (v View) Node(name string) (*Explanation, error) {
 	} else if i := slices.IndexFunc(v.Plan.Kept, func(k disrupt.Kept) bool { return k.Node == name }); i >= 0 {
 		v.stays(e, v.Plan.Kept[i])
 	}
+	v.consolidation(e, settings)
 	e.DaemonSets = daemonSets(v.Input.Cluster, n.Node)
 	e.orElse("nothing: the node is looked at again on every pass")
 	return e, nil

@@ -32,16 +32,16 @@ func (v View) Pod(name string, settings plan.Settings) (*Explanation, error) {
 	e.fact("Malformed", pod.Malformed)
 	v.misses(e, func(m prediction.Miss) bool { return m.Pod == name })
 	if pod.Node != "" {
-		v.boundPod(e, pod)
+		v.boundPod(e, pod, settings)
 	} else {
 		v.waitingPod(e, pod, settings)
 	}
 	return e, nil
 }
 
-func (v View) boundPod(e *Explanation, pod *cluster.Pod) {
+func (v View) boundPod(e *Explanation, pod *cluster.Pod, settings plan.Settings) {
 	e.conclude("bound", "Pod %s is on node %s", pod, pod.Node)
-	if node, err := v.Node(pod.Node); err == nil {
+	if node, err := v.Node(pod.Node, settings); err == nil {
 		e.fact("Its node", node.Summary)
 		if slices.ContainsFunc(v.Plan.Kept, func(k disrupt.Kept) bool { return k.Node == pod.Node && k.Reason.Pod == pod.String() }) {
 			e.Advice = node.Advice

@@ -72,6 +72,11 @@ func bondsOf(counters []*counter) (bonds []Bond) {
 // Leads reports whether the pod is one that o must be on a host with.
 func (n *Need) Leads(o *Need) bool { return n.countedPerHost(o.rules.affinity) }
 
+// Attracts reports whether the pod is one that o must be near, on a host or in any wider domain.
+func (n *Need) Attracts(o *Need) bool {
+	return slices.ContainsFunc(o.rules.affinity, func(c *counter) bool { return slices.Contains(n.rules.entry.counters, c) })
+}
+
 func (n *Need) countedPerHost(counters []*counter) bool {
 	return slices.ContainsFunc(counters, func(c *counter) bool { return c.perHost() && slices.Contains(n.rules.entry.counters, c) })
 }

@@ -53,10 +53,11 @@ func outcomes(state *placement.State, buyer *scaleup.Buyer) (all []Outcome) {
 	}
 	var unplaced []*placement.Demand
 	var classes [][]*placement.Demand
+	stuck := hopeless(state, buyer)
 	for _, d := range state.Demands {
 		switch o := outcome(state, d, buyer.HoldPurchases); {
 		case d.Kind == placement.Displaced:
-		case o.Fate != Unplaced:
+		case o.Fate != Unplaced && !stuck[d]:
 			all = append(all, o)
 		case len(d.Pod.Volumes) > 0:
 			classes = append(classes, []*placement.Demand{d}) // it has claims of its own to name

@@ -13,9 +13,9 @@ const (
 	// maxQueued requests may wait in a lane, each for maxWait.
 	maxQueued = 32
 	maxWait   = 5 * time.Second
-	// A lane rests for restFactor times as long as it worked, so it takes a fifth of a core. The rest is
+	// A lane rests for restFactor times as long as it worked, so it takes a sixth of a core. The rest is
 	// capped because a process that was suspended seems to have worked all that time.
-	restFactor = 4
+	restFactor = 5
 	maxRest    = 2 * time.Second
 
 	// maxAnswer is about where a list of pods ends, whatever its limit. No other row can be long.

@@ -13,12 +13,15 @@ import (
 
 	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/explain"
+	"github.com/davit/davit/internal/plan"
 )
 
 // Config is what the page needs to know beyond the passes.
 type Config struct {
 	// ScanInterval is how often a plan is due.
 	ScanInterval time.Duration
+	// Plan has the settings that plans are made with.
+	Plan plan.Settings
 	// Check says what is wrong with this replica, as its probes do. It may be nil.
 	Check func() error
 }
@@ -29,9 +32,9 @@ type Page struct {
 	mux    *http.ServeMux
 	policy string
 
-	// Requests for long lists have a lane of their own, so that the page never waits behind them.
-	short, long *lane
-	outbox      outbox
+	// Long lists and explanations can be slow, so the rest never waits behind them.
+	short, long, explanations *lane
+	outbox                    outbox
 
 	mu        sync.Mutex
 	state     state
@@ -48,6 +51,7 @@ type state struct {
 	now        time.Time
 	staleAfter time.Duration
 	checkErr   error
+	settings   plan.Settings
 }
 
 var _ engine.Observer = (*Page)(nil)
@@ -55,7 +59,7 @@ var _ engine.Observer = (*Page)(nil)
 // New returns a page that has seen no plan yet.
 func New(config Config) *Page {
 	markup, policy := document()
-	p := &Page{config: config, mux: http.NewServeMux(), policy: policy, short: newLane(), long: newLane()}
+	p := &Page{config: config, mux: http.NewServeMux(), policy: policy, short: newLane(), long: newLane(), explanations: newLane()}
 	p.mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
 		p.outbox.send(w, http.StatusOK, markup)
@@ -88,6 +92,7 @@ func (p *Page) current() state {
 	s := p.state
 	p.mu.Unlock()
 	s.now, s.staleAfter = time.Now(), 2*p.config.ScanInterval+planningTime
+	s.settings = p.config.Plan
 	if p.config.Check != nil {
 		s.checkErr = p.config.Check()
 	}
@@ -150,7 +155,9 @@ func (p *Page) render(r *http.Request, answer endpoint) ([]byte, error) {
 		return nil, err
 	}
 	lane := p.short
-	if q.limit > defaultLimit {
+	if q.subject != "" {
+		lane = p.explanations
+	} else if q.limit > defaultLimit {
 		lane = p.long
 	}
 	done, err := lane.enter(r.Context())

@@ -86,12 +86,12 @@ func (p *Planner) screen(n *fleet.Node) (*candidate, reason.Reason) {
 		return nil, why
 	}
 	share, resource := p.utilisation(n)
-	threshold, advice := n.Group.Settings.ScaleDownUtilizationThreshold, "raise --scale-down-utilization-threshold, or set --consolidation"
+	threshold, advice := n.Group.Settings.ScaleDownUtilizationThreshold, "raise --scale-down-utilization-threshold"
 	if slices.Contains(cluster.GPUResources, resource) {
-		threshold, advice = n.Group.Settings.ScaleDownGPUUtilizationThreshold, "raise --scale-down-gpu-utilization-threshold, or set --consolidation"
+		threshold, advice = n.Group.Settings.ScaleDownGPUUtilizationThreshold, "raise --scale-down-gpu-utilization-threshold"
 	}
 	if share > threshold {
-		return nil, reason.Reason{Code: reason.TooFull, Advice: advice,
+		return nil, reason.Reason{Code: reason.TooFull, Advice: advice + p.unlessConsolidating(", or set --consolidation"),
 			Text: percent(share) + " of its " + string(resource) + " is requested, above the threshold of " + percent(threshold)}
 	}
 	why := p.podBlocker(n)

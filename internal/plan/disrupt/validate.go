@@ -192,7 +192,7 @@ const checksPerNode = 400
 func (p *Planner) relocate(demands []*placement.Demand, receivers *fit.Finder) reason.Reason {
 	for _, d := range demands {
 		if receivers.Checks > checksPerNode*len(p.state.Hosts) && p.roomless[d.Class] {
-			return reason.Reason{Code: reason.NoRoom, Pod: d.Pod.String(), Text: "pod " + d.Pod.String() + " is like another that fits no other node", Advice: tryConsolidation}
+			return reason.Reason{Code: reason.NoRoom, Pod: d.Pod.String(), Text: "pod " + d.Pod.String() + " is like another that fits no other node", Advice: p.unlessConsolidating(tryConsolidation)}
 		}
 	}
 	left := p.state.AssignAnywhere(demands, receivers)
@@ -225,7 +225,7 @@ const tryConsolidation = "set --consolidation to let davit buy a cheaper node fo
 
 // noRoom says why a pod fits no other node, by the commonest obstacle among a sample of them.
 func (p *Planner) noRoom(d *placement.Demand) reason.Reason {
-	why := reason.Reason{Code: reason.NoRoom, Pod: d.Pod.String(), Text: "pod " + d.Pod.String() + " fits no other node", Advice: tryConsolidation}
+	why := reason.Reason{Code: reason.NoRoom, Pod: d.Pod.String(), Text: "pod " + d.Pod.String() + " fits no other node", Advice: p.unlessConsolidating(tryConsolidation)}
 	if d.Kind == placement.Spare {
 		why.Pod, why.Text = "", "headroom fits no other node"
 	}
