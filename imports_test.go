@@ -30,13 +30,13 @@ var layers = [][]string{
 	{"internal/plan/scaleup"},
 	{"internal/plan/placement"},
 	{"internal/fleet", "internal/drainability", "internal/score"},
-	{"internal/fit", "internal/pack", "internal/prediction"},
-	{"internal/cluster", "internal/reason", "internal/document", "internal/textfile", "internal/interrupt", "internal/kubeclient", "internal/grpcexpander/expanderpb"},
+	{"internal/fit", "internal/pack", "internal/pause", "internal/prediction"},
+	{"internal/cluster", "internal/reason", "internal/document", "internal/textfile", "internal/interrupt", "internal/kubeclient", "internal/statusmap", "internal/grpcexpander/expanderpb"},
 }
 
 // pure packages give the same answer for the same input: no I/O, no clock, no shared randomness.
 var pure = []string{"internal/engine", "internal/plan", "internal/fleet", "internal/drainability", "internal/score",
-	"internal/pack", "internal/fit", "internal/cluster", "internal/reason", "internal/prediction"}
+	"internal/pack", "internal/fit", "internal/cluster", "internal/reason", "internal/prediction", "internal/pause"}
 
 var (
 	impureImports = []string{"os", "net", "syscall", "io/fs", "log", "crypto/rand", "k8s.io/client-go", "google.golang.org/grpc"}

@@ -112,6 +112,7 @@ func (p *program) lead(ctx context.Context, s *flags.Settings, config controller
 	var stop func()
 	config.Saved, stop = reporter.Start(ctx)
 	defer stop()
+	config.Orders = reporter.Orders()
 
 	// Once it is open, the provider outlives the signal to stop, so that writes in flight can finish.
 	life, end := context.WithCancel(context.WithoutCancel(ctx))

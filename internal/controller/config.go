@@ -9,6 +9,7 @@ import (
 
 	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/kubeclient"
+	"github.com/davit/davit/internal/pause"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/plan/scaleup"
 	"github.com/davit/davit/provider"
@@ -30,6 +31,8 @@ type Config struct {
 	Advisor func(context.Context, []scaleup.Option) (groups []string, err error)
 	// Saved is what an earlier run left behind.
 	Saved plan.Saved
+	// Orders brings the operator's pauses, and must hold the first already. It may be nil.
+	Orders <-chan pause.Record
 	// Extra objects are laid over the live ones by Look.
 	Extra     []runtime.Object
 	Observers []engine.Observer

@@ -54,7 +54,11 @@ func Run(ctx context.Context, config Config) error {
 		time.AfterFunc(stopTimeout, end)
 		c.send(engine.Stop{})
 	})()
-	c.drive(engine.Tick{}, c.carryOut)
+	var first engine.OrdersChanged
+	if c.Orders != nil {
+		first.Orders = <-c.Orders
+	}
+	c.drive(first, c.carryOut)
 	return nil
 }
 
@@ -85,6 +89,8 @@ func (c *controller) drive(first engine.Event, carryOut func(engine.Effect)) {
 func (c *controller) next(out engine.Output) (event engine.Event) {
 	select {
 	case event = <-c.events:
+	case orders := <-c.Orders:
+		event = engine.OrdersChanged{Orders: orders}
 	case <-alarm(out.Deadline):
 		event = engine.Tick{}
 	case <-alarm(out.Scan):

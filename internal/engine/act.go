@@ -48,6 +48,7 @@ func (e *Engine) act(in *plan.Input, p *plan.Plan) {
 		r.drains = append(r.drains, &drain{Removal: node, group: r.group})
 		e.removals[node.Node.Name] = r
 	}
+	e.stopPausedRemovals() // a pause may have come while the plan was made
 }
 
 func groupOf(p *plan.Plan, id string) *fleet.Group {
@@ -90,7 +91,7 @@ func (e *Engine) grow(g *fleet.Group, up *scaleup.ScaleUp) {
 		}
 		w.end(t)
 		conflict := errors.Is(err, provider.ErrConflict)
-		if conflict && w.group.conflicts <= maxConflicts {
+		if conflict && w.group.conflicts <= maxConflicts || errors.Is(err, errPaused) {
 			return
 		}
 		t.report(Action{Kind: Grew, Group: g, ScaleUp: up, Err: err})

@@ -33,6 +33,9 @@ func clearCapacity(t *task, w *write, g *fleet.Group, c fleet.Cleanup) error {
 	default:
 		err = removeUnregistered(t, w, c.Machines)
 	}
+	if isAny(err, errPaused) {
+		return nil
+	}
 	if len(c.Machines) > 0 && isAny(err, provider.ErrConflict) && w.group.conflicts > maxConflicts {
 		err = fmt.Errorf("%w again and again: %s", provider.ErrRefused, err.Error())
 	}

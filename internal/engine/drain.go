@@ -176,7 +176,11 @@ func (d *drain) undo(t *task, cause error) error {
 	if !d.begun && d.Node.Taint(cluster.RemovalTaint) == nil {
 		return nil
 	}
-	return release(t, d.Node, d.group, &disrupt.Release{Node: d.Node.Name, Reason: reason.Reason{Code: reason.RecentlyFailed, Text: cause.Error()}})
+	why := reason.Reason{Code: reason.RecentlyFailed, Text: cause.Error()}
+	if errors.Is(cause, errPaused) {
+		why.Code = reason.Paused
+	}
+	return release(t, d.Node, d.group, &disrupt.Release{Node: d.Node.Name, Reason: why})
 }
 
 func ignoreGone(err error) error {

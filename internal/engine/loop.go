@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/pause"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/plan/disrupt"
 )
@@ -23,6 +24,7 @@ type loop struct {
 	quickRest, fullRest time.Time
 
 	planning bool
+	orders   pause.Record
 	memory   *plan.Memory
 	failures []fleet.Failure
 	proposal *disrupt.Proposal
@@ -89,7 +91,7 @@ func pass(t *task, full bool, waited time.Duration) (wake time.Time) {
 	}
 	// What is in flight is read here, before the driver reads what it changes, so nothing falls between the two.
 	request := &MakePlan{Input: plan.Input{Now: t.now, Cloud: t.cloud.state(), Memory: l.memory, Failures: l.failures,
-		Removing: make(map[string]bool, len(t.removals)), Gaps: l.gaps, Outage: l.outage, GrowOnly: !full, HoldPurchases: batching}}
+		Removing: make(map[string]bool, len(t.removals)), Gaps: l.gaps, Outage: l.outage, Orders: l.orders, GrowOnly: !full, HoldPurchases: batching}}
 	in := &request.Input
 	for name, r := range t.removals {
 		in.Removing[name] = r.committed

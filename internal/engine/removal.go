@@ -96,7 +96,13 @@ func (r *removal) deleteMachines(t *task) (err error) {
 			t.root.spawn(func(t *task) { deleteBatch(t, r.group) })
 		}
 		g.batch, r.deletion = append(g.batch, r), call{}
-		t.pause(t.when(func() bool { return r.deletion.answered }, time.Time{}))
+		// Until its batch is taken, nothing has been asked of the provider.
+		recalled := func() bool { return errors.Is(t.err(), errPaused) && slices.Contains(g.batch, r) }
+		t.pause(t.when(func() bool { return r.deletion.answered || recalled() }, time.Time{}))
+		if !r.deletion.answered {
+			g.batch = slices.DeleteFunc(g.batch, func(other *removal) bool { return other == r })
+			return t.err()
+		}
 		err = r.deletion.err
 		if errors.Is(err, errInDoubt) || !transient(err) && !errors.Is(err, provider.ErrConflict) {
 			break

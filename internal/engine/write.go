@@ -123,10 +123,10 @@ func runs(g provider.Group, m provider.Machine) bool {
 // send makes the request and finds out what became of it. landed tells that from a later read if
 // the answer does not, and assume makes the group what a success has made it.
 func (w *write) send(t *task, request Request, landed func(provider.Group) bool, assume func()) error {
-	if err := t.err(); err != nil {
+	g := w.group
+	if err := cmp.Or(t.err(), t.paused(wayOf(request), g.ID)); err != nil {
 		return err
 	}
-	g := w.group
 	g.sending = true
 	err := t.finish(request)
 	var fresh *provider.Group

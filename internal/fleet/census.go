@@ -32,6 +32,8 @@ type Group struct {
 	PriceSource string
 	// Closed is why the group cannot grow now, limits aside.
 	Closed reason.Reason
+	// ShrinkPause is the pause that keeps it from losing any machine, if there is one.
+	ShrinkPause reason.Reason
 	// Mismatch describes Ready nodes that seem to be the group's but match none of its instances.
 	Mismatch string
 

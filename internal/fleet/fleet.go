@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/pause"
 	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
 )
@@ -23,6 +24,7 @@ type Input struct {
 	// Removing has the nodes whose removal is under way in this process.
 	Removing map[string]bool
 	Gaps     Gaps
+	Orders   pause.Record
 }
 
 // Cloud is what the provider said. Its functions are pure, and any may be nil.
@@ -111,7 +113,9 @@ type Fleet struct {
 	GroupByID  map[string]*Group
 	NodeByName map[string]*Node
 	Health     Health
-	Cleanups   []Cleanup
+	// Pauses are those of the Orders that stand.
+	Pauses   pause.List
+	Cleanups []Cleanup
 	// LaunchFailures are those that this look is the first to see.
 	LaunchFailures []LaunchFailure
 	// HourlyCost is the price of the managed machines that exist or are on their way.
@@ -135,6 +139,7 @@ func New(in Input, settings *Settings, last Memory) *Fleet {
 	c.Memory = Memory{Backoffs: maps.Collect(maps.All(last.Backoffs)), groups: map[string]groupMemory{},
 		templates: map[string]templateMemory{}, starts: make(map[string]start, len(last.starts)), since: cmp.Or(last.since, in.Now), strays: map[string]time.Time{}}
 	c.matchNodes()
+	c.notePauses()
 	c.noteFailures()
 	templates := templateCensus{c}
 	for _, g := range c.Groups {

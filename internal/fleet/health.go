@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/pause"
 	"github.com/davit/davit/internal/reason"
 )
 
@@ -94,7 +95,7 @@ func (c *census) checkHealth() {
 		if b := c.Memory.Backoffs[g.ID]; c.Pending(b.Until) {
 			g.Backoff = &b
 		}
-		g.Closed = cmp.Or(c.Frozen(g), c.closed(g))
+		g.Closed = cmp.Or(c.Pauses.Against(pause.ScaleUp, g.ID), c.Frozen(g), c.closed(g))
 		if g.Closed.Code == "" {
 			c.Open = append(c.Open, g)
 		} else {

@@ -121,7 +121,7 @@ func (c *census) reviewLaunches(g *Group) {
 	g.Upcoming = min(max(0, g.Outstanding-len(failed)-len(overdue)-abandoned), max(g.Max, len(g.unregistered)), maxUpcoming)
 	failed, overdue = c.deletable(g, failed, c.settings.Health.ForceDeleteFailed), c.deletable(g, overdue, c.settings.Health.ForceDeleteUnregistered)
 	switch {
-	case g.Err != nil || c.Cloud.Busy[g.ID]:
+	case g.Err != nil || c.Cloud.Busy[g.ID] || g.ShrinkPause.Code != "":
 	case len(failed) > 0:
 		// These will never run, so their share of the limits can go to another group at once.
 		g.Outstanding = max(0, g.Outstanding-len(failed))

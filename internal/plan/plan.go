@@ -15,6 +15,7 @@ import (
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/drainability"
 	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/pause"
 	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/internal/plan/placement"
 	"github.com/davit/davit/internal/plan/scaleup"
@@ -40,6 +41,8 @@ type Input struct {
 	// Gaps are the parts of Cluster that cannot be relied on, and Outage is when none of it last could.
 	Gaps   fleet.Gaps
 	Outage fleet.Outage
+	// Orders are the operator's pauses and resumes.
+	Orders pause.Record
 	// Proposal is a consolidation step from [Search], to be checked against this input. It may be nil.
 	Proposal *disrupt.Proposal
 
@@ -127,6 +130,8 @@ type Plan struct {
 	Nodes  []*fleet.Node
 	Health fleet.Health
 	Cost   Cost
+	// Pauses are the operator's that stand.
+	Pauses pause.List
 	// LaunchFailures and Misses are those that this plan is the first to see.
 	LaunchFailures []fleet.LaunchFailure
 	Misses         []prediction.Miss
@@ -156,7 +161,7 @@ func Make(in Input, settings Settings) *Plan {
 	state, buyer := takeStock(in, &settings)
 	remover := review(state, buyer, &settings, last, in.Drains)
 	next := &Memory{Memory: state.Memory, scaleUp: buyer.Grow(last.scaleUp)}
-	p := &Plan{Cleanups: state.Cleanups, Groups: state.Groups, Nodes: state.Nodes, Health: state.Health, LaunchFailures: state.LaunchFailures, Memory: next}
+	p := &Plan{Cleanups: state.Cleanups, Groups: state.Groups, Nodes: state.Nodes, Health: state.Health, Pauses: state.Pauses, LaunchFailures: state.LaunchFailures, Memory: next}
 	if in.Preview {
 		p.Cost.LowerBound = buyer.LowerBound()
 	}
@@ -187,8 +192,10 @@ func Search(in Input, settings Settings, cursor int) disrupt.SearchResult {
 
 func takeStock(in Input, settings *Settings) (*placement.State, *scaleup.Buyer) {
 	clock, last := fleet.Clock{Now: in.Now, Preview: in.Preview, Outage: in.Outage}, cmp.Or(in.Memory, &Memory{})
-	f := fleet.New(fleet.Input{Clock: clock, Cluster: in.Cluster, Cloud: in.Cloud, Failures: in.Failures, Removing: in.Removing, Gaps: in.Gaps}, &settings.Fleet, last.Memory)
-	state := placement.New(f, drainability.New(in.Cluster, settings.Drainability, in.Now), prediction.Open(last.Misses, in.Now), &settings.Placement)
+	f := fleet.New(fleet.Input{Clock: clock, Cluster: in.Cluster, Cloud: in.Cloud, Failures: in.Failures, Removing: in.Removing, Gaps: in.Gaps, Orders: in.Orders}, &settings.Fleet, last.Memory)
+	misses := prediction.Open(last.Misses, in.Now)
+	misses.ForgiveIf(func(m prediction.Miss) bool { return in.Orders.Forgives(m.Group, m.At, in.Now) })
+	state := placement.New(f, drainability.New(in.Cluster, settings.Drainability, in.Now), misses, &settings.Placement)
 	return state, scaleup.New(state, scaleup.Input{Priorities: in.Priorities, Advisor: in.Advisor, HoldPurchases: in.HoldPurchases}, &settings.ScaleUp)
 }
 

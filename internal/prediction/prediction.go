@@ -136,6 +136,15 @@ func (r *Record) Forgive(key Key) {
 	}
 }
 
+// ForgiveIf forgives every miss that passes the test.
+func (r *Record) ForgiveIf(test func(Miss) bool) {
+	for key, m := range r.misses {
+		if test(m) {
+			r.Forgive(key)
+		}
+	}
+}
+
 // Clear forgets a miss, once its prediction has come true after all.
 func (r *Record) Clear(key Key) { delete(r.misses, key) }
 

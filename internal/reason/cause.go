@@ -31,6 +31,9 @@ const (
 	NoReadyNodes     Cause = "NoReadyNodes"
 )
 
+// Paused is why a group does not grow, or a node stays, on the operator's order.
+const Paused Cause = "Paused"
+
 // PredictionFailed is why an act that did not have its expected outcome is not repeated.
 const PredictionFailed Cause = "PredictionFailed"
 

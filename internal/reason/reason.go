@@ -63,6 +63,7 @@ const (
 	IgnoredFlag
 	FlagNeedsAnother
 	UnmodelledScoring
+	UnknownPausedGroup
 )
 
 // Warnings are in the order that they were found.

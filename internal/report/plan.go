@@ -2,12 +2,15 @@ package report
 
 import (
 	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/pause"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/reason"
 )
 
 // Plan is what `davit plan` prints. None of its lists is nil.
 type Plan struct {
+	// Pauses are the operator's that stand.
+	Pauses    pause.List  `json:"pauses,omitempty"`
 	ScaleUp   []ScaleUp   `json:"scaleUp"`
 	ScaleDown []ScaleDown `json:"scaleDown"`
 	Repairs   []Repair    `json:"repairs"`
@@ -98,7 +101,7 @@ type Cost struct {
 func NewPlan(p *plan.Plan) *Plan {
 	c := p.Cost
 	r := &Plan{ScaleUp: []ScaleUp{}, ScaleDown: []ScaleDown{}, Repairs: []Repair{}, Released: []Node{}, Unplaced: []Pod{}, Ignored: []Pod{},
-		Kept: []Node{}, Warnings: p.Warnings.Texts(),
+		Kept: []Node{}, Pauses: p.Pauses, Warnings: p.Warnings.Texts(),
 		HourlyCost: Cost{Round(c.Before), Round(c.After), Round(c.Purchase), Round(c.LowerBound), c.Estimated}}
 	r.addActions(p)
 	r.addPods(p.Pods)

@@ -16,6 +16,10 @@ const estimateNote = "Some prices are estimates from machine sizes; give hourlyP
 // Text writes the plan for a person.
 func (p *Plan) Text(w io.Writer) error {
 	var s sheet
+	if len(p.Pauses) > 0 {
+		writePauses(&s, p.Pauses)
+		s.gap()
+	}
 	if len(p.ScaleUp)+len(p.ScaleDown)+len(p.Repairs)+len(p.Released) == 0 {
 		s.line("No nodes to add or remove.")
 	}

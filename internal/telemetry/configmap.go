@@ -2,44 +2,39 @@ package telemetry
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"go.yaml.in/yaml/v2"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/util/retry"
-)
 
-const (
-	statusKey         = "status"
-	updatedAnnotation = "cluster-autoscaler.kubernetes.io/last-updated"
+	"github.com/davit/davit/internal/statusmap"
 )
 
 // statusWriter keeps the status ConfigMap. It is never deleted, as it carries what davit has learnt.
 type statusWriter struct {
-	config  Config
+	config Config
+	// mu lets a pause be reported out of turn.
+	mu      sync.Mutex
 	last    status
 	failing bool
 }
 
 func newStatusWriter(config Config) *statusWriter { return &statusWriter{config: config} }
 
-func (w *statusWriter) client() coreclient.ConfigMapInterface {
-	return w.config.Client.CoreV1().ConfigMaps(w.config.Namespace)
-}
+// longestGap is more than the time between two reports of a leader that works.
+func (w *statusWriter) longestGap() time.Duration { return 2*w.config.ScanInterval + 10*time.Second }
 
 // publish writes the status at the start, after the first plan, then at most once a scan
 // interval, and a last time when stopping.
 func (w *statusWriter) publish(ctx context.Context, stopping, changed <-chan struct{}, latest func() *view) {
 	for {
-		v := latest()
-		w.report(ctx, v)
 		rest := w.config.ScanInterval
-		if v.Plan == nil {
+		if latest().Plan == nil {
 			rest = min(rest, time.Second)
 		}
+		w.report(ctx, latest, w.longestGap())
 		select {
 		case <-time.After(rest):
 			select {
@@ -49,38 +44,25 @@ func (w *statusWriter) publish(ctx context.Context, stopping, changed <-chan str
 			}
 		case <-stopping:
 		}
-		w.report(ctx, latest())
+		w.report(ctx, latest, 0)
 		return
 	}
 }
 
-func (w *statusWriter) report(ctx context.Context, v *view) {
-	w.last = newStatus(v, w.last, time.Now())
-	err := retry.RetryOnConflict(retry.DefaultRetry, func() error { return w.write(ctx, v) })
+// report keeps whatever else the ConfigMap holds, and promises the next report within a time.
+func (w *statusWriter) report(ctx context.Context, latest func() *view, next time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	v, now := latest(), time.Now()
+	w.last = newStatus(v, w.last, now)
+	err := w.config.statusRef().Edit(ctx, w.config.Client, func(object *corev1.ConfigMap) error {
+		statusmap.Sign(object, now.Add(next))
+		return w.fill(object, v)
+	})
 	if err != nil && !w.failing {
 		w.config.Log.Warn("cannot write the status ConfigMap", "configMap", w.config.StatusName, "err", err)
 	}
 	w.failing = err != nil
-}
-
-// write keeps whatever else the ConfigMap holds. Cluster Autoscaler's role cannot patch it.
-func (w *statusWriter) write(ctx context.Context, v *view) error {
-	object, err := w.client().Get(ctx, w.config.StatusName, metav1.GetOptions{})
-	missing := apierrors.IsNotFound(err)
-	if missing {
-		object = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: w.config.StatusName}}
-	} else if err != nil {
-		return err
-	}
-	if err := w.fill(object, v); err != nil {
-		return err
-	}
-	if missing {
-		_, err = w.client().Create(ctx, object, metav1.CreateOptions{})
-	} else {
-		_, err = w.client().Update(ctx, object, metav1.UpdateOptions{})
-	}
-	return err
 }
 
 func (w *statusWriter) fill(object *corev1.ConfigMap, v *view) error {
@@ -91,8 +73,8 @@ func (w *statusWriter) fill(object *corev1.ConfigMap, v *view) error {
 	if object.Data == nil {
 		object.Data = map[string]string{}
 	}
-	object.Data[statusKey] = string(text)
-	metav1.SetMetaDataAnnotation(&object.ObjectMeta, updatedAnnotation, w.last.Time)
+	object.Data[statusmap.StatusKey] = string(text)
+	metav1.SetMetaDataAnnotation(&object.ObjectMeta, statusmap.UpdatedAnnotation, w.last.Time)
 	// Until there is a plan, what was saved is all that is known.
 	if v.Plan == nil || v.Plan.Memory == nil {
 		return nil

@@ -153,6 +153,7 @@ func (g *gauges) ownGauges() []gauge {
 		{"davit_leader", "1 on the replica that runs the loop.", nil, anyTime, func(_ *view, add adder) { add.flag(g.leading()) }},
 		{"davit_ready", "1 on a replica that is able to lead, whether or not it does. The log says why one is not.", nil, anyTime, func(_ *view, add adder) { add.flag(g.ready()) }},
 		{"davit_dry_run", "1 under --dry-run.", nil, anyTime, func(_ *view, add adder) { add.flag(g.config.DryRun) }},
+		{"davit_paused", "1 while davit pause holds the subject: all, scale-up, scale-down or group/NAME. A standby has 0.", by("subject"), anyTime, pausedSubjects},
 		{"davit_hourly_cost", "Price of all managed nodes, those on their way included.", nil, planned, func(v *view, add adder) { add(v.Plan.Cost.Before) }},
 		{"davit_cost_estimated", "1 if any price in that is a guess from a machine's size.", nil, planned, func(v *view, add adder) { add.flag(v.Plan.Cost.Estimated) }},
 		{"davit_group_hourly_cost", "Price of a group's nodes, those on their way included.", by("node_group"), planned, eachGroup(groupCost)},

@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit/davit/internal/engine"
+	"github.com/davit/davit/internal/pause"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/provider"
@@ -63,6 +64,7 @@ type Reporter struct {
 	journal *journal
 	events  *events
 	status  *statusWriter
+	desk    *pauseDesk
 
 	mu      sync.Mutex // orders changes to latest
 	latest  atomic.Pointer[view]
@@ -83,6 +85,8 @@ type view struct {
 	kept []disrupt.Kept
 	// failure is why the very last pass made no plan.
 	failure error
+	// pauses are those that stand now, whether or not a plan can be made.
+	pauses pause.List
 }
 
 const (
@@ -99,6 +103,7 @@ func New(config Config) *Reporter {
 	r.metrics = newMetrics(config, r.latest.Load, r.leading.Load, r.health.ready)
 	r.events = newEvents(config, r.metrics.droppedEvents.Inc)
 	r.status = newStatusWriter(config)
+	r.desk = &pauseDesk{reporter: r, out: make(chan pause.Record, 1)}
 	return r
 }
 
@@ -110,17 +115,21 @@ func (r *Reporter) Start(ctx context.Context) (saved plan.Saved, stop func()) {
 	if r.config.WriteStatus {
 		saved = r.status.restore(ctx)
 	}
+	r.desk.look(ctx)
 	writes, abort := context.WithCancel(context.WithoutCancel(ctx))
 	stopping, worded := make(chan struct{}), make(chan struct{})
 	var running sync.WaitGroup
 	running.Go(func() { defer close(worded); r.word(stopping) })
 	running.Go(func() { r.events.send(writes, worded) })
+	following, unfollow := context.WithCancel(ctx)
+	running.Go(func() { r.desk.follow(following) })
 	if r.config.WriteStatus && !r.config.DryRun {
 		running.Go(func() { r.status.publish(writes, stopping, r.toPublish, r.latest.Load) })
 	}
 	return saved, func() {
 		defer abort()
 		defer time.AfterFunc(flushTime, abort).Stop()
+		unfollow()
 		close(stopping)
 		running.Wait()
 	}

@@ -9,20 +9,18 @@ import (
 	"slices"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/pause"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/internal/prediction"
 )
 
 // These annotations of the status ConfigMap carry what davit has learnt from one leader to the
-// next. Their sizes add up to less than the API's limit of 256 KiB.
+// next. With the pauses, their sizes add up to less than the API's limit of 256 KiB.
 const (
 	backoffAnnotation  = "davit.dev/backoffs"
-	maxBackoffBytes    = 96 << 10
+	maxBackoffBytes    = 96<<10 - pause.MaxBytes
 	missAnnotation     = "davit.dev/misses"
 	maxMissBytes       = 64 << 10
 	moveAnnotation     = "davit.dev/moves"
@@ -62,11 +60,11 @@ func Restore(ctx context.Context, config Config) plan.Saved {
 
 // restore returns what it can read. Without the rest, what failed is merely tried once more.
 func (w *statusWriter) restore(ctx context.Context) (saved plan.Saved) {
-	object, err := w.client().Get(ctx, w.config.StatusName, metav1.GetOptions{})
+	object, err := w.config.statusRef().Get(ctx, w.config.Client)
 	if err == nil {
 		saved, err = load(object.Annotations, w.config.Plan.Fleet.Health.MaxBackoff, time.Now())
 	}
-	if err != nil && !apierrors.IsNotFound(err) && ctx.Err() == nil {
+	if err != nil && ctx.Err() == nil {
 		w.config.Log.Warn("starting without some of what an earlier run had learnt", "configMap", w.config.StatusName, "err", err)
 	}
 	return saved

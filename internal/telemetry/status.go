@@ -4,13 +4,17 @@ import (
 	"time"
 
 	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/pause"
+	"github.com/davit/davit/internal/statusmap"
 )
 
 // status is the document in the status ConfigMap. Its form is Cluster Autoscaler's.
 type status struct {
-	Time        string        `yaml:"time"`
-	State       string        `yaml:"autoscalerStatus"`
-	Message     string        `yaml:"message,omitempty"`
+	Time    string `yaml:"time"`
+	State   string `yaml:"autoscalerStatus"`
+	Message string `yaml:"message,omitempty"`
+	// Pauses are davit's addition.
+	Pauses      []string      `yaml:"pauses,omitempty"`
 	ClusterWide *scopeStatus  `yaml:"clusterWide,omitempty"`
 	Groups      []scopeStatus `yaml:"nodeGroups,omitempty"`
 }
@@ -62,18 +66,18 @@ type nodeCounts struct {
 	Unregistered     int `yaml:"unregistered"`
 }
 
-const (
-	statusTimeLayout  = "2006-01-02 15:04:05.999999999 -0700 MST"
-	maxBackoffMessage = 500
-)
+const maxBackoffMessage = 500
 
 // newStatus describes v. Transition times carry over from the status before.
 func newStatus(v *view, before status, now time.Time) status {
-	s := status{Time: now.UTC().Format(statusTimeLayout), State: "Initializing"}
+	s := status{Time: now.UTC().Format(statusmap.TimeLayout), State: "Initializing"}
 	if v.failure != nil {
 		s.Message = clip("Cannot plan: "+v.failure.Error(), maxMessage)
 	} else if v.CloudErr != nil {
 		s.Message = clip("Cannot list the node groups: "+v.CloudErr.Error(), maxMessage)
+	}
+	for _, p := range v.pauses {
+		s.Pauses = append(s.Pauses, p.String())
 	}
 	if v.Plan == nil {
 		return s
@@ -93,10 +97,12 @@ func newStatus(v *view, before status, now time.Time) status {
 	for _, g := range v.Plan.Groups {
 		growing = growing || isGrowing(g)
 		group := groupStatus(g, unneeded[g.ID])
+		group.showPauses(v.pauses)
 		group.stamp(earlier[g.ID], probed)
 		s.Groups = append(s.Groups, group)
 	}
 	s.State, s.ClusterWide = "Running", new(newScope(v.Plan.Health.Healthy, growing, v.Plan.Health.Counts, total))
+	s.ClusterWide.showPauses(v.pauses)
 	s.ClusterWide.stamp(earlier[""], probed)
 	return s
 }
@@ -131,6 +137,17 @@ func newScope(healthy, growing bool, c fleet.Counts, unneeded int) (s scopeStatu
 	r.Unready.Total, r.Unready.Resource = c.Unready, c.LackingGPU
 	s.Health.Counts.Unregistered, s.Health.Counts.LongUnregistered = c.Unregistered, c.LongUnregistered
 	return s
+}
+
+func (s *scopeStatus) showPauses(pauses pause.List) {
+	for _, p := range pauses {
+		if p.Stops(pause.ScaleUp, s.Name) {
+			s.ScaleUp.Status = "Paused"
+		}
+		if p.Stops(pause.ScaleDown, s.Name) {
+			s.ScaleDown.Status = "Paused"
+		}
+	}
 }
 
 func (s *scopeStatus) conditions() [3]*condition {

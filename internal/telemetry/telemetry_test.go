@@ -19,6 +19,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
 	"github.com/davit/davit/internal/cluster"
@@ -96,6 +98,9 @@ func TestAStuckLogDoesNotBlockTheLoop(t *testing.T) {
 	log := stuckWriter{make(chan struct{})}
 	config := testConfig(log)
 	config.DryRun, config.WriteStatus = true, false
+	empty := httptest.NewServer(http.NotFoundHandler())
+	defer empty.Close()
+	config.Client = kubernetes.NewForConfigOrDie(&rest.Config{Host: empty.URL})
 	r := New(config)
 	_, stop := r.Start(t.Context())
 	pass := realPass(1, config.Plan, scaleup.Priorities{})

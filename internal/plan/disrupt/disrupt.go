@@ -8,6 +8,7 @@
 package disrupt
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -215,7 +216,8 @@ func (p *Planner) Leaves(n *fleet.Node) bool { return p.leaving[n] }
 func (p *Planner) Conclude() (Result, Memory) {
 	p.budget.notePurchases()
 	bought := func(h *placement.Host) bool { return h.Stage == placement.Ordered && !p.state.Retries(h) }
-	if len(p.calledOff) > 0 || slices.ContainsFunc(p.state.Hosts, bought) {
+	failed := func(why reason.Reason) bool { return why.Code != reason.Paused }
+	if slices.ContainsFunc(slices.Collect(maps.Values(p.calledOff)), failed) || slices.ContainsFunc(p.state.Hosts, bought) {
 		p.breaker.noteMiss()
 	}
 	p.result.Receivers = p.receivers()

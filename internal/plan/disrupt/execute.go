@@ -173,7 +173,7 @@ const avoidFor = time.Minute
 func (p *Planner) softTaintAvoided() {
 	if step := &p.memory.avoided; p.Pending(p.memory.avoidUntil) {
 		for _, name := range slices.Concat(step.Nodes, step.avoid) {
-			if p.NodeByName[name] != nil {
+			if n := p.NodeByName[name]; n != nil && (n.Group == nil || n.Group.ShrinkPause.Code == "") {
 				p.result.SoftTainted[name] = cmp.Or(p.result.SoftTainted[name], step.Since)
 			}
 		}

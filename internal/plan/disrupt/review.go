@@ -1,6 +1,7 @@
 package disrupt
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/davit/davit/internal/cluster"
@@ -86,7 +87,7 @@ func (p *Planner) beyondRecall(n *fleet.Node) bool {
 func (p *Planner) reviewDrain(c *command) {
 	g := c.nodes[0].Group
 	_, running := p.Removing[c.nodes[0].Name]
-	why := wholeGroup(g, len(c.nodes))
+	why := cmp.Or(g.ShrinkPause, wholeGroup(g, len(c.nodes)))
 	if !running && slices.ContainsFunc(c.nodes, func(n *fleet.Node) bool { return n.Object.Annotations[cluster.RemovalAnnotation] == "" }) {
 		why = reason.Reason{Code: reason.BeingRemoved, Text: "its removal taint was left by another autoscaler"}
 	} else if why.Code == "" {

@@ -113,6 +113,8 @@ func (p *Planner) nodeBlocker(n *fleet.Node, at phase) reason.Reason {
 		return reason.Reason{Code: reason.BeingRemoved, Text: "it is being removed"}
 	case g == nil:
 		return reason.Reason{Code: reason.Unmanaged, Text: "it is in no group that davit manages", Advice: "add its group with --nodes or auto-discovery"}
+	case g.ShrinkPause.Code != "":
+		return g.ShrinkPause
 	case at == proposed && h.Stage == placement.Closed && n.State == fleet.StateReady:
 		return cmp.Or(p.calledOff[n], reason.Reason{Code: reason.BeingRemoved, Text: "it is part of a consolidation step, and goes once its pods have ready nodes to go to"})
 	case !p.settings.Enabled:

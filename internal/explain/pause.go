@@ -1,0 +1,20 @@
+package explain
+
+import (
+	"slices"
+
+	"github.com/davit/davit/internal/pause"
+)
+
+// pauses adds those that keep a group from going any of the ways.
+func (v View) pauses(e *Explanation, group string, ways ...pause.Subject) {
+	for _, p := range v.Plan.Pauses {
+		if slices.ContainsFunc(ways, func(way pause.Subject) bool { return p.Stops(way, group) }) {
+			e.fact("Paused", p.String())
+			e.advise(p.Advice())
+		}
+	}
+}
+
+// NoSuchGroup is the [*NotFound] for a name that is none of the groups'.
+func NoSuchGroup(id string, groups []string) error { return notFound(GroupKind, id, groups) }

@@ -1,0 +1,23 @@
+package fleet
+
+import (
+	"maps"
+
+	"github.com/davit/davit/internal/pause"
+	"github.com/davit/davit/internal/reason"
+)
+
+// notePauses takes in the operator's orders. It comes before this look's own failures are noted.
+func (c *census) notePauses() {
+	c.Pauses = c.Orders.Pauses.Standing(c.Now)
+	for _, p := range c.Pauses {
+		c.Pending(p.Until)
+		if id := p.Subject.Group(); id != "" && c.GroupByID[id] == nil {
+			c.Warnings.Add(reason.UnknownPausedGroup, id, "group %s is paused, but there is no such group", id)
+		}
+	}
+	for _, g := range c.Groups {
+		g.ShrinkPause = c.Pauses.Against(pause.ScaleDown, g.ID)
+	}
+	maps.DeleteFunc(c.Memory.Backoffs, func(group string, b Backoff) bool { return c.Orders.Forgives(group, b.Failed, c.Now) })
+}

@@ -1,0 +1,46 @@
+package report
+
+import (
+	"io"
+	"strings"
+
+	"github.com/davit/davit/internal/pause"
+)
+
+// Pauses is what `davit pause` and `davit resume` print.
+type Pauses struct {
+	// ConfigMap ("namespace/name") is where they are stored.
+	ConfigMap string `json:"configMap"`
+	// TakenUp is set if a running davit has answered.
+	TakenUp bool `json:"takenUp"`
+	// Pauses are all that stand now. It is not nil.
+	Pauses pause.List `json:"pauses"`
+	// BackoffEnded is the group that was resumed, if one was.
+	BackoffEnded string `json:"backoffEnded,omitempty"`
+}
+
+// Text writes the pauses for a person.
+func (p *Pauses) Text(w io.Writer) error {
+	var s sheet
+	if p.TakenUp {
+		s.line("The running davit has taken this up (ConfigMap %s).", p.ConfigMap)
+	} else {
+		s.line("Stored in ConfigMap %s, but no running davit has taken this up.", p.ConfigMap)
+	}
+	if p.BackoffEnded != "" {
+		s.line("Any backoff or hold-off of group %s ends.", p.BackoffEnded)
+	}
+	if len(p.Pauses) == 0 {
+		s.line("Nothing is paused.")
+	}
+	writePauses(&s, p.Pauses)
+	return s.flush(w)
+}
+
+func writePauses(s *sheet, pauses pause.List) {
+	for _, p := range pauses {
+		text := p.String() // it begins with a word of davit's
+		s.line("%s", strings.ToUpper(text[:1])+text[1:])
+		s.line("  To end that, %s", p.Advice())
+	}
+}
