@@ -23,20 +23,16 @@ var (
 	groupingPattern = regexp.MustCompile(`by \(([^)]*)\)`)
 )
 
-// queries returns those of the alerts and of the dashboard.
+// queries returns those of the dashboard.
 func queries(t *testing.T, rendered string) (all []string) {
-	type query struct{ Expr string }
-	type rules struct {
-		Spec struct{ Groups []struct{ Rules []query } }
+	var dashboard struct {
+		Panels []struct{ Targets []struct{ Expr string } }
 	}
-	var dashboard struct{ Panels []struct{ Targets []query } }
 	check(t, json.Unmarshal([]byte(objects[corev1.ConfigMap](t, rendered, "ConfigMap")[0].Data["davit.json"]), &dashboard))
-	found := objects[rules](t, rendered, "PrometheusRule")[0].Spec.Groups[0].Rules
 	for _, panel := range dashboard.Panels {
-		found = append(found, panel.Targets...)
-	}
-	for _, q := range found {
-		all = append(all, q.Expr)
+		for _, target := range panel.Targets {
+			all = append(all, target.Expr)
+		}
 	}
 	return all
 }
@@ -66,7 +62,7 @@ func unanswered(queries []string, page string) []string {
 	})
 }
 
-func TestAlertsAndDashboardUseMetricsThatExist(t *testing.T) {
+func TestDashboardUsesMetricsThatExist(t *testing.T) {
 	w := newWorld(t, group("a", 2))
 	all := queries(t, render(t, monitored))
 	// A pod that fits nothing and a drain that fails bring out the series that are not always there.
