@@ -31,7 +31,7 @@ var layers = [][]string{
 	{"internal/plan/placement"},
 	{"internal/fleet", "internal/drainability", "internal/score"},
 	{"internal/fit", "internal/pack", "internal/pause", "internal/prediction"},
-	{"internal/cluster", "internal/reason", "internal/document", "internal/textfile", "internal/interrupt", "internal/kubeclient", "internal/statusmap", "internal/grpcexpander/expanderpb"},
+	{"internal/cluster", "internal/reason", "internal/document", "internal/textfile", "internal/interrupt", "internal/kubeclient", "internal/serving", "internal/statusmap", "internal/grpcexpander/expanderpb"},
 }
 
 // pure packages give the same answer for the same input: no I/O, no clock, no shared randomness.

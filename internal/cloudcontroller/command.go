@@ -31,6 +31,7 @@ import (
 
 	"github.com/davit/davit/internal/cloudcontroller/ipam"
 	"github.com/davit/davit/internal/kubeclient"
+	"github.com/davit/davit/internal/serving"
 	"github.com/davit/davit/provider"
 )
 
@@ -117,6 +118,8 @@ func newManager(cloud Cloud) (*manager, error) {
 		return nil, err
 	}
 	opts.KubeCloudShared.CloudProvider.Name = cloud.Name
+	// With one request to a connection, a bound on connections is one on requests.
+	opts.SecureServing.DisableHTTP2Serving = true
 	m := &manager{cloud: cloud, options: opts, logging: logs.NewOptions()}
 	if cloud.PodRanges {
 		m.cloud.Controllers = append(slices.Clone(cloud.Controllers), m.podRangeController())
@@ -252,6 +255,9 @@ func (m *manager) config() (*config.Config, error) {
 	c, err := m.options.Config(m.controllers.names(), m.controllers.optIn, m.controllers.aliases, nil, nil)
 	if err != nil {
 		return nil, err
+	}
+	if c.SecureServing != nil {
+		c.SecureServing.Listener = serving.Foreign(c.SecureServing.Listener)
 	}
 	return c, guardClients(c, m.lease)
 }

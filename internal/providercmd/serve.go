@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/davit/davit/internal/serving"
 	"github.com/davit/davit/provider/externalgrpc"
 )
 
@@ -80,7 +81,7 @@ func (s *server) run(ctx context.Context, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	server := grpc.NewServer(grpc.Creds(security), grpc.StreamInterceptor(endWith(ctx)))
+	server, listener := serving.GRPC(listener, grpc.Creds(security), grpc.StreamInterceptor(endWith(ctx)))
 	services := externalgrpc.NewServer(p)
 	services.Log = log
 	services.Register(server)
