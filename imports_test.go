@@ -21,7 +21,7 @@ const module = "github.com/davit/davit"
 // layers run from the top down, and name every internal package. One may import those of later layers only.
 var layers = [][]string{
 	{"internal/cli", "internal/cloudcontroller", "internal/ecr"},
-	{"internal/doctor", "internal/flags", "internal/providercmd", "internal/web", "internal/cloudcontroller/dryrun", "internal/cloudcontroller/ipam"},
+	{"internal/doctor", "internal/flags", "internal/providercmd", "internal/standby", "internal/web", "internal/cloudcontroller/dryrun", "internal/cloudcontroller/ipam"},
 	{"internal/report"},
 	{"internal/controller", "internal/simulate", "internal/telemetry"},
 	{"internal/engine", "internal/explain", "internal/grpcexpander", "internal/manifest", "internal/providerpolicy", "internal/trace"},

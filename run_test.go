@@ -229,7 +229,7 @@ func testElection(t *testing.T, c *kubetest.Cluster, as roles) {
 
 	second := s.start(as.stock, append(timing, "--leader-elect-renew-deadline=5s")...)
 	second.WaitForOutput(t, "standing by")
-	second.awaitPage("/metrics", "davit_leader 0")
+	second.awaitPage("/metrics", "davit_leader 0", "davit_ready 1")
 	if code, body := second.request(http.MethodGet, "/health-check"); code != http.StatusOK || strings.Contains(second.Output(), "msg=leading") {
 		t.Errorf("the standby leads, or answers %d %s", code, body)
 	}

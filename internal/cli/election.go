@@ -8,26 +8,38 @@ import (
 	"strings"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
+	"github.com/davit/davit/internal/controller"
 	"github.com/davit/davit/internal/flags"
+	"github.com/davit/davit/internal/standby"
 )
 
-// whileLeading waits for Cluster Autoscaler's lease and then calls lead. The lease is renewed until
-// lead has returned, even after ctx ends, and is then given up. If the lease is lost, whileLeading
-// returns at once, and the caller must end the process.
-func (p *program) whileLeading(ctx context.Context, s *flags.Settings, lead func(context.Context) error) error {
-	lock, err := p.newLock(ctx, s)
+// whileLeading stands by until it has Cluster Autoscaler's lease, and then calls lead. The lease is
+// renewed until lead has returned, even after ctx ends, and is then given up. If the lease is lost,
+// whileLeading returns at once, and the caller must end the process.
+func (p *program) whileLeading(ctx context.Context, s *flags.Settings, proof standby.Config, lead func(context.Context) error) error {
+	lock, err := p.newLock(s)
 	if err != nil {
 		return err
 	}
+	record, _, err := lock.Get(ctx)
+	if apierrors.IsForbidden(err) {
+		return fmt.Errorf("reading the lease: %w", err)
+	}
+	// Beside a leader, a faulty set-up need not end the process: its metrics then tell of it.
+	proof.Patient = err == nil && record.HolderIdentity != ""
+	proof.Permissions = append(proof.Permissions, leasePermissions(lock, !apierrors.IsNotFound(err))...)
+	replica := standby.New(proof)
 	won, stopped := make(chan struct{}), make(chan struct{})
 	// The library's own release is off: it would also run on a lost lease, before we hear of the loss.
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: lock, LeaseDuration: s.Election.LeaseDuration, RenewDeadline: s.Election.RenewDeadline, RetryPeriod: s.Election.RetryPeriod,
+		Lock:          &provenLock{LeaseLock: lock, standby: replica},
+		LeaseDuration: s.Election.LeaseDuration, RenewDeadline: s.Election.RenewDeadline, RetryPeriod: s.Election.RetryPeriod,
 		Callbacks: leaderelection.LeaderCallbacks{
 			OnStartedLeading: func(context.Context) { close(won) },
 			OnStoppedLeading: func() { close(stopped) },
@@ -45,9 +57,15 @@ func (p *program) whileLeading(ctx context.Context, s *flags.Settings, lead func
 	defer resign()
 	go elector.Run(election)
 
-	select {
-	case <-ctx.Done():
-	case <-won:
+	err = replica.During(ctx, func(ctx context.Context) error {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-won:
+			return nil
+		}
+	})
+	if err == nil {
 		p.log.Info("leading", "lease", lock.Describe(), "identity", lock.Identity())
 		term, abort := context.WithCancel(ctx)
 		defer abort()
@@ -67,7 +85,7 @@ func (p *program) whileLeading(ctx context.Context, s *flags.Settings, lead func
 	return err
 }
 
-func (p *program) newLock(ctx context.Context, s *flags.Settings) (*resourcelock.LeaseLock, error) {
+func (p *program) newLock(s *flags.Settings) (*resourcelock.LeaseLock, error) {
 	// One hung request must leave time for another before the deadline.
 	client, err := p.sideClient(s, 10, max(time.Second, s.Election.RenewDeadline/2))
 	if err != nil {
@@ -77,17 +95,52 @@ func (p *program) newLock(ctx context.Context, s *flags.Settings) (*resourcelock
 	if err != nil {
 		return nil, err
 	}
-	lock := &resourcelock.LeaseLock{
+	return &resourcelock.LeaseLock{
 		LeaseMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: s.Election.Lease},
 		Client:    client.CoordinationV1(),
 		// Under the bare hostname, two processes on one host's network would both lead.
 		LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + strings.ToLower(rand.Text()[:8])},
+	}, nil
+}
+
+func leasePermissions(lock *resourcelock.LeaseLock, exists bool) []controller.Permission {
+	to := func(verb, name string) controller.Permission {
+		return controller.Permission{Group: coordinationv1.GroupName, Resource: "leases", Namespace: lock.LeaseMeta.Namespace, Name: name, Verb: verb}
 	}
-	// Without this, a replica that can never lead would pass for a healthy standby.
-	if _, _, err := lock.Get(ctx); apierrors.IsForbidden(err) {
-		return nil, fmt.Errorf("reading the lease: %w", err)
+	all := []controller.Permission{to("get", lock.LeaseMeta.Name), to("update", lock.LeaseMeta.Name)}
+	if !exists {
+		all = append(all, to("create", ""))
 	}
-	return lock, nil
+	return all
+}
+
+// provenLock holds a claim to the lease back until the standby has just proved itself. If another
+// replica has taken the lease meanwhile, the claim fails as a conflict. Renewals wait for nothing.
+type provenLock struct {
+	*resourcelock.LeaseLock
+	standby *standby.Standby
+	held    bool
+}
+
+func (l *provenLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return l.write(ctx, record, l.LeaseLock.Create)
+}
+
+func (l *provenLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return l.write(ctx, record, l.LeaseLock.Update)
+}
+
+func (l *provenLock) write(ctx context.Context, record resourcelock.LeaderElectionRecord, send func(context.Context, resourcelock.LeaderElectionRecord) error) error {
+	if l.held {
+		return send(ctx, record)
+	}
+	if err := l.standby.Await(ctx); err != nil {
+		return err
+	}
+	record.AcquireTime, record.RenewTime = metav1.Now(), metav1.Now()
+	err := send(ctx, record)
+	l.held = err == nil
+	return err
 }
 
 // release lets a standby take over at once. The update fails if anyone wrote since the read.

@@ -12,6 +12,7 @@ import (
 	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/flags"
 	"github.com/davit/davit/internal/kubeclient"
+	"github.com/davit/davit/internal/standby"
 	"github.com/davit/davit/internal/telemetry"
 	"github.com/davit/davit/internal/web"
 )
@@ -101,13 +102,21 @@ func (p *program) serve(ctx context.Context, s *flags.Settings) error {
 		return err
 	}
 	lead := func(ctx context.Context) error { return p.lead(ctx, s, config, reporter) }
-	if p.lease == nil {
-		return lead(ctx)
+	proof, err := p.standbyConfig(s, config, reporter)
+	if err != nil {
+		return err
 	}
-	return p.whileLeading(ctx, s, lead)
+	if p.lease != nil {
+		return p.whileLeading(ctx, s, proof, lead)
+	}
+	replica := standby.New(proof)
+	if err := replica.During(ctx, replica.Await); err != nil {
+		return err
+	}
+	return lead(ctx)
 }
 
-// lead does all that only the leader may. That includes opening the provider, which may write.
+// lead does all that only the leader may. That includes opening a provider that may write.
 func (p *program) lead(ctx context.Context, s *flags.Settings, config controller.Config, reporter *telemetry.Reporter) (err error) {
 	var stop func()
 	config.Saved, stop = reporter.Start(ctx)

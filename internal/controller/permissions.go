@@ -16,6 +16,8 @@ import (
 // Permission is one thing that the controller's role must, or had better, allow.
 type Permission struct {
 	Group, Resource, Subresource, Namespace, Verb string
+	// Name is set if it is needed for one object only.
+	Name string
 	// Optional ones can be done without, at this Cost.
 	Optional bool
 	Cost     string
@@ -55,7 +57,7 @@ func Missing(ctx context.Context, client kubernetes.Interface, permissions []Per
 		asks.Go(func() error {
 			review, err := client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
 				Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
-					Group: p.Group, Resource: p.Resource, Subresource: p.Subresource, Namespace: p.Namespace, Verb: p.Verb}}}, metav1.CreateOptions{})
+					Group: p.Group, Resource: p.Resource, Subresource: p.Subresource, Namespace: p.Namespace, Name: p.Name, Verb: p.Verb}}}, metav1.CreateOptions{})
 			allowed[i] = err == nil && review.Status.Allowed
 			return err
 		})
@@ -71,8 +73,8 @@ func Missing(ctx context.Context, client kubernetes.Interface, permissions []Per
 	return missing, nil
 }
 
-// readable returns the kinds that may be read, and says what the absence of the others costs.
-func readable(config *Config, missing []Permission) ([]kind, error) {
+// Refusal names those of the missing permissions that cannot be done without. It is nil if there are none.
+func Refusal(missing []Permission) error {
 	var required []string
 	for _, p := range missing {
 		if !p.Optional {
@@ -80,7 +82,15 @@ func readable(config *Config, missing []Permission) ([]kind, error) {
 		}
 	}
 	if len(required) > 0 {
-		return nil, fmt.Errorf("the role does not allow: %s", strings.Join(required, ", "))
+		return fmt.Errorf("the role does not allow: %s", strings.Join(required, ", "))
+	}
+	return nil
+}
+
+// readable returns the kinds that may be read, and says what the absence of the others costs.
+func readable(config *Config, missing []Permission) ([]kind, error) {
+	if err := Refusal(missing); err != nil {
+		return nil, err
 	}
 	return slices.DeleteFunc(kinds(config), func(k kind) bool {
 		denied := slices.ContainsFunc(missing, func(p Permission) bool { return p.Resource == k.resource })

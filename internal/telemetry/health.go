@@ -1,6 +1,7 @@
 package telemetry
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync"
@@ -9,74 +10,125 @@ import (
 	"github.com/davit/davit/internal/engine"
 )
 
-// health is the liveness of the loop. A standby is always healthy.
+// probe is a question about a replica's health. Each fails whenever the one before it does.
+type probe int
+
+const (
+	// liveness fails once trouble has lasted so long that a restart is worth trying.
+	liveness probe = iota
+	// healthCheck serves as either of the others, so it sits out only the faults that may pass.
+	healthCheck
+	// readiness also fails on a standby whose latest proof did.
+	readiness
+)
+
+// health follows a replica's proofs while it stands by, and then its loop.
 type health struct {
 	limits Settings
 
-	mu                      sync.Mutex
+	mu sync.Mutex
+	// able is set by the first proof that passes. obstacle is the latest proof's.
+	able     bool
+	obstacle *Obstacle
+	// unableSince is the start of the process, or of the present run of failed proofs.
+	unableSince time.Time
+
 	started, last, lastGood time.Time
-	// stall is set while the API server is silent, and gap while one kind cannot be read.
-	stall, gap error
+	// stall is set while the API server is silent, and trouble while anything cannot be read.
+	stall, trouble error
+}
+
+func newHealth(limits Settings, now time.Time) *health {
+	return &health{limits: limits, unableSince: now, obstacle: &Obstacle{Source: SetUp, Err: errors.New("it is starting")}}
+}
+
+// proved reports whether the outcome differs from the last.
+func (h *health) proved(now time.Time, obstacle *Obstacle) (news bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	before := h.obstacle
+	h.obstacle, h.able = obstacle, h.able || obstacle == nil
+	if before == nil {
+		h.unableSince = now
+	}
+	if before == nil || obstacle == nil {
+		return before != obstacle
+	}
+	return before.Err.Error() != obstacle.Err.Error()
 }
 
 func (h *health) start(now time.Time) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.started = now
+	h.started, h.obstacle = now, nil
 }
 
-func (h *health) passed(now time.Time, good bool) {
+func (h *health) passed(now time.Time, pass engine.Pass) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.last = now
-	if good {
+	h.last, h.trouble = now, cmp.Or(pass.Err, pass.CloudErr, pass.Input.Gaps.Any())
+	if pass.Err == nil && pass.CloudErr == nil {
 		h.lastGood = now
 	}
-}
-
-// saw notes what a pass has to say of the watches.
-func (h *health) saw(pass engine.Pass) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.gap = pass.Input.Gaps.Any()
 	// Only a plan ends a stall: a silent connection that is then lost is no better.
 	if pass.Err == nil || errors.Is(pass.Err, engine.ErrStalled) {
 		h.stall = pass.Err
 	}
 }
 
-// verdict is the text of a check that passes. A gap fails none, since a restart would stop what still works.
+// verdict is the text of a probe that passes.
 func (h *health) verdict() string {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.gap != nil {
-		return "Degraded: " + h.gap.Error()
+	switch {
+	case h.obstacle != nil:
+		return "Degraded: " + h.obstacle.Err.Error()
+	case h.trouble != nil && !errors.Is(h.trouble, engine.ErrLoading):
+		return "Degraded: " + h.trouble.Error()
 	}
 	return "OK"
 }
 
-func (h *health) ready() bool { return h.check(time.Now()) == nil }
+func (h *health) ready() bool { return h.check(time.Now(), readiness) == nil }
 
-func (h *health) check(now time.Time) error {
+func (h *health) check(now time.Time, p probe) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	limit := func(since time.Time, most time.Duration, what, flag string) error {
-		if age := now.Sub(since); age > most {
-			return fmt.Errorf("%s for %s, which is past --%s", what, age.Round(time.Second), flag)
-		}
-		return nil
-	}
 	if h.started.IsZero() {
-		return nil
+		return h.checkStandby(now, p)
 	}
 	if h.lastGood.IsZero() {
-		return limit(h.started, h.limits.MaxStartup, "no first good pass", "max-startup-time")
+		return overdue(now.Sub(h.started), h.limits.MaxStartup, "no first good pass", "max-startup-time")
 	}
-	if h.stall != nil {
+	// A restart mends no stall: davit already connects afresh.
+	if h.stall != nil && p != liveness {
 		return h.stall
 	}
-	if err := limit(h.last, h.limits.MaxInactivity, "no pass", "max-inactivity"); err != nil {
-		return err
+	return cmp.Or(overdue(now.Sub(h.last), h.limits.MaxInactivity, "no pass", "max-inactivity"),
+		overdue(now.Sub(h.lastGood), h.limits.MaxFailing, "no good pass", "max-failing-time"))
+}
+
+func (h *health) checkStandby(now time.Time, p probe) error {
+	if h.obstacle == nil {
+		return nil
 	}
-	return limit(h.lastGood, h.limits.MaxFailing, "no good pass", "max-failing-time")
+	most, flag := h.limits.MaxStartup, "max-startup-time"
+	if h.able {
+		most, flag = h.limits.MaxFailing, "max-failing-time"
+	}
+	if err := overdue(now.Sub(h.unableSince), most, "not ready to lead", flag); err != nil {
+		return fmt.Errorf("%w: %w", err, h.obstacle.Err)
+	}
+	mayPass := h.able && h.obstacle.Source != SetUp
+	if p == liveness || p == healthCheck && mayPass {
+		return nil
+	}
+	return fmt.Errorf("not ready to lead: %w", h.obstacle.Err)
+}
+
+func overdue(age, most time.Duration, what, flag string) error {
+	if age > most {
+		return fmt.Errorf("%s for %s, which is past --%s", what, age.Round(time.Second), flag)
+	}
+	return nil
 }

@@ -97,7 +97,7 @@ const (
 
 // New returns a reporter on standby.
 func New(config Config) *Reporter {
-	r := &Reporter{config: config, health: &health{limits: config.Settings}, journal: newJournal(config.Log),
+	r := &Reporter{config: config, health: newHealth(config.Settings, time.Now()), journal: newJournal(config.Log),
 		backlog: make(chan func(), backlogSize), toReview: make(chan struct{}, 1), toPublish: make(chan struct{}, 1)}
 	r.latest.Store(&view{})
 	r.metrics = newMetrics(config, r.latest.Load, r.leading.Load, r.health.ready)
@@ -138,8 +138,7 @@ func (r *Reporter) Start(ctx context.Context) (saved plan.Saved, stop func()) {
 // Planned implements [engine.Observer].
 func (r *Reporter) Planned(pass engine.Pass) {
 	now := time.Now()
-	r.health.passed(now, pass.Err == nil && pass.CloudErr == nil)
-	r.health.saw(pass)
+	r.health.passed(now, pass)
 	r.mu.Lock()
 	next := *r.latest.Load()
 	r.metrics.planned(now, pass, next.Refresh)

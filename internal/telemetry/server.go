@@ -1,16 +1,16 @@
 package telemetry
 
 import (
-	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net"
 	"net/http"
 	"net/http/pprof"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/davit/davit/internal/serving"
 )
 
 // Listen serves [Reporter.Handler] on the configured address until the result is closed.
@@ -19,40 +19,46 @@ func (r *Reporter) Listen(page http.Handler) (io.Closer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--address: %w", err)
 	}
-	server := &http.Server{Handler: r.Handler(page), ReadHeaderTimeout: 10 * time.Second, WriteTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute,
-		MaxHeaderBytes: 64 << 10, ErrorLog: slog.NewLogLogger(r.config.Log.Handler(), slog.LevelWarn)}
-	go func() {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			r.config.Log.Error("no longer serving HTTP", "err", err)
-		}
-	}()
 	r.config.Log.Info("serving", "address", listener.Addr().String())
-	return server, nil
+	return serving.HTTP(listener, r.Handler(page), r.config.Log), nil
 }
 
 // Handler answers GET and HEAD only: nothing that changes state is reachable over HTTP. The page,
-// if there is one, gets every other path.
+// if there is one, gets every other path. Probes wait for nothing, and all else has a lane of its
+// own, so that the readers of one path cannot shut another.
 func (r *Reporter) Handler(page http.Handler) http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(r.metrics.registry, promhttp.HandlerOpts{MaxRequestsInFlight: 8, ErrorHandling: promhttp.ContinueOnError}))
-	mux.HandleFunc("GET /health-check", func(w http.ResponseWriter, _ *http.Request) {
-		if err := r.health.check(time.Now()); err != nil {
+	mux.Handle("GET /livez", r.answer(liveness))
+	mux.Handle("GET /health-check", r.answer(healthCheck))
+	mux.Handle("GET /readyz", r.answer(readiness))
+	mux.Handle("GET /metrics", serving.Lane(32, 30*time.Second, promhttp.HandlerFor(r.metrics.registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})))
+	if r.config.Snapshots {
+		mux.Handle("GET /snapshotz", serving.Lane(4, 2*time.Minute, &snapshots{latest: r.latest.Load}))
+	}
+	if r.config.Profiling {
+		mux.Handle("GET /debug/pprof/", serving.Lane(4, 5*time.Minute, profiles()))
+	}
+	if page != nil {
+		mux.Handle("GET /", serving.Lane(16, 30*time.Second, page))
+	}
+	return mux
+}
+
+func (r *Reporter) answer(p probe) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		if err := r.health.check(time.Now(), p); err != nil {
 			http.Error(w, "Error: "+err.Error(), http.StatusInternalServerError)
 			return
 		}
 		_, _ = io.WriteString(w, r.health.verdict())
-	})
-	if r.config.Snapshots {
-		mux.Handle("GET /snapshotz", &snapshots{latest: r.latest.Load})
 	}
-	if r.config.Profiling {
-		mux.HandleFunc("GET /debug/pprof/", pprof.Index)
-		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
-		mux.HandleFunc("GET /debug/pprof/symbol", pprof.Symbol)
-		mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
-	}
-	if page != nil {
-		mux.Handle("GET /", page)
-	}
+}
+
+func profiles() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/debug/pprof/", pprof.Index)
+	mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
+	mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
+	mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
 	return mux
 }

@@ -15,9 +15,11 @@ func TestAStallFailsTheHealthCheckUntilTheNextPlan(t *testing.T) {
 		err     error
 		healthy bool
 	}{{engine.ErrStalled, true}, {nil, true}, {refused, true}, {engine.ErrStalled, false}, {refused, false}, {nil, true}} {
-		h.passed(now, step.err == nil)
-		h.saw(engine.Pass{Err: step.err})
-		if err := h.check(now); (err == nil) != step.healthy {
+		h.passed(now, engine.Pass{Err: step.err})
+		if err := h.check(now, liveness); err != nil {
+			t.Errorf("after pass %d, a restart is asked for: %v", i, err)
+		}
+		if err := h.check(now, healthCheck); (err == nil) != step.healthy {
 			t.Errorf("after pass %d, with %v, the check gave %v", i, step.err, err)
 		}
 	}

@@ -120,12 +120,10 @@ func TestHealth(t *testing.T) {
 		good   bool
 	}
 	for name, c := range map[string]struct {
-		standby bool
-		passes  []pass
-		minute  int
-		want    string
+		passes []pass
+		minute int
+		want   string
 	}{
-		"a standby is always well":          {standby: true, minute: 999},
 		"a slow start is tolerated":         {passes: []pass{{1, false}}, minute: 19},
 		"but not for ever":                  {passes: []pass{{20, false}}, minute: 21, want: "max-startup-time"},
 		"a loop that hangs":                 {passes: []pass{{1, true}}, minute: 12, want: "max-inactivity"},
@@ -134,14 +132,18 @@ func TestHealth(t *testing.T) {
 		"one good pass wipes out the worst": {passes: []pass{{1, true}, {30, false}, {31, true}}, minute: 32},
 	} {
 		h, at := &health{limits: DefaultSettings()}, func(minute int) time.Time { return epoch.Add(time.Duration(minute) * time.Minute) }
-		if !c.standby {
-			h.start(epoch)
-		}
+		h.start(epoch)
 		for _, p := range c.passes {
-			h.passed(at(p.minute), p.good)
+			var result engine.Pass
+			if !p.good {
+				result.CloudErr = io.EOF
+			}
+			h.passed(at(p.minute), result)
 		}
-		if err := h.check(at(c.minute)); (err == nil) != (c.want == "") || !strings.Contains(fmt.Sprint(err), c.want) {
-			t.Errorf("%s: got %v", name, err)
+		for p := liveness; p <= readiness; p++ {
+			if err := h.check(at(c.minute), p); (err == nil) != (c.want == "") || !strings.Contains(fmt.Sprint(err), c.want) {
+				t.Errorf("%s: probe %d got %v", name, p, err)
+			}
 		}
 	}
 }

@@ -1,4 +1,5 @@
-{{/* A part's account, Deployment and budget. It also takes command, flags, hostNetwork and, if it serves a port, probe. */}}
+{{/* A part's account, Deployment and budget. It also takes command, flags, hostNetwork and, if it serves a port, probe, which is the
+     readiness probe, and livenessPath. */}}
 {{- define "davit.workload" -}}
 {{- $values := .values }}
 {{- $shared := .root.Values }}
@@ -20,11 +21,14 @@ spec:
   replicas: {{ int $values.replicaCount }}
   selector:
     matchLabels: {{ toJson $selector }}
-  {{- if .hostNetwork }}
-  # A new pod may need the old one's host port.
   strategy:
+    {{- if .hostNetwork }}
+    # A new pod may need the old one's host port.
     rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
-  {{- end }}
+    {{- else }}
+    # No old pod goes before a new one has proved that it could lead.
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- end }}
   template:
     metadata:
       labels: {{ merge (deepCopy $selector) $values.podLabels | toJson }}
@@ -71,7 +75,7 @@ spec:
             httpGet: {{ toJson . }}
             timeoutSeconds: 5
           livenessProbe:
-            httpGet: {{ toJson . }}
+            httpGet: {{ merge (dict "path" $.livenessPath) . | toJson }}
             timeoutSeconds: 5
             failureThreshold: 6
           {{- end }}

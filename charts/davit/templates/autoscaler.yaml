@@ -5,7 +5,7 @@
 {{- $values := deepCopy .Values }}
 {{- $_ := set $values "dnsPolicy" (include "davit.dnsPolicy" .) }}
 {{- $part := dict "root" . "name" (include "davit.name" .) "component" "autoscaler" "values" $values "flags" $flags
-  "command" (list "/davit" "run") "probe" (dict "path" "/health-check" "port" "http") "hostNetwork" false }}
+  "command" (list "/davit" "run") "probe" (dict "path" "/readyz" "port" "http") "livenessPath" "/livez" "hostNetwork" false }}
 {{- include "davit.workload" $part }}
 ---
 apiVersion: v1

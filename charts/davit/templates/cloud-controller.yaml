@@ -8,7 +8,7 @@
 {{- $dryRun := include "davit.isOn" (get $flags "dry-run") }}
 {{- $part := dict "root" . "name" (printf "%s-cloud-controller" (include "davit.name" .)) "component" "cloud-controller" "values" $values
   "flags" (dict "secure-port" (int $values.port)) "command" (list (printf "/davit-%s" .Values.cloudProvider) "cloud-controller")
-  "probe" (dict "path" "/healthz" "port" "https" "scheme" "HTTPS") "hostNetwork" true }}
+  "probe" (dict "path" "/healthz" "port" "https" "scheme" "HTTPS") "livenessPath" "/healthz" "hostNetwork" true }}
 {{- if $dryRun }}
 {{- $_ := unset $part "probe" }}
 {{- $_ := set $part "values" (set (deepCopy $values) "replicaCount" (min 1 $values.replicaCount)) }}

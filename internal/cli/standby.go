@@ -1,0 +1,41 @@
+package cli
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/davit/davit/internal/controller"
+	"github.com/davit/davit/internal/flags"
+	"github.com/davit/davit/internal/standby"
+	"github.com/davit/davit/internal/telemetry"
+	"github.com/davit/davit/provider"
+)
+
+// reviewQPS lets a whole proof's reviews of access through at once.
+const reviewQPS = 200
+
+// standbyConfig says what a replica must prove before it runs a controller with this configuration.
+func (p *program) standbyConfig(s *flags.Settings, config controller.Config, reporter *telemetry.Reporter) (standby.Config, error) {
+	// The lease would take a review for a write.
+	kube, err := restConfig(s.Kube, nil)
+	if err != nil {
+		return standby.Config{}, err
+	}
+	kube.QPS, kube.Burst = reviewQPS, reviewQPS
+	client, err := kubernetes.NewForConfig(kube)
+	if err != nil {
+		return standby.Config{}, err
+	}
+	// A provider's warnings are left to the one that is opened to lead.
+	quiet := *p
+	quiet.log = slog.New(slog.DiscardHandler)
+	return standby.Config{
+		Client:      client,
+		Permissions: slices.DeleteFunc(controller.Permissions(config), func(p controller.Permission) bool { return p.Optional }),
+		Open:        func(ctx context.Context) (provider.Provider, error) { return quiet.openProvider(ctx, s, true) },
+		CloudConfig: s.Provider.CloudConfig, LeaderHasGroups: reporter.LeaderHasGroups, Report: reporter.Proved, ScanInterval: s.ScanInterval,
+	}, nil
+}

@@ -1,0 +1,60 @@
+package telemetry
+
+import (
+	"context"
+	"time"
+
+	"go.yaml.in/yaml/v2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Obstacle is why a replica that does not lead would not be able to.
+type Obstacle struct {
+	Source Source
+	Err    error
+}
+
+// Source is where an [Obstacle] lies.
+type Source int
+
+// Only a fault of the set-up is sure not to pass by itself.
+const (
+	SetUp Source = iota
+	Cloud
+	APIServer
+)
+
+// Proved takes the outcome of a standby's proof, which is nil if it passed.
+func (r *Reporter) Proved(obstacle *Obstacle) {
+	news := r.health.proved(time.Now(), obstacle)
+	if obstacle == nil {
+		if news {
+			r.config.Log.Info("ready to lead")
+		}
+		return
+	}
+	if news {
+		r.config.Log.Error("not ready to lead", "err", obstacle.Err)
+	}
+	switch obstacle.Source {
+	case Cloud:
+		r.metrics.errors.WithLabelValues("cloudProviderError").Inc()
+	case APIServer:
+		r.metrics.errors.WithLabelValues("apiCallError").Inc()
+	case SetUp:
+	}
+}
+
+// LeaderHasGroups reports whether the status ConfigMap is being kept up, and names a node group.
+func (r *Reporter) LeaderHasGroups(ctx context.Context) bool {
+	object, err := r.status.client().Get(ctx, r.config.StatusName, metav1.GetOptions{})
+	if err != nil {
+		return false
+	}
+	var s status
+	if yaml.Unmarshal([]byte(object.Data[statusKey]), &s) != nil {
+		return false
+	}
+	written, err := time.Parse(statusTimeLayout, s.Time)
+	return err == nil && len(s.Groups) > 0 && time.Since(written) < time.Minute+2*r.config.ScanInterval
+}
