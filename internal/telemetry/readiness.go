@@ -45,6 +45,9 @@ func (r *Reporter) Proved(obstacle *Obstacle) {
 	}
 }
 
+// Ready says why the readiness probe fails, or is nil.
+func (r *Reporter) Ready() error { return r.health.check(time.Now(), readiness) }
+
 // LeaderHasGroups reports whether the status ConfigMap is being kept up, and names a node group.
 func (r *Reporter) LeaderHasGroups(ctx context.Context) bool {
 	object, err := r.status.client().Get(ctx, r.config.StatusName, metav1.GetOptions{})

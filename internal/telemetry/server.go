@@ -24,8 +24,8 @@ func (r *Reporter) Listen(page http.Handler) (io.Closer, error) {
 }
 
 // Handler answers GET and HEAD only: nothing that changes state is reachable over HTTP. The page,
-// if there is one, gets every other path. Probes wait for nothing, and all else has a lane of its
-// own, so that the readers of one path cannot shut another.
+// if there is one, gets every other path and bounds its own work. Probes wait for nothing, and all
+// else has a lane of its own, so that the readers of one path cannot shut another.
 func (r *Reporter) Handler(page http.Handler) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /livez", r.answer(liveness))
@@ -39,7 +39,7 @@ func (r *Reporter) Handler(page http.Handler) http.Handler {
 		mux.Handle("GET /debug/pprof/", serving.Lane(4, 5*time.Minute, profiles()))
 	}
 	if page != nil {
-		mux.Handle("GET /", serving.Lane(16, 30*time.Second, page))
+		mux.Handle("GET /", page)
 	}
 	return mux
 }
