@@ -5,7 +5,8 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v2"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/davit/davit/internal/statusmap"
 )
 
 // Obstacle is why a replica that does not lead would not be able to.
@@ -50,14 +51,14 @@ func (r *Reporter) Ready() error { return r.health.check(time.Now(), readiness) 
 
 // LeaderHasGroups reports whether the status ConfigMap is being kept up, and names a node group.
 func (r *Reporter) LeaderHasGroups(ctx context.Context) bool {
-	object, err := r.status.client().Get(ctx, r.config.StatusName, metav1.GetOptions{})
+	object, err := r.config.statusRef().Get(ctx, r.config.Client)
 	if err != nil {
 		return false
 	}
 	var s status
-	if yaml.Unmarshal([]byte(object.Data[statusKey]), &s) != nil {
+	if yaml.Unmarshal([]byte(object.Data[statusmap.StatusKey]), &s) != nil {
 		return false
 	}
-	written, err := time.Parse(statusTimeLayout, s.Time)
+	written, err := time.Parse(statusmap.TimeLayout, s.Time)
 	return err == nil && len(s.Groups) > 0 && time.Since(written) < time.Minute+2*r.config.ScanInterval
 }
