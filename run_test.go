@@ -72,7 +72,7 @@ func testScaleUpReports(t *testing.T, c *kubetest.Cluster, as roles) {
 		`cluster_autoscaler_nodes_count{state="ready"} 1`, `cluster_autoscaler_unschedulable_pods_count{type="unschedulable"} 1`,
 		`cluster_autoscaler_node_group_target_count{node_group="general"} 1`, "cluster_autoscaler_cluster_cpu_current_cores 4",
 		`cluster_autoscaler_unremovable_nodes_count{reason="11"} 1`, `davit_kept_nodes{reason="TooFull"} 1`,
-		`davit_waiting_pods{fate="unplaced"} 1`, "davit_hourly_cost 0.2\n", "davit_pod_wait_seconds_count 1\n", "davit_leader 1")
+		`davit_waiting_pods{fate="unplaced"} 1`, "davit_hourly_cost 0.2\n", "davit_pod_wait_seconds_count 1\n", "\ndavit_leader 1")
 	davit.stop()
 
 	if n := strings.Count(s.events(), "NotTriggerScaleUp"); n != 1 {
@@ -229,7 +229,7 @@ func testElection(t *testing.T, c *kubetest.Cluster, as roles) {
 
 	second := s.start(as.stock, append(timing, "--leader-elect-renew-deadline=5s")...)
 	second.WaitForOutput(t, "standing by")
-	second.awaitPage("/metrics", "davit_leader 0", "davit_ready 1")
+	second.awaitPage("/metrics", "davit_leader 0", "\ndavit_ready 1")
 	if code, body := second.request(http.MethodGet, "/health-check"); code != http.StatusOK || strings.Contains(second.Output(), "msg=leading") {
 		t.Errorf("the standby leads, or answers %d %s", code, body)
 	}
