@@ -14,7 +14,18 @@ const hurry = `{ const real = setTimeout; window.setTimeout = (f, millis) => rea
 
 // inBrowser are the tests that share one browser.
 var inBrowser = map[string]func(*testing.T, *browsertest.Browser){
-	"EveryViewIsReadable": everyViewIsReadable,
+	"EveryViewIsReadable":                  everyViewIsReadable,
+	"StaleWhateverTheFault":                staleWhateverTheFault,
+	"StaleWhereverTheReaderIs":             staleWhereverTheReaderIs,
+	"AgesGoByDavitsClock":                  agesGoByDavitsClock,
+	"OnlyAWorkingLeaderIsHealthy":          onlyAWorkingLeaderIsHealthy,
+	"KeyboardKeepsItsPlace":                keyboardKeepsItsPlace,
+	"RowsStayUnderTheReader":               rowsStayUnderTheReader,
+	"HopelessPodStaysUnplaced":             hopelessPodStaysUnplaced,
+	"NewNodeIsExplained":                   newNodeIsExplained,
+	"FullNodeSaysWhyConsolidationLeavesIt": fullNodeSaysWhyConsolidationLeavesIt,
+	"SearchFindsWhatIsShown":               searchFindsWhatIsShown,
+	"ControlsFollowTheAddress":             controlsFollowTheAddress,
 }
 
 func TestInBrowser(t *testing.T) {
