@@ -39,6 +39,7 @@ func TestOnACluster(t *testing.T) {
 		{"the health check follows the loop", testHealth},
 		{"a dry run writes nothing", testDryRun},
 		{"one replica leads", testElection},
+		{"the page is stale once davit hangs", testPageFollowsDavit},
 		{"doctor passes a sound set-up", testDoctorPasses},
 		{"doctor finds faults", testDoctorFinds},
 		{"hints sweep releases nodes", testSweep},

@@ -31,7 +31,7 @@ func (s state) notices() []Notice {
 	all := []Notice{}
 	add := func(tone Tone, label, text string) { all = append(all, Notice{tone, label, text}) }
 	if s.checkErr != nil {
-		add(Bad, "Unhealthy", "The health check fails: "+s.checkErr.Error())
+		add(Bad, "Unhealthy", "The readiness probe fails: "+s.checkErr.Error())
 	}
 	if s.cloudErr != nil {
 		add(Bad, "Unhealthy", "The provider cannot list its groups: "+s.cloudErr.Error())
@@ -67,7 +67,7 @@ func (s state) withoutPlan() Notice {
 	case s.err != nil:
 		return Notice{Bad, "Unhealthy", "There is no plan yet: " + s.err.Error()}
 	case s.checkErr != nil:
-		return Notice{Bad, "Not ready", "There is no plan, and this replica is not able to lead: " + s.checkErr.Error()}
+		return Notice{Bad, "Not ready", "There is no plan. The readiness probe fails: " + s.checkErr.Error()}
 	}
 	return Notice{Busy, "Standby", "There is no plan yet: this replica is starting, or is not the leader. Only the leader has a plan to show."}
 }

@@ -30,6 +30,9 @@ type Reason struct {
 	Advice string       `json:"advice"`
 }
 
+// maxAnswer is about where a list of pods ends, whatever its limit. No other row can be long.
+const maxAnswer = 6 << 20
+
 var (
 	fatesByUrgency = []plan.Fate{plan.Unplaced, plan.Postponed, plan.GetsNode, plan.AwaitsNode, plan.Ignored, plan.FitsNode}
 	statuses       = map[plan.Fate]string{plan.Unplaced: "Unplaced", plan.Postponed: "Postponed", plan.GetsNode: "Node ordered",

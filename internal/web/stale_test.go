@@ -42,7 +42,7 @@ func staleWhateverTheFault(t *testing.T, b *browsertest.Browser) {
 	for why, fault := range map[string]func(){
 		"cannot be reached": func() { s.answerWith(stopped) },
 		"has not answered":  func() { s.answerWith(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }) },
-		"with status 502": func() {
+		"status 502: <h1>": func() {
 			s.answerWith(func(w http.ResponseWriter, _ *http.Request) {
 				http.Error(w, "<h1>Bad gateway</h1>", http.StatusBadGateway)
 			})
@@ -125,7 +125,7 @@ func onlyAWorkingLeaderIsHealthy(t *testing.T, b *browsertest.Browser) {
 	s.Tab = b.Open(t, serve(t, New(Config{})))
 	s.AwaitSight("Standby", "is not the leader")
 	s.Go(serve(t, New(Config{Check: func() error { return errors.New("no such region") }})))
-	s.AwaitSight("Not ready", "is not able to lead: no such region")
+	s.AwaitSight("Not ready", "The readiness probe fails: no such region")
 }
 
 func TestAnOldPlanIsNotHealthy(t *testing.T) {

@@ -1,7 +1,7 @@
 // Package web serves a read-only page about the controller's decisions, and the same data as JSON.
 //
-// Observing costs the controller a pointer swap. All else is done when a request asks for it, within
-// the bounds of bounds.go.
+// Observing costs the controller a pointer swap. All else is done when a request asks for it, in a
+// lane that bounds its cost.
 package web
 
 import (
@@ -34,7 +34,6 @@ type Page struct {
 
 	// Long lists and explanations can be slow, so the rest never waits behind them.
 	short, long, explanations *lane
-	outbox                    outbox
 
 	mu        sync.Mutex
 	state     state
@@ -59,10 +58,11 @@ var _ engine.Observer = (*Page)(nil)
 // New returns a page that has seen no plan yet.
 func New(config Config) *Page {
 	markup, policy := document()
-	p := &Page{config: config, mux: http.NewServeMux(), policy: policy, short: newLane(), long: newLane(), explanations: newLane()}
+	p := &Page{config: config, mux: http.NewServeMux(), policy: policy}
+	p.short, p.long, p.explanations = newLane(16, p.mux), newLane(4, p.mux), newLane(8, p.mux)
 	p.mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		p.outbox.send(w, http.StatusOK, markup)
+		_, _ = w.Write(markup)
 	})
 	p.route("overview", func(s state, _ query) (any, error) { return s.overview(), nil })
 	p.route("groups", func(s state, q query) (any, error) { return list(s.groups(), q), nil })
@@ -105,7 +105,7 @@ func (p *Page) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Referrer-Policy", "no-referrer")
 	h.Set("Cache-Control", "no-store")
-	p.mux.ServeHTTP(w, r)
+	p.laneOf(r).ServeHTTP(w, r)
 }
 
 // refusal is an error with its HTTP status.
@@ -134,17 +134,13 @@ type endpoint func(state, query) (any, error)
 func (p *Page) route(name string, answer endpoint) {
 	p.mux.HandleFunc("GET /api/"+name, func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		status := http.StatusOK
 		body, err := p.render(r, answer)
 		if err != nil {
 			refused := refuse(err)
-			status = refused.status
+			w.WriteHeader(refused.status)
 			body, _ = json.Marshal(refused) // strings cannot fail
 		}
-		if status == http.StatusTooManyRequests {
-			w.Header().Set("Retry-After", "2")
-		}
-		p.outbox.send(w, status, append(body, '\n'))
+		_, _ = w.Write(append(body, '\n')) // fails only if the client has gone
 	})
 }
 
@@ -154,13 +150,7 @@ func (p *Page) render(r *http.Request, answer endpoint) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	lane := p.short
-	if q.subject != "" {
-		lane = p.explanations
-	} else if q.limit > defaultLimit {
-		lane = p.long
-	}
-	done, err := lane.enter(r.Context())
+	done, err := p.laneOf(r).await(r.Context())
 	if err != nil {
 		return nil, err
 	}

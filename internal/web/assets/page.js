@@ -14,7 +14,8 @@ async function get(name, parameters, signal) {
   let response, body;
   try {
     response = await fetch(`api/${name}?${new URLSearchParams(parameters)}`, { signal });
-    body = await response.json();
+    const plain = response.headers.get("Content-Type")?.startsWith("text/plain");
+    body = plain && !response.ok ? { error: `The answer has status ${response.status}: ${(await response.text()).slice(0, 100)}` } : await response.json();
   } catch {
     if (signal.aborted) throw new Failure(`davit has not answered within ${span(patienceMillis)}.`);
     throw new Failure(response ? `The answer, with status ${response.status}, could not be read.` : "davit cannot be reached.");
