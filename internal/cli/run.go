@@ -89,7 +89,7 @@ func (p *program) serve(ctx context.Context, s *flags.Settings) error {
 	config.Observers = []engine.Observer{reporter}
 	var page http.Handler
 	if s.Dashboard {
-		dashboard := web.New(web.Config{ScanInterval: s.ScanInterval, Plan: s.Plan, Check: reporter.Ready})
+		dashboard := web.New(web.Config{ScanInterval: s.ScanInterval, Plan: s.Plan, Check: reporter.Ready, History: reporter.History()})
 		page, config.Observers = dashboard, append(config.Observers, dashboard)
 	}
 	server, err := reporter.Listen(page)

@@ -77,3 +77,6 @@ type Action struct {
 
 // CalledOff reports whether Err is davit's own choice to stop, and no failure.
 func (a Action) CalledOff() bool { return isAny(a.Err, errCalledOff, errStopping) }
+
+// InDoubt reports whether the write may have landed, despite Err.
+func (a Action) InDoubt() bool { return isAny(a.Err, errInDoubt) }

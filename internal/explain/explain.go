@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/history"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/plan/placement"
 	"github.com/davit/davit/internal/prediction"
@@ -21,7 +22,7 @@ import (
 type Explanation struct {
 	Kind Kind   `json:"kind"`
 	Name string `json:"name"`
-	// Status is one word for programs: a pod's fate or "bound"; "stays" or "goes" for a node;
+	// Status is one word for programs: a pod's fate or "bound"; "stays", "goes" or "gone" for a node;
 	// "open" or "closed" for a group.
 	Status  string `json:"status"`
 	Summary string `json:"summary"`
@@ -54,6 +55,8 @@ type View struct {
 	Plan  *plan.Plan
 	// Live is set if times in the input are real, and so can be counted from.
 	Live bool
+	// History answers for the nodes that have gone.
+	History history.History
 }
 
 // Explain gives the account of any subject. It returns a [*NotFound] if there is no such object.

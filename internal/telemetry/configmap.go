@@ -6,46 +6,45 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v2"
+	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/davit/davit/internal/history"
 	"github.com/davit/davit/internal/statusmap"
 )
 
 // statusWriter keeps the status ConfigMap. It is never deleted, as it carries what davit has learnt.
 type statusWriter struct {
-	config Config
+	config  Config
+	history *history.Recorder
 	// mu lets a pause be reported out of turn.
 	mu      sync.Mutex
 	last    status
 	failing bool
 }
 
-func newStatusWriter(config Config) *statusWriter { return &statusWriter{config: config} }
+func newStatusWriter(config Config) *statusWriter {
+	return &statusWriter{config: config, history: history.NewRecorder(config.DryRun)}
+}
 
 // longestGap is more than the time between two reports of a leader that works.
 func (w *statusWriter) longestGap() time.Duration { return 2*w.config.ScanInterval + 10*time.Second }
 
-// publish writes the status at the start, after the first plan, then at most once a scan
-// interval, and a last time when stopping.
+// publish writes the status at the start, after the first plan, then once a scan interval and
+// when the history has news, and a last time when stopping.
 func (w *statusWriter) publish(ctx context.Context, stopping, changed <-chan struct{}, latest func() *view) {
+	prompt := rate.NewLimiter(rate.Every(w.config.ScanInterval), promptWrites)
 	for {
 		rest := w.config.ScanInterval
 		if latest().Plan == nil {
 			rest = min(rest, time.Second)
 		}
 		w.report(ctx, latest, w.longestGap())
-		select {
-		case <-time.After(rest):
-			select {
-			case <-changed:
-				continue
-			case <-stopping:
-			}
-		case <-stopping:
+		if !w.awaitTurn(rest, prompt, stopping, changed) {
+			w.report(ctx, latest, 0)
+			return
 		}
-		w.report(ctx, latest, 0)
-		return
 	}
 }
 
@@ -75,6 +74,7 @@ func (w *statusWriter) fill(object *corev1.ConfigMap, v *view) error {
 	}
 	object.Data[statusmap.StatusKey] = string(text)
 	metav1.SetMetaDataAnnotation(&object.ObjectMeta, statusmap.UpdatedAnnotation, w.last.Time)
+	w.warnOfHistory(w.history.Store(object))
 	// Until there is a plan, what was saved is all that is known.
 	if v.Plan == nil || v.Plan.Memory == nil {
 		return nil

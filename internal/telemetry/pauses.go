@@ -54,6 +54,9 @@ func (d *pauseDesk) look(ctx context.Context) {
 	stored, err := d.read(ctx)
 	orders := d.interpret(stored, err)
 	d.pass(orders)
+	if d.known {
+		d.reporter.History().NoteOrders(orders, time.Now())
+	}
 	if d.announce(orders.Pauses.Standing(time.Now())) && config.WriteStatus && !config.DryRun {
 		d.reporter.status.report(ctx, d.reporter.latest.Load, d.reporter.status.longestGap())
 	}

@@ -139,6 +139,7 @@ func (r *Reporter) Start(ctx context.Context) (saved plan.Saved, stop func()) {
 func (r *Reporter) Planned(pass engine.Pass) {
 	now := time.Now()
 	r.health.passed(now, pass)
+	r.History().Planned(pass)
 	r.mu.Lock()
 	next := *r.latest.Load()
 	r.metrics.planned(now, pass, next.Refresh)
@@ -177,6 +178,7 @@ func (r *Reporter) Acted(action engine.Action) {
 		return // its nodes are all for a later wave
 	}
 	r.metrics.acted(action)
+	r.History().Acted(action)
 	if action.Kind != engine.Scheduled {
 		r.later(func() { r.journal.acted(action); r.events.acted(action) })
 	}

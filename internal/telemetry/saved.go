@@ -61,6 +61,9 @@ func Restore(ctx context.Context, config Config) plan.Saved {
 // restore returns what it can read. Without the rest, what failed is merely tried once more.
 func (w *statusWriter) restore(ctx context.Context) (saved plan.Saved) {
 	object, err := w.config.statusRef().Get(ctx, w.config.Client)
+	if err == nil && w.config.WriteStatus && !w.config.DryRun {
+		w.warnOfHistory(w.history.Load(object))
+	}
 	if err == nil {
 		saved, err = load(object.Annotations, w.config.Plan.Fleet.Health.MaxBackoff, time.Now())
 	}

@@ -1,62 +1,63 @@
 package web
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/davit/davit/internal/engine"
+	"github.com/davit/davit/internal/history"
 )
-
-// maxDecisions is how many are remembered.
-const maxDecisions = 500
 
 // Decision is a row of api/decisions.
 type Decision struct {
-	Time   time.Time         `json:"time"`
-	Kind   engine.ActionKind `json:"kind"`
-	What   string            `json:"what"`
-	Reason string            `json:"reason"`
-	Error  string            `json:"error"`
-	DryRun bool              `json:"dryRun"`
+	Time   time.Time `json:"time"`
+	Kind   string    `json:"kind"`
+	What   string    `json:"what"`
+	Reason string    `json:"reason"`
+	// Error is empty unless the decision was not carried out in full.
+	Error   string          `json:"error"`
+	DryRun  bool            `json:"dryRun"`
+	Outcome history.Outcome `json:"outcome"`
+	// Status is the outcome in words, and Result what else is known of it.
+	Status string `json:"status"`
+	Result string `json:"result"`
+	// Node is the one that was to go, if any.
+	Node string `json:"node"`
 }
 
 func (d Decision) text() string {
-	return strings.Join([]string{string(d.Kind), d.What, d.Reason, d.Error}, " ")
+	return strings.Join([]string{d.Kind, d.What, d.Reason, d.Status, d.Result}, " ")
 }
 
-// Acted remembers an action as text, so that the plan behind it can be freed.
-func (p *Page) Acted(a engine.Action) {
-	d := Decision{Time: a.Time.UTC(), Kind: a.Kind, DryRun: a.DryRun}
-	switch a.Kind {
-	case engine.Grew:
-		d.What, d.Reason = fmt.Sprintf("Grow %s from %d to %d", a.ScaleUp.Group, a.ScaleUp.From, a.ScaleUp.To), a.ScaleUp.Reason.Text
-	case engine.CleanedUp:
-		r := a.Cleanup
-		d.What, d.Reason = fmt.Sprintf("Give up %d of the machines of %s", max(len(r.Machines), r.From-r.To), r.Group), r.Reason.Text
-	case engine.RemovalBegan:
-		d.What, d.Reason = "Drain "+a.Removal.Node.Name, a.Removal.Reason.Text
-	case engine.Removed:
-		d.What, d.Reason = "Remove "+a.Removal.Node.Name+" from "+a.Removal.Group, a.Removal.Reason.Text
-	case engine.Released:
-		d.What, d.Reason = "Keep "+a.Release.Node+" after all", a.Release.Reason.Text
-	default:
-		return // single pods would crowd out the rest
+// Acted does nothing, as the history has the actions.
+func (p *Page) Acted(engine.Action) {}
+
+func (s state) past() history.History {
+	if s.history == nil {
+		return history.History{}
 	}
-	if a.Err != nil {
-		d.Error = a.Err.Error()
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.decisions = append(p.decisions[max(0, len(p.decisions)+1-maxDecisions):], d)
+	return s.history.History().AsOf(s.now)
 }
 
-// recent returns the decisions, newest first.
-func (p *Page) recent() []Decision {
-	p.mu.Lock()
-	rows := slices.Clone(p.decisions)
-	p.mu.Unlock()
-	slices.Reverse(rows)
+// decisions are newest first.
+func (s state) decisions() (rows []Decision) {
+	for _, e := range slices.Backward(s.past().Entries) {
+		if e.Notable() {
+			rows = append(rows, newDecision(&e))
+		}
+	}
 	return rows
+}
+
+func newDecision(e *history.Entry) Decision {
+	d := Decision{Time: e.Time, Kind: string(e.Kind), What: e.What(), Reason: e.Reason, DryRun: e.Outcome == history.DryRun,
+		Outcome: e.Outcome, Status: e.Outcome.Words(), Result: e.Result(), Node: e.Node}
+	if e.Kind == history.Removal && (e.Outcome == history.UnderWay || d.DryRun) {
+		d.Kind, d.What = string(engine.RemovalBegan), "Drain "+e.Node
+	}
+	if e.Outcome != history.Done && e.Outcome != history.Missed {
+		d.Error = e.Detail
+	}
+	return d
 }

@@ -84,7 +84,9 @@ func (s state) explain(q query) (any, error) {
 	case err != nil:
 		return nil, err
 	case subject.Kind == explain.NodeKind:
-		return s.view().Node(subject.Name, s.settings)
+		v := s.view()
+		v.History = s.past()
+		return v.Node(subject.Name, s.settings)
 	case subject.Kind == explain.GroupKind:
 		return s.latest.Group(subject.Name)
 	}

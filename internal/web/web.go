@@ -13,6 +13,7 @@ import (
 
 	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/explain"
+	"github.com/davit/davit/internal/history"
 	"github.com/davit/davit/internal/plan"
 )
 
@@ -24,6 +25,8 @@ type Config struct {
 	Plan plan.Settings
 	// Check says what is wrong with this replica, as its probes do. It may be nil.
 	Check func() error
+	// History has the decisions. Without one, there are none.
+	History *history.Recorder
 }
 
 // Page is a [engine.Observer] and an [http.Handler] for "/" and "/api/".
@@ -35,9 +38,8 @@ type Page struct {
 	// Long lists and explanations can be slow, so the rest never waits behind them.
 	short, long, explanations *lane
 
-	mu        sync.Mutex
-	state     state
-	decisions []Decision // oldest first
+	mu    sync.Mutex
+	state state
 }
 
 // state is what the controller last said. Its views are empty until the first plan.
@@ -50,6 +52,7 @@ type state struct {
 	now        time.Time
 	staleAfter time.Duration
 	checkErr   error
+	history    *history.Recorder
 	settings   plan.Settings
 }
 
@@ -68,7 +71,7 @@ func New(config Config) *Page {
 	p.route("groups", func(s state, q query) (any, error) { return list(s.groups(), q), nil })
 	p.route("pods", func(s state, q query) (any, error) { return s.pods(q), nil })
 	p.route("nodes", func(s state, q query) (any, error) { return list(s.nodes(q), q), nil })
-	p.route("decisions", func(_ state, q query) (any, error) { return list(p.recent(), q), nil })
+	p.route("decisions", func(s state, q query) (any, error) { return list(s.decisions(), q), nil })
 	p.route("explain", state.explain)
 	return p
 }
@@ -93,6 +96,7 @@ func (p *Page) current() state {
 	p.mu.Unlock()
 	s.now, s.staleAfter = time.Now(), 2*p.config.ScanInterval+planningTime
 	s.settings = p.config.Plan
+	s.history = p.config.History
 	if p.config.Check != nil {
 		s.checkErr = p.config.Check()
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/explain"
 	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/history"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/internal/plan/scaleup"
@@ -67,11 +68,11 @@ var largePass = sync.OnceValue(func() engine.Pass {
 })
 
 func largePage() *Page {
-	p := New(Config{ScanInterval: time.Hour})
+	p := New(Config{ScanInterval: time.Hour, History: history.NewRecorder(false)})
 	p.Planned(largePass())
 	grow := &scaleup.ScaleUp{Group: "spot", From: 998, To: 1000, Reason: reason.Reason{Text: "for pod shop/" + hostile}}
-	p.Acted(engine.Action{Kind: engine.Grew, Time: time.Now(), ScaleUp: grow})
-	p.Acted(engine.Action{Kind: engine.Removed, Time: time.Now(), Err: errors.New("throttled"),
+	p.config.History.Acted(engine.Action{Kind: engine.Grew, Time: time.Now(), ScaleUp: grow, DryRun: true})
+	p.config.History.Acted(engine.Action{Kind: engine.Removed, Time: time.Now(), Err: errors.New("throttled"),
 		Removal: &disrupt.Removal{Node: largePass().Input.Cluster.Nodes[0], Group: "general-a", Reason: reason.Reason{Text: "it is empty"}}})
 	return p
 }
@@ -139,17 +140,6 @@ func TestPassThatOnlyGrowsKeepsTheReasons(t *testing.T) {
 	}
 	if problems := get[Overview](t, p, "/api/overview").Problems; !strings.Contains(problems[0], "the watch broke") {
 		t.Errorf("got %q", problems)
-	}
-}
-
-func TestOnlyTheNewestDecisionsAreKept(t *testing.T) {
-	p := largePage()
-	for i := range 2 * maxDecisions {
-		p.Acted(engine.Action{Kind: engine.Grew, ScaleUp: &scaleup.ScaleUp{Group: "g", From: i, To: i + 1}})
-		p.Acted(engine.Action{Kind: engine.Scheduled})
-	}
-	if got := get[List[Decision]](t, p, "/api/decisions"); got.Total != maxDecisions || got.Items[0].What != "Grow g from 999 to 1000" {
-		t.Errorf("got %d, first %+v", got.Total, got.Items[0])
 	}
 }
 

@@ -1,6 +1,7 @@
 // The tabs. Each is a list of the same name under api/, whose search should cover every word shown here.
 const fateTones = { unplaced: "bad", postponed: "warn", triggers: "busy", awaits: "busy", fits: "good" };
 const stateTones = { ready: "good", notStarted: "busy", unready: "bad", draining: "warn", deleted: "warn" };
+const outcomeTones = { underWay: "busy", inForce: "warn", done: "good", partial: "warn", failed: "bad", missed: "bad", unknown: "warn", gone: "warn" };
 
 function podReasons(pod) {
   const lines = pod.reasons.map((r) => element("div", "", r.group && element("b", "", `${r.group}: `), r.text, r.advice && element("span", "quiet", ` → ${r.advice}`)));
@@ -43,11 +44,11 @@ const lists = {
     ...usageColumns(rows),
     ["Why it stays or goes", "words", (n) => [n.unneeded && pill("Not needed", "busy"), ` ${n.reason}`, n.due && quiet(`Not before ${clock(n.due)}`)]],
   ] },
-  decisions: { title: "Decisions", none: "Nothing has been done since this replica started.", key: (d) => d.time + d.what, columns: () => [
-    ["Action", "name", (d) => d.what],
+  decisions: { title: "Decisions", none: "No decisions are on record.", key: (d) => d.time + d.what, columns: () => [
+    ["Action", "name", (d) => (d.node ? link(d.what, { explain: `node/${d.node}` }) : d.what)],
     ["When", "time", (d) => clock(d.time)],
-    ["Result", "", (d) => (d.error ? pill("Failed", "bad") : d.dryRun ? pill("Dry run") : d.kind === "drain" ? pill("Begun", "busy") : pill("Done", "good"))],
-    ["Why", "words", (d) => [d.reason, d.error && element("p", "bad", d.error)]],
+    ["Result", "", (d) => pill(words(d.status), outcomeTones[d.outcome])],
+    ["Why", "words", (d) => [d.reason, d.result && element("p", d.outcome === "failed" ? "bad" : "quiet", d.result)]],
   ] },
 };
 
