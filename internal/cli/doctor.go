@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -31,12 +32,12 @@ fails; warnings leave it at 0.`,
 			return badInput(err)
 		}
 		s.Kube.As = *as
-		return p.examine(cmd, s)
+		return p.examine(cmd, s, set)
 	}
 	return command
 }
 
-func (p *program) examine(cmd *cobra.Command, s *flags.Settings) error {
+func (p *program) examine(cmd *cobra.Command, s *flags.Settings, set *flags.Set) error {
 	if err := p.chooseProvider(s); err != nil {
 		return err
 	}
@@ -54,6 +55,11 @@ func (p *program) examine(cmd *cobra.Command, s *flags.Settings) error {
 	if s.Telemetry.WriteStatus {
 		patient.StatusName = s.Telemetry.StatusName
 	}
+	// The checks tell of an API server that cannot be reached.
+	search, cancel := context.WithTimeout(cmd.Context(), 10*time.Second)
+	defer cancel()
+	status, _ := findStatus(search, config.Client, s, set)
+	patient.Pauses = readOrders(search, config.Client, status).Pauses.Standing(time.Now())
 	failed, err := doctor.Write(cmd.OutOrStdout(), doctor.Examine(cmd.Context(), patient))
 	if err == nil && failed > 0 {
 		err = loggedError{fmt.Errorf("%d checks failed", failed)}

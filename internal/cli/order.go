@@ -80,8 +80,7 @@ func (o *order) give(cmd *cobra.Command, change func(pause.Record) pause.Record)
 		return fmt.Errorf("ConfigMap %s: %w", o.status, err)
 	}
 	object, answered := o.await(cmd.Context(), object)
-	record, _ := pause.Decode(object.Annotations[pause.Annotation]) // what cannot be read shows as a pause
-	result := report.Pauses{ConfigMap: o.status.String(), TakenUp: answered, Pauses: append(pause.List{}, record.Pauses.Standing(time.Now())...)}
+	result := report.Pauses{ConfigMap: o.status.String(), TakenUp: answered, Pauses: append(pause.List{}, ordersIn(object).Pauses.Standing(time.Now())...)}
 	if o.resumes {
 		result.BackoffEnded = o.subject.Group()
 	}

@@ -48,7 +48,7 @@ func (p *program) preview(cmd *cobra.Command, src *source) (view explain.View, s
 	}
 	view.Live = src.live || len(src.files) == 0 || slices.ContainsFunc([]string{"kubeconfig", "context", "kubernetes"}, src.set.Given)
 	if view.Live {
-		view.Input, err = p.lookAtCluster(cmd, s, src.files)
+		view.Input, err = p.lookAtCluster(cmd, s, src)
 	} else {
 		view.Input, err = lookAtFiles(cmd, s, src.files)
 	}
@@ -67,7 +67,8 @@ func lookAtFiles(cmd *cobra.Command, s *flags.Settings, files []string) (plan.In
 		return plan.Input{}, err
 	}
 	priorities, _, err := prioritiesIn(in)
-	return plan.Input{Now: timeOf(c.Objects), Cluster: cluster.NewStore(c.Objects...).Snapshot(), Cloud: fleet.Cloud{Groups: c.Groups}, Priorities: priorities}, err
+	return plan.Input{Now: timeOf(c.Objects), Cluster: cluster.NewStore(c.Objects...).Snapshot(), Cloud: fleet.Cloud{Groups: c.Groups}, Priorities: priorities,
+		Orders: ordersIn(manifest.All[*corev1.ConfigMap](in)...)}, err
 }
 
 // readCluster reads files that stand for a whole cluster.

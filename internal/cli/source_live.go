@@ -32,15 +32,15 @@ type overlay struct {
 }
 
 // lookAtCluster reads the live cluster once, with any files laid over it. It writes nothing.
-func (p *program) lookAtCluster(cmd *cobra.Command, s *flags.Settings, files []string) (plan.Input, error) {
+func (p *program) lookAtCluster(cmd *cobra.Command, s *flags.Settings, src *source) (plan.Input, error) {
 	config, done, err := p.liveConfig(cmd.Context(), s)
 	if err != nil {
 		return plan.Input{}, err
 	}
 	defer done()
 	var over overlay
-	if len(files) > 0 {
-		if over, err = readOverlay(cmd, config.Client, files); err != nil {
+	if len(src.files) > 0 {
+		if over, err = readOverlay(cmd, config.Client, src.files); err != nil {
 			return plan.Input{}, err
 		}
 	}
@@ -52,7 +52,12 @@ func (p *program) lookAtCluster(cmd *cobra.Command, s *flags.Settings, files []s
 	if over.priorities != nil {
 		in.Priorities = *over.priorities
 	}
-	saved := telemetry.Config{Settings: s.Telemetry, Plan: s.Plan, Client: config.Client, Namespace: s.Namespace, Log: p.log}
+	status, err := findStatus(cmd.Context(), config.Client, s, src.set)
+	if err != nil {
+		remark(cmd.ErrOrStderr(), "note", "pauses and backoffs are read from ConfigMap "+status.String()+": "+err.Error())
+	}
+	saved := telemetry.Config{Settings: telemetry.Settings{StatusName: status.Name}, Plan: s.Plan, Client: config.Client, Namespace: status.Namespace, Log: p.log}
+	in.Orders = readOrders(cmd.Context(), config.Client, status)
 	in.Memory = plan.NewMemory(telemetry.Restore(cmd.Context(), saved))
 	switch {
 	case config.Provider != nil:

@@ -3,10 +3,12 @@ package cli
 import (
 	"context"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/davit/davit/internal/flags"
+	"github.com/davit/davit/internal/pause"
 	"github.com/davit/davit/internal/statusmap"
 )
 
@@ -29,4 +31,24 @@ func homeNamespace(k flags.Kube) string {
 	rules.ExplicitPath, rules.MigrationRules = k.Kubeconfig, nil
 	namespace, _, _ := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: k.Context}).Namespace()
 	return namespace
+}
+
+// readOrders returns none if the ConfigMap cannot be read. Its callers say so for reasons of their own.
+func readOrders(ctx context.Context, client kubernetes.Interface, status statusmap.Ref) pause.Record {
+	object, err := status.Get(ctx, client)
+	if err != nil {
+		return pause.Record{}
+	}
+	return ordersIn(object)
+}
+
+// ordersIn returns those of the first ConfigMap that has any.
+func ordersIn(objects ...*corev1.ConfigMap) pause.Record {
+	for _, object := range objects {
+		if text := object.Annotations[pause.Annotation]; text != "" {
+			orders, _ := pause.Decode(text) // what cannot be read shows as a pause
+			return orders
+		}
+	}
+	return pause.Record{}
 }

@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"github.com/davit/davit/internal/controller"
+	"github.com/davit/davit/internal/pause"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/reason"
 	"github.com/davit/davit/provider"
@@ -27,6 +28,8 @@ type Patient struct {
 	Notices reason.Warnings
 	// Lease and StatusName are empty if davit would not write them.
 	Lease, StatusName string
+	// Pauses are those that stand.
+	Pauses pause.List
 }
 
 // Severity says how much a finding matters.
@@ -72,6 +75,9 @@ func Examine(ctx context.Context, patient Patient) []Section {
 		defer closer.Close()
 	}
 	sections := []Section{{"Flags", checkFlags(patient.Notices)}, {"Permissions", access}, {"Provider", groups}}
+	if len(patient.Pauses) > 0 {
+		sections = append(sections, Section{"Pauses", checkPauses(patient.Pauses)})
+	}
 	if !readable || cloud == nil {
 		return append(sections, Section{"Templates and instance ids", []Finding{{Severity: Omitted, Text: "not checked, because of the failures above"}}})
 	}
@@ -99,6 +105,13 @@ func checkFlags(notices reason.Warnings) (findings []Finding) {
 		findings = append(findings, Finding{Warning, notice.Text, fix})
 	}
 	return orOK(findings, "every flag is valid and has its effect")
+}
+
+func checkPauses(pauses pause.List) (findings []Finding) {
+	for _, p := range pauses {
+		findings = append(findings, Finding{Warning, p.String(), "Once its reason has passed, " + p.Advice()})
+	}
+	return findings
 }
 
 func orOK(findings []Finding, format string, a ...any) []Finding {

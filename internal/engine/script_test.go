@@ -16,6 +16,7 @@ import (
 	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/flags"
 	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/pause"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/provider"
 )
@@ -33,6 +34,7 @@ import (
 //	next REQUEST FATE [N]  the next N such requests fail with one of the faults, or
 //	                       "lands" and gets no answer, or "hangs", or "works"
 //	answer REQUEST [FAULT] let a hanging request through, or fail it; a cancelled one fails by itself
+//	pause SUBJECT, resume  the operator's orders
 //	watch STATE            its watches are current, broken or loading, or that of budgets or attachments is broken
 func TestScenarios(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
@@ -122,6 +124,10 @@ func (s *script) command(name string, args []string) {
 			err = s.perform(request, &s.settings)
 		}
 		s.step(engine.Done{Request: request, Err: err})
+	case "pause":
+		s.step(engine.OrdersChanged{Orders: pause.Record{Pauses: pause.List{{Subject: pause.Subject(args[0])}}}})
+	case "resume":
+		s.step(engine.OrdersChanged{})
 	case "watch":
 		broken := errors.New("the watch is broken")
 		s.step(map[string]engine.WatchesChanged{"broken": {Err: broken}, "loading": {Err: engine.ErrLoading},

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/pause"
 	"github.com/davit/davit/internal/plan/scaleup"
 	"github.com/davit/davit/internal/prediction"
 )
@@ -26,6 +27,7 @@ func (v View) Group(id string) (*Explanation, error) {
 	}
 	g, e := v.Plan.Groups[i], newExplanation(GroupKind, id)
 	v.concludeGroup(e, g)
+	v.pauses(e, id, pause.ScaleUp, pause.ScaleDown)
 	e.fact("Size", fmt.Sprintf("target %d, minimum %d, maximum %d", g.Target, g.Min, g.Max))
 	e.fact("Nodes", counts(g))
 	e.fact("Zones", zones(g))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/pause"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/internal/prediction"
@@ -31,6 +32,7 @@ func (v View) Node(name string, settings plan.Settings) (*Explanation, error) {
 	if n.Group != nil {
 		e.fact("Group", n.Group.ID)
 		e.fact("Price", price(n.Group))
+		v.pauses(e, n.Group.ID, pause.ScaleDown)
 	}
 	e.fact("State", strings.TrimSuffix(string(n.State)+": "+n.Awaits, ": "))
 	e.fact("Requested", usage(n.Node))

@@ -11,7 +11,10 @@ func (v View) pauses(e *Explanation, group string, ways ...pause.Subject) {
 	for _, p := range v.Plan.Pauses {
 		if slices.ContainsFunc(ways, func(way pause.Subject) bool { return p.Stops(way, group) }) {
 			e.fact("Paused", p.String())
-			e.advise(p.Advice())
+			// A pod's advice comes group by group.
+			if e.Kind != PodKind {
+				e.advise(p.Advice())
+			}
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/fit"
+	"github.com/davit/davit/internal/pause"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/internal/prediction"
@@ -58,6 +59,7 @@ func (v View) waitingPod(e *Explanation, pod *cluster.Pod, settings plan.Setting
 	if v.Live {
 		e.fact("Created", moment(pod.Created, v.Input.Now))
 	}
+	v.pauses(e, "", pause.ScaleUp)
 	e.concludeFate(pod, outcome)
 	if pod.Daemon {
 		e.advise("make room on the pod's own node, or give its DaemonSet a higher priority: no new node would help")

@@ -78,6 +78,12 @@ func (p Pause) String() string {
 	return text
 }
 
+// Sentence is [Pause.String] with a capital, which falls on a word of davit's own.
+func (p Pause) Sentence() string {
+	text := p.String()
+	return strings.ToUpper(text[:1]) + text[1:]
+}
+
 // Advice says how to end the pause.
 func (p Pause) Advice() string {
 	if p.Subject == All {

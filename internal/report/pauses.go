@@ -2,7 +2,6 @@ package report
 
 import (
 	"io"
-	"strings"
 
 	"github.com/davit/davit/internal/pause"
 )
@@ -39,8 +38,7 @@ func (p *Pauses) Text(w io.Writer) error {
 
 func writePauses(s *sheet, pauses pause.List) {
 	for _, p := range pauses {
-		text := p.String() // it begins with a word of davit's
-		s.line("%s", strings.ToUpper(text[:1])+text[1:])
+		s.line("%s", p.Sentence())
 		s.line("  To end that, %s", p.Advice())
 	}
 }

@@ -39,6 +39,9 @@ func (s state) notices() []Notice {
 	if !s.latest.Plan.Health.Healthy {
 		add(Bad, "Unhealthy", "Too many nodes are not ready, so nothing is scaled.")
 	}
+	for _, p := range s.latest.Plan.Pauses {
+		add(Warn, "Paused", p.Sentence()+" (to end that, "+p.Advice()+")")
+	}
 	if gap := s.latest.Input.Gaps.Any(); gap != nil {
 		add(Warn, "Degraded", "Part of the cluster cannot be read: "+gap.Error())
 	}
