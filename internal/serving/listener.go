@@ -36,7 +36,8 @@ func (l *listener) Accept() (net.Conn, error) {
 	if tcp, ok := inner.(*net.TCPConn); ok {
 		_ = tcp.SetWriteBuffer(sendBuffer) // fails only if the client has gone
 	}
-	c := &connection{Conn: inner, seat: &seat{cut: func() { _ = inner.Close() }}}
+	// Close waits for the connection's reader to wake, which would slow the next Accept.
+	c := &connection{Conn: inner, seat: &seat{cut: func() { go inner.Close() }}}
 	if !l.pool.admit(l.open, c.seat) {
 		_ = inner.Close()
 		return nil, net.ErrClosed
