@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/url"
 	"os"
-	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -93,7 +92,6 @@ func passing(err error) bool {
 		apierrors.IsServiceUnavailable(err) || apierrors.IsTooManyRequests(err) || apierrors.IsInternalError(err) || apierrors.IsTimeout(err)
 }
 
-// readGroups asks for one group that can be read: a leader works around those that cannot.
 func (p *prover) readGroups(ctx context.Context) error {
 	list, cancel := context.WithTimeout(ctx, p.patience)
 	defer cancel()
@@ -106,8 +104,6 @@ func (p *prover) readGroups(ctx context.Context) error {
 		return fmt.Errorf("listing the node groups: %w", err)
 	case len(groups) == 0 && p.LeaderHasGroups(ctx):
 		return errors.New("the provider lists no node groups, and the status ConfigMap has some; check --nodes and --node-group-auto-discovery")
-	case len(groups) > 0 && !slices.ContainsFunc(groups, func(g provider.Group) bool { return g.Err == nil }):
-		return fmt.Errorf("no node group can be read: %s: %w", groups[0].ID, groups[0].Err)
 	}
-	return nil
+	return telemetry.Unreadable(groups)
 }

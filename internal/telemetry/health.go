@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/davit/davit/internal/engine"
+	"github.com/davit/davit/provider"
 )
 
 // probe is a question about a replica's health. Each fails whenever the one before it does.
@@ -66,7 +68,7 @@ func (h *health) start(now time.Time) {
 func (h *health) passed(now time.Time, pass engine.Pass) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.last, h.trouble = now, cmp.Or(pass.Err, pass.CloudErr, pass.Input.Gaps.Any())
+	h.last, h.trouble = now, cmp.Or(pass.Err, pass.CloudErr, Unreadable(pass.Input.Cloud.Groups), pass.Input.Gaps.Any())
 	if pass.Err == nil && pass.CloudErr == nil {
 		h.lastGood = now
 	}
@@ -74,6 +76,14 @@ func (h *health) passed(now time.Time, pass engine.Pass) {
 	if pass.Err == nil || errors.Is(pass.Err, engine.ErrStalled) {
 		h.stall = pass.Err
 	}
+}
+
+// Unreadable returns an error if there are groups and none can be read. A leader works around any fewer.
+func Unreadable(groups []provider.Group) error {
+	if len(groups) == 0 || slices.ContainsFunc(groups, func(g provider.Group) bool { return g.Err == nil }) {
+		return nil
+	}
+	return fmt.Errorf("no node group can be read: %s: %w", groups[0].ID, groups[0].Err)
 }
 
 // verdict is the text of a probe that passes.

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"context"
 	"net/http"
 	"os"
 	"path"
@@ -12,7 +11,6 @@ import (
 	"testing"
 
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -49,10 +47,6 @@ func (w *world) wantLeaseMoves(want int32) {
 	if got := *lease.Spec.LeaseTransitions; got != want {
 		w.Errorf("the lease has changed hands %d times, want %d", got, want)
 	}
-}
-
-func outOfReach(context.Context, any, func() (any, error)) (any, error) {
-	return nil, status.Error(codes.Internal, "out of reach")
 }
 
 func TestOnlyAReplicaThatCouldLeadIsReady(t *testing.T) {
@@ -123,19 +117,23 @@ func TestOnlyAReplicaThatCouldLeadIsReady(t *testing.T) {
 
 func TestReplicasSitOutAFaultOfTheCloud(t *testing.T) {
 	w := newWorld(t, group("a", 0))
-	w.cloud.inject(anyMethod, outOfReach)
+	w.cloud.inject(anyMethod, failWith(codes.Internal))
 	leader := w.start(elected()...)
-	leader.awaitProbes(1, "out of reach")
+	leader.awaitProbes(1, "injected by the test")
 	w.cloud.inject(anyMethod, nil)
 	leader.says("msg=watching")
 	config := w.file("grpc.yaml", w.cloud.config())
 	standby := w.start(elected("--cloud-config=" + config)...)
 	standby.awaitProbes(3, "OK")
 
-	w.cloud.inject(anyMethod, outOfReach)
-	leader.awaitProbes(3, "out of reach")
-	standby.awaitProbes(2, "out of reach")
+	w.cloud.inject(anyMethod, failWith(codes.Internal))
+	leader.awaitProbes(3, "injected by the test")
+	standby.awaitProbes(2, "injected by the test")
+	w.cloud.inject(getTarget, failWith(codes.Internal))
 	w.cloud.inject(anyMethod, nil)
+	leader.awaitProbes(3, "no node group can be read")
+	standby.awaitProbes(2, "no node group can be read")
+	w.cloud.inject(getTarget, nil)
 	leader.awaitProbes(3, "OK")
 	standby.awaitProbes(3, "OK")
 
