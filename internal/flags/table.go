@@ -251,7 +251,7 @@ func (s *Settings) runRows() []row {
 	t := &s.Telemetry
 	return []row{
 		{added, "dry-run", boolean(&s.DryRun), "Report what davit would do. Write nothing and take no lease."},
-		{honoured, "address", single(&t.Address, "string", t.Address, parseAddress), "Where to serve /metrics and /health-check."},
+		{honoured, "address", single(&t.Address, "string", t.Address, parseAddress), "Where to serve /metrics and the probes."},
 		{added, "dashboard", boolean(&s.Dashboard), "Also serve a read-only web page there."},
 		{honoured, "write-status-configmap", boolean(&t.WriteStatus), "Keep the status ConfigMap, and put events on it."},
 		{honoured, "record-duplicated-events", boolean(&t.DuplicateEvents), "Lift the limit of one event for each object and reason in 5 minutes."},
