@@ -24,7 +24,7 @@ var layers = [][]string{
 	{"internal/doctor", "internal/flags", "internal/providercmd", "internal/standby", "internal/web", "internal/cloudcontroller/dryrun", "internal/cloudcontroller/ipam"},
 	{"internal/report"},
 	{"internal/controller", "internal/explain", "internal/simulate", "internal/telemetry"},
-	{"internal/history"},
+	{"internal/compare", "internal/history", "internal/rival"},
 	{"internal/engine", "internal/grpcexpander", "internal/manifest", "internal/providerpolicy", "internal/trace"},
 	{"internal/plan"},
 	{"internal/plan/disrupt"},

@@ -14,6 +14,7 @@ cloudConfig:
   key: cloud-config
 
 # Any other flag, by name. A list repeats the flag. The role follows these: dry-run makes it read-only.
+# To share Cluster Autoscaler's lease, and so stand by until it stops, set namespace to the one it runs in.
 extraArgs: {}
 # The priority expander's table, such as {"50": [".*spot.*"], "10": [".*"]}.
 expanderPriorities: {}
@@ -29,6 +30,8 @@ imagePullSecrets: []
 
 rbac:
   create: true
+  # Lets davit find other autoscalers whose status ConfigMap is not named cluster-autoscaler-status.
+  readAllConfigMaps: false
   # Where Cluster API's objects are. Set inCluster to false if cloudConfig leads to another cluster.
   clusterAPI:
     inCluster: true

@@ -49,6 +49,15 @@ func (p *program) examine(cmd *cobra.Command, s *flags.Settings, set *flags.Set)
 	defer done()
 	patient := doctor.Patient{Config: config, Notices: s.Notices, ProviderName: s.CloudProvider,
 		Open: func(ctx context.Context) (provider.Provider, error) { return p.openProvider(ctx, s, true) }}
+	patient.Self = selfOf(s)
+	if patient.Scout, err = p.newScout(s); err != nil {
+		return err
+	}
+	caller := *s
+	patient.As, caller.Kube.As = s.Kube.As, ""
+	if patient.Caller, err = p.kubeClient(&caller); err != nil {
+		return err
+	}
 	if s.Election.Enabled {
 		patient.Lease = s.Election.Lease
 	}

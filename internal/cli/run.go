@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/davit/davit/internal/controller"
-	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/flags"
 	"github.com/davit/davit/internal/kubeclient"
 	"github.com/davit/davit/internal/standby"
@@ -84,12 +83,16 @@ func (p *program) serve(ctx context.Context, s *flags.Settings) error {
 	if err != nil {
 		return err
 	}
+	others, err := p.watchOthers(s, &config)
+	if err != nil {
+		return err
+	}
 	reporter := telemetry.New(telemetry.Config{Settings: s.Telemetry, Plan: s.Plan, Client: reportClient, Namespace: s.Namespace,
-		ScanInterval: s.ScanInterval, DryRun: s.DryRun, Version: currentVersion(), Log: p.log})
-	config.Observers = []engine.Observer{reporter}
+		ScanInterval: s.ScanInterval, DryRun: s.DryRun, Version: currentVersion(), Countersign: others.Countersign, Comparison: others.comparison, Log: p.log})
+	config.Observers = append(config.Observers, reporter)
 	var page http.Handler
 	if s.Dashboard {
-		dashboard := web.New(web.Config{ScanInterval: s.ScanInterval, Plan: s.Plan, Check: reporter.Ready, History: reporter.History()})
+		dashboard := web.New(web.Config{ScanInterval: s.ScanInterval, Plan: s.Plan, Check: reporter.Ready, History: reporter.History(), Comparison: others.comparison})
 		page, config.Observers = dashboard, append(config.Observers, dashboard)
 	}
 	server, err := reporter.Listen(page)
@@ -101,7 +104,7 @@ func (p *program) serve(ctx context.Context, s *flags.Settings) error {
 	if err := awaitAPIServer(ctx, config.Client, s.Telemetry.MaxStartup, p.log); err != nil {
 		return err
 	}
-	lead := func(ctx context.Context) error { return p.lead(ctx, s, config, reporter) }
+	lead := func(ctx context.Context) error { return p.lead(ctx, s, config, reporter, others) }
 	proof, err := p.standbyConfig(s, config, reporter)
 	if err != nil {
 		return err
@@ -117,7 +120,9 @@ func (p *program) serve(ctx context.Context, s *flags.Settings) error {
 }
 
 // lead does all that only the leader may. That includes opening a provider that may write.
-func (p *program) lead(ctx context.Context, s *flags.Settings, config controller.Config, reporter *telemetry.Reporter) (err error) {
+func (p *program) lead(ctx context.Context, s *flags.Settings, config controller.Config, reporter *telemetry.Reporter, others others) (err error) {
+	awaitOthers, stopComparing := others.start(ctx)
+	defer stopComparing()
 	var stop func()
 	config.Saved, stop = reporter.Start(ctx)
 	defer stop()
@@ -139,5 +144,6 @@ func (p *program) lead(ctx context.Context, s *flags.Settings, config controller
 	if err := reporter.ServeMetricsOf(config.Provider); err != nil {
 		return err
 	}
+	awaitOthers()
 	return controller.Run(ctx, config)
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/davit/davit/internal/manifest"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/plan/scaleup"
+	"github.com/davit/davit/internal/rival"
 	"github.com/davit/davit/internal/telemetry"
 	"github.com/davit/davit/provider"
 )
@@ -71,6 +72,9 @@ func (p *program) lookAtCluster(cmd *cobra.Command, s *flags.Settings, src *sour
 		}
 		in.Cloud.Groups = manifest.InferGroups(nodes)
 		remark(cmd.ErrOrStderr(), "note", "with no --cloud-provider, groups are inferred from the nodes' pool labels, and their limits and prices are not known")
+	}
+	if object, err := status.Get(cmd.Context(), config.Client); err == nil {
+		in.Rivals = rival.Reported(object, &in)
 	}
 	return in, nil
 }

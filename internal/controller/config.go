@@ -8,6 +8,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit/davit/internal/engine"
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/kubeclient"
 	"github.com/davit/davit/internal/pause"
 	"github.com/davit/davit/internal/plan"
@@ -33,6 +34,8 @@ type Config struct {
 	Saved plan.Saved
 	// Orders brings the operator's pauses, and must hold the first already. It may be nil.
 	Orders <-chan pause.Record
+	// Rivals says which other autoscalers run on the groups of a plan's input. It may be nil.
+	Rivals func(*plan.Input) []fleet.Rival
 	// Extra objects are laid over the live ones by Look.
 	Extra     []runtime.Object
 	Observers []engine.Observer

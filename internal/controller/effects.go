@@ -90,6 +90,9 @@ func (c *controller) makePlan(ctx context.Context, r *engine.MakePlan) (err erro
 // complete adds to a plan's input what the engine does not hold.
 func (c *controller) complete(ctx context.Context, in *plan.Input) {
 	in.Cluster, in.Priorities = c.store.Snapshot(), *c.priorities.Load()
+	if c.Rivals != nil {
+		in.Rivals = c.Rivals(in)
+	}
 	if c.Advisor != nil {
 		in.Advisor = func(options []scaleup.Option) []string { return c.advise(ctx, options) }
 	}

@@ -10,10 +10,13 @@ import (
 	"time"
 	"unicode"
 
+	"k8s.io/client-go/kubernetes"
+
 	"github.com/davit/davit/internal/controller"
 	"github.com/davit/davit/internal/pause"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/reason"
+	"github.com/davit/davit/internal/rival"
 	"github.com/davit/davit/provider"
 )
 
@@ -30,6 +33,12 @@ type Patient struct {
 	Lease, StatusName string
 	// Pauses are those that stand.
 	Pauses pause.List
+	// Self is davit as other autoscalers meet it, and Scout finds those.
+	Self  rival.Self
+	Scout *rival.Scout
+	// As is the user that Config's client stands in for, if any. Caller is a client without that.
+	As     string
+	Caller kubernetes.Interface
 }
 
 // Severity says how much a finding matters.
@@ -67,7 +76,10 @@ const (
 // Examine runs every check that the earlier ones leave possible.
 func Examine(ctx context.Context, patient Patient) []Section {
 	config := patient.Config
-	access, readable := checkAccess(ctx, patient)
+	access, readable := checkAccount(ctx, patient), false
+	if access == nil {
+		access, readable = checkAccess(ctx, patient)
+	}
 	life, end := context.WithCancel(ctx)
 	defer end()
 	cloud, groups := checkProvider(life, end, patient)
@@ -90,7 +102,8 @@ func Examine(ctx context.Context, patient Patient) []Section {
 	}
 	p := plan.Make(in, config.Plan)
 	return append(sections, Section{"Templates", checkTemplates(p)}, Section{"Instance ids", checkIDs(afterWaiting(in, p, config.Plan))},
-		Section{"Prices", checkPrices(p, config.Plan.Fleet.Prices)}, Section{"Cluster", checkCluster(in, p, config.Plan)})
+		Section{"Prices", checkPrices(p, config.Plan.Fleet.Prices)}, Section{"Cluster", checkCluster(in, p, config.Plan)},
+		Section{"Other autoscalers", checkRivals(look, patient, in, p)})
 }
 
 func checkFlags(notices reason.Warnings) (findings []Finding) {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/plan/scaleup"
@@ -71,7 +72,10 @@ func (e *Engine) preview(p *plan.Plan, full bool) {
 		once(fmt.Sprintln("clean", r.Group, r.Machines, r.To), Action{Kind: CleanedUp, Group: groupOf(p, r.Group), Cleanup: &p.Cleanups[i]})
 	}
 	for i, r := range p.Removals {
-		once("remove "+r.Node.Name, Action{Kind: RemovalBegan, Group: groupOf(p, r.Group), Removal: &p.Removals[i]})
+		// A dry run has begun nothing, so what is under way is another's work.
+		if r.Node.Taint(cluster.RemovalTaint) == nil && r.Node.Object.Annotations[cluster.CommandAnnotation] == "" {
+			once("remove "+r.Node.Name, Action{Kind: RemovalBegan, Group: groupOf(p, r.Group), Removal: &p.Removals[i]})
+		}
 	}
 	if !full {
 		maps.Copy(current, e.loop.previewed)

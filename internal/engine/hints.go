@@ -72,6 +72,9 @@ func (known *holds) holdNew(t *task, p *plan.Plan) (held []*hold, coming bool) {
 	for _, n := range p.Nodes {
 		hint, listed := hints[n.Name]
 		h, tainted, starting := (*known)[n.Object.UID], n.Taint(cluster.HoldTaint) != nil, listed && !hint.Ready
+		if h == nil && n.Ceded() {
+			continue
+		}
 		if h == nil && !tainted {
 			if !starting || len(hint.Pods) == 0 {
 				continue

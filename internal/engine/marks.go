@@ -31,7 +31,7 @@ func softTaintEdits(p *plan.Plan, most int) []*EditNode {
 	for _, n := range p.Nodes {
 		since, wanted := p.SoftTainted[n.Name]
 		switch tainted := n.Taint(cluster.CandidateTaint) != nil; {
-		case n.Group == nil || n.State == fleet.StateDraining || n.State == fleet.StateDeleted:
+		case n.Group == nil || n.Ceded() || n.State == fleet.StateDraining || n.State == fleet.StateDeleted:
 		case tainted && (!wanted || most == 0):
 			lifts = append(lifts, &EditNode{Name: n.Name, Edit: LiftTaint{cluster.CandidateTaint}})
 		case wanted && !tainted:
@@ -50,7 +50,7 @@ func keepRecords(t *task) {
 	for t.until(func() bool { return t.loop.latest != p }) == nil {
 		p = t.loop.latest
 		outdated := placement.Filter(p.Nodes, func(n *fleet.Node) bool {
-			return n.Group != nil && n.State != fleet.StateDeleted && n.Object.Annotations[cluster.CommandAnnotation] != p.Records[n.Name]
+			return n.Group != nil && !n.Ceded() && n.State != fleet.StateDeleted && n.Object.Annotations[cluster.CommandAnnotation] != p.Records[n.Name]
 		})
 		err := each(t, outdated, parallelCalls, func(t *task, n *fleet.Node) error {
 			return ignoreGone(t.do(&EditNode{Name: n.Name, Edit: Record{p.Records[n.Name]}}))

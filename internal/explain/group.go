@@ -34,6 +34,7 @@ func (v View) Group(id string) (*Explanation, error) {
 	e.fact("Price", price(g))
 	e.fact("Backoff", v.backoff(g))
 	v.misses(e, func(m prediction.Miss) bool { return m.Group == id })
+	e.fact("Other autoscaler", g.Ceded.Text)
 	e.fact("No removals", g.NoRemoval)
 	e.fact("Mismatch", g.Mismatch)
 	e.fact("Scale-down", fmt.Sprintf("after %s under %.0f%% requested", g.Settings.ScaleDownUnneededTime, 100*g.Settings.ScaleDownUtilizationThreshold))

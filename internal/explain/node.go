@@ -33,6 +33,7 @@ func (v View) Node(name string, settings plan.Settings) (*Explanation, error) {
 		e.fact("Group", n.Group.ID)
 		e.fact("Price", price(n.Group))
 		v.pauses(e, n.Group.ID, pause.ScaleDown)
+		e.fact("Other autoscaler", n.Group.Ceded.Text)
 	}
 	e.fact("State", strings.TrimSuffix(string(n.State)+": "+n.Awaits, ": "))
 	e.fact("Requested", usage(n.Node))

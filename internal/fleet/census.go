@@ -34,10 +34,14 @@ type Group struct {
 	Closed reason.Reason
 	// ShrinkPause is the pause that keeps it from losing any machine, if there is one.
 	ShrinkPause reason.Reason
+	// Ceded is set if the group is left to another autoscaler. It is then a ShrinkPause too.
+	Ceded reason.Reason
 	// Mismatch describes Ready nodes that seem to be the group's but match none of its instances.
 	Mismatch string
 
 	memory groupMemory
+	// rivalBuys is Ceded, unless the other autoscaler leaves the pods waiting.
+	rivalBuys reason.Reason
 	// unregistered are the instances that match no node and are not being deleted.
 	unregistered []provider.Instance
 	// claimed are the members that match no instance.

@@ -25,6 +25,7 @@ type Input struct {
 	Removing map[string]bool
 	Gaps     Gaps
 	Orders   pause.Record
+	Rivals   []Rival
 }
 
 // Cloud is what the provider said. Its functions are pure, and any may be nil.
@@ -140,6 +141,7 @@ func New(in Input, settings *Settings, last Memory) *Fleet {
 		templates: map[string]templateMemory{}, starts: make(map[string]start, len(last.starts)), since: cmp.Or(last.since, in.Now), strays: map[string]time.Time{}}
 	c.matchNodes()
 	c.notePauses()
+	c.noteRivals()
 	c.noteFailures()
 	templates := templateCensus{c}
 	for _, g := range c.Groups {

@@ -95,7 +95,7 @@ func (c *census) checkHealth() {
 		if b := c.Memory.Backoffs[g.ID]; c.Pending(b.Until) {
 			g.Backoff = &b
 		}
-		g.Closed = cmp.Or(c.Pauses.Against(pause.ScaleUp, g.ID), c.Frozen(g), c.closed(g))
+		g.Closed = cmp.Or(c.Pauses.Against(pause.ScaleUp, g.ID), g.rivalBuys, c.Frozen(g), c.closed(g))
 		if g.Closed.Code == "" {
 			c.Open = append(c.Open, g)
 		} else {

@@ -43,6 +43,8 @@ type Input struct {
 	Outage fleet.Outage
 	// Orders are the operator's pauses and resumes.
 	Orders pause.Record
+	// Rivals are the other autoscalers on the groups.
+	Rivals []fleet.Rival
 	// Proposal is a consolidation step from [Search], to be checked against this input. It may be nil.
 	Proposal *disrupt.Proposal
 
@@ -192,7 +194,7 @@ func Search(in Input, settings Settings, cursor int) disrupt.SearchResult {
 
 func takeStock(in Input, settings *Settings) (*placement.State, *scaleup.Buyer) {
 	clock, last := fleet.Clock{Now: in.Now, Preview: in.Preview, Outage: in.Outage}, cmp.Or(in.Memory, &Memory{})
-	f := fleet.New(fleet.Input{Clock: clock, Cluster: in.Cluster, Cloud: in.Cloud, Failures: in.Failures, Removing: in.Removing, Gaps: in.Gaps, Orders: in.Orders}, &settings.Fleet, last.Memory)
+	f := fleet.New(fleet.Input{Clock: clock, Cluster: in.Cluster, Cloud: in.Cloud, Failures: in.Failures, Removing: in.Removing, Gaps: in.Gaps, Orders: in.Orders, Rivals: in.Rivals}, &settings.Fleet, last.Memory)
 	misses := prediction.Open(last.Misses, in.Now)
 	misses.ForgiveIf(func(m prediction.Miss) bool { return in.Orders.Forgives(m.Group, m.At, in.Now) })
 	state := placement.New(f, drainability.New(in.Cluster, settings.Drainability, in.Now), misses, &settings.Placement)

@@ -37,6 +37,9 @@ const Paused Cause = "Paused"
 // PredictionFailed is why an act that did not have its expected outcome is not repeated.
 const PredictionFailed Cause = "PredictionFailed"
 
+// OtherAutoscaler is why a group is left alone.
+const OtherAutoscaler Cause = "OtherAutoscaler"
+
 // Why a pod is ignored or postponed.
 const (
 	Expendable     Cause = "Expendable"

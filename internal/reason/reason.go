@@ -63,6 +63,7 @@ const (
 	IgnoredFlag
 	FlagNeedsAnother
 	UnmodelledScoring
+	RivalAutoscaler
 	UnknownPausedGroup
 )
 

@@ -55,6 +55,11 @@ func (w *statusWriter) report(ctx context.Context, latest func() *view, next tim
 	v, now := latest(), time.Now()
 	w.last = newStatus(v, w.last, now)
 	err := w.config.statusRef().Edit(ctx, w.config.Client, func(object *corev1.ConfigMap) error {
+		if sign := w.config.Countersign; sign != nil {
+			if err := sign(object, now, next == 0); err != nil {
+				return err
+			}
+		}
 		statusmap.Sign(object, now.Add(next))
 		return w.fill(object, v)
 	})

@@ -92,7 +92,9 @@ func (g *gauges) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-func (g *gauges) table() []gauge { return slices.Concat(g.stockGauges(), groupGauges(), g.ownGauges()) }
+func (g *gauges) table() []gauge {
+	return slices.Concat(g.stockGauges(), groupGauges(), g.ownGauges(), g.rivalGauges())
+}
 
 func by(labels ...string) []string { return labels }
 

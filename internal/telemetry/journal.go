@@ -22,7 +22,7 @@ type journal struct {
 	warned                        map[reason.Warning]time.Time
 	unplaced, kept                news
 	unhealthy, partial, cloudDown bool
-	failing, ready                bool
+	failing, ready, ceding        bool
 }
 
 // news tells what is new from what was so at the last review.
@@ -134,6 +134,7 @@ func (j *journal) review(v *view, unplaced []cohort) {
 	j.turned(&j.cloudDown, v.CloudErr != nil, "cannot list the node groups", "listing the node groups again", "err", v.CloudErr)
 	j.turned(&j.unhealthy, !p.Health.Healthy, "too many nodes are unready, so scaling is paused", "enough nodes are ready again",
 		"unready", p.Health.Counts.Unready, "nodes", p.Health.Counts.Registered)
+	j.turned(&j.ceding, cededGroups(v) > 0, "giving way to another autoscaler", "the other autoscaler has gone, so scaling resumes", "groups", cededGroups(v))
 	j.log.Debug("planned", "took", v.Took, "nodes", len(p.Nodes), "waitingPods", len(p.Pods), "growOnly", v.Input.GrowOnly)
 	j.warn(p.Warnings, v.Input.Now)
 	j.reviewUnplaced(unplaced)

@@ -14,8 +14,10 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/davit/davit/internal/compare"
 	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/pause"
 	"github.com/davit/davit/internal/plan"
@@ -53,7 +55,11 @@ type Config struct {
 	// DryRun keeps every report out of the cluster.
 	DryRun  bool
 	Version string
-	Log     *slog.Logger
+	// Countersign adds to each status what other autoscalers need to know. It may be nil.
+	Countersign func(object *corev1.ConfigMap, at time.Time, last bool) error
+	// Comparison is nil except in a dry run.
+	Comparison *compare.Comparison
+	Log        *slog.Logger
 }
 
 // Reporter is the [engine.Observer] behind all of davit's reports.

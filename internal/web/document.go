@@ -11,7 +11,7 @@ import (
 var assets embed.FS
 
 // scripts make one module, in this order.
-var scripts = []string{"dom.js", "address.js", "parts.js", "overview.js", "lists.js", "explanation.js", "status.js", "page.js"}
+var scripts = []string{"dom.js", "address.js", "parts.js", "overview.js", "comparison.js", "lists.js", "explanation.js", "status.js", "page.js"}
 
 // document returns the page as one file, and a content security policy that allows nothing else.
 func document() (markup []byte, policy string) {

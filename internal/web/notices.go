@@ -3,6 +3,8 @@ package web
 import (
 	"slices"
 	"time"
+
+	"github.com/davit/davit/internal/reason"
 )
 
 // planningTime is how long past two scans a plan may be before it is stale.
@@ -46,7 +48,11 @@ func (s state) notices() []Notice {
 		add(Warn, "Degraded", "Part of the cluster cannot be read: "+gap.Error())
 	}
 	for _, w := range s.latest.Plan.Warnings {
-		add(Warn, "", w.Text)
+		if w.Kind == reason.RivalAutoscaler {
+			add(Warn, "Another autoscaler", w.Text)
+		} else {
+			add(Warn, "", w.Text)
+		}
 	}
 	tones := []Tone{Bad, Warn, Busy}
 	slices.SortStableFunc(all, func(a, b Notice) int { return slices.Index(tones, a.Tone) - slices.Index(tones, b.Tone) })

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/compare"
 	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/internal/reason"
@@ -38,6 +39,8 @@ type Overview struct {
 	// Kept counts the nodes by what keeps them, most first.
 	Kept          []Count      `json:"kept"`
 	Consolidation *report.Step `json:"consolidation,omitempty"`
+	// Comparison is a dry run's, with the autoscaler that does the work.
+	Comparison *compare.Summary `json:"comparison,omitempty"`
 }
 
 // Count is how many nodes stay for one cause.
@@ -82,7 +85,7 @@ func (s state) overview() Overview {
 	o := Overview{Time: s.latest.Input.Now.UTC(), Now: s.now.UTC(), Stale: s.stale(), StaleAfterSeconds: s.staleAfter.Seconds(),
 		Notices: s.notices(), HourlyCost: report.Round(p.Cost.Before),
 		Estimated: p.Cost.Estimated, Groups: len(p.Groups), Nodes: len(p.Nodes), Ready: p.Health.Counts.Ready, Requested: fullness(p.Nodes...),
-		Waiting: report.NewWaiting(p.Pods), Kept: countKept(p.Kept)}
+		Waiting: report.NewWaiting(p.Pods), Kept: countKept(p.Kept), Comparison: s.comparison}
 	o.Healthy, o.Problems = judge(o.Stale, o.Notices)
 	for _, g := range p.Groups {
 		o.Upcoming += g.Upcoming

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/davit/davit/internal/compare"
 	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/explain"
 	"github.com/davit/davit/internal/history"
@@ -27,6 +28,8 @@ type Config struct {
 	Check func() error
 	// History has the decisions. Without one, there are none.
 	History *history.Recorder
+	// Comparison is nil except in a dry run.
+	Comparison *compare.Comparison
 }
 
 // Page is a [engine.Observer] and an [http.Handler] for "/" and "/api/".
@@ -54,6 +57,7 @@ type state struct {
 	checkErr   error
 	history    *history.Recorder
 	settings   plan.Settings
+	comparison *compare.Summary
 }
 
 var _ engine.Observer = (*Page)(nil)
@@ -97,6 +101,9 @@ func (p *Page) current() state {
 	s.now, s.staleAfter = time.Now(), 2*p.config.ScanInterval+planningTime
 	s.settings = p.config.Plan
 	s.history = p.config.History
+	if p.config.Comparison != nil {
+		s.comparison = new(p.config.Comparison.Summary())
+	}
 	if p.config.Check != nil {
 		s.checkErr = p.config.Check()
 	}

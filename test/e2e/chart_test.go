@@ -79,12 +79,12 @@ func TestChartLints(t *testing.T) {
 func TestChartRefusesBadValues(t *testing.T) {
 	t.Parallel()
 	for values, want := range map[string]string{
-		`{}`:                                                  "cloudProvider is required",
-		`{cloudProvider: aws/v2}`:                             "cloudProvider",
-		`{cloudProvider: aws, replicas: 2}`:                   "replicas",
-		`{cloudProvider: aws, nodes: [general]}`:              "nodes",
-		`{cloudProvider: aws, extraArgs: {"--v": 4}}`:         "--v",
-		`{cloudProvider: aws, extraArgs: {namespace: other}}`: "extraArgs.namespace",
+		`{}`:                                                "cloudProvider is required",
+		`{cloudProvider: aws/v2}`:                           "cloudProvider",
+		`{cloudProvider: aws, replicas: 2}`:                 "replicas",
+		`{cloudProvider: aws, nodes: [general]}`:            "nodes",
+		`{cloudProvider: aws, extraArgs: {"--v": 4}}`:       "--v",
+		`{cloudProvider: aws, extraArgs: {address: other}}`: "extraArgs.address",
 		`{cloudProvider: aws, cloudConfig: {content: a, existingSecret: b}}`:              "not both",
 		`{cloudProvider: aws, expanderPriorities: {"1": [a]}}`:                            "has no effect unless",
 		`{cloudProvider: aws, serviceAccount: {create: false}}`:                           "serviceAccount.name is required",

@@ -88,6 +88,7 @@ func (p *plane) clear(namespace string) error {
 		apps.ReplicaSets(namespace).DeleteCollection(background, now, all),
 		apps.DaemonSets(namespace).DeleteCollection(background, now, all),
 		core.Pods(namespace).DeleteCollection(background, now, all),
+		core.ConfigMaps(namespace).DeleteCollection(background, now, all),
 		core.Nodes().DeleteCollection(background, now, all),
 	} {
 		if err != nil {

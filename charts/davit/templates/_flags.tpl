@@ -21,6 +21,11 @@
 {{- if has (toString . | lower) (list "true" "t" "1") }}on{{ end -}}
 {{- end -}}
 
+{{/* Where the lease, the status and the priorities are. */}}
+{{- define "davit.stateNamespace" -}}
+{{- (.Values.extraArgs).namespace | default .Release.Namespace -}}
+{{- end -}}
+
 {{- define "davit.usesPriorities" -}}
 {{- if contains "priority" (toString .Values.extraArgs.expander) }}yes{{ end -}}
 {{- end -}}

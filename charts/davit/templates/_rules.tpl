@@ -7,6 +7,8 @@
 - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
 - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments], verbs: [list, watch]}
+{{- /* Other autoscalers' status, in any namespace. A list by name shows no other ConfigMap. */}}
+- {apiGroups: [""], resources: [configmaps], {{ if not .root.Values.rbac.readAllConfigMaps }}resourceNames: [cluster-autoscaler-status], {{ end }}verbs: [get, list, watch]}
 {{- if .writes }}
 {{- $simulated := eq .root.Values.cloudProvider "simulated" }}
 - {apiGroups: [""], resources: [nodes], verbs: [update]}

@@ -1,5 +1,6 @@
 {{- if .Values.autoscaler.enabled }}
-{{- $flags := dict "namespace" .Release.Namespace "address" (printf ":%d" (int .Values.port)) }}
+{{- $flags := dict "address" (printf ":%d" (int .Values.port)) }}
+{{- if not (.Values.extraArgs).namespace }}{{ $_ := set $flags "namespace" .Release.Namespace }}{{ end }}
 {{- with .Values.nodes }}{{ $_ := set $flags "nodes" . }}{{ end }}
 {{- with .Values.autoDiscovery }}{{ $_ := set $flags "node-group-auto-discovery" . }}{{ end }}
 {{- $values := deepCopy .Values }}
@@ -19,7 +20,7 @@ spec:
 {{- if .Values.rbac.create }}
 {{- $access := dict "root" . "writes" (not (include "davit.isOn" (get .Values.extraArgs "dry-run"))) }}
 {{- include "davit.grant" (dict "part" $part "rules" (include "davit.rules.cluster" $access)) }}
-{{- include "davit.grant" (dict "part" $part "namespace" .Release.Namespace "rules" (include "davit.rules.namespace" $access)) }}
+{{- include "davit.grant" (dict "part" $part "namespace" (include "davit.stateNamespace" .) "suffix" (ternary "" "-lease" (eq (include "davit.stateNamespace" .) .Release.Namespace)) "rules" (include "davit.rules.namespace" $access)) }}
 {{- if and (eq .Values.cloudProvider "simulated") $access.writes }}
 {{- include "davit.grant" (dict "part" $part "namespace" "kube-node-lease" "suffix" "-simulated" "rules" (include "davit.rules.nodeLeases" .)) }}
 {{- end }}

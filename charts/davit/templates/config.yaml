@@ -13,7 +13,7 @@ data: {{ dict $.Values.cloudConfig.key (b64enc .) | toJson }}
 ---
 apiVersion: v1
 kind: ConfigMap
-metadata: {{- include "davit.metadata" (dict "root" $ "name" "cluster-autoscaler-priority-expander" "component" "config") | nindent 2 }}
+metadata: {{- include "davit.metadata" (dict "root" $ "name" "cluster-autoscaler-priority-expander" "namespace" (include "davit.stateNamespace" $) "component" "config") | nindent 2 }}
 data:
   priorities: {{ join "\n" $lines | toJson }}
 {{- end }}

@@ -216,7 +216,7 @@ func (p *Planner) Leaves(n *fleet.Node) bool { return p.leaving[n] }
 func (p *Planner) Conclude() (Result, Memory) {
 	p.budget.notePurchases()
 	bought := func(h *placement.Host) bool { return h.Stage == placement.Ordered && !p.state.Retries(h) }
-	failed := func(why reason.Reason) bool { return why.Code != reason.Paused }
+	failed := func(why reason.Reason) bool { return why.Code != reason.Paused && why.Code != reason.OtherAutoscaler }
 	if slices.ContainsFunc(slices.Collect(maps.Values(p.calledOff)), failed) || slices.ContainsFunc(p.state.Hosts, bought) {
 		p.breaker.noteMiss()
 	}

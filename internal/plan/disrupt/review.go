@@ -27,7 +27,7 @@ func (p *Planner) Review(drains map[string]*Drain) {
 	for _, n := range placement.Filter(p.Nodes, func(n *fleet.Node) bool { return n.State == fleet.StateDraining }) {
 		p.charge(n)
 		switch i := slices.IndexFunc(undecided, func(nodes []*fleet.Node) bool { return nodes[0].Group == n.Group }); {
-		case p.stranded[n] != "" || p.beyondRecall(n):
+		case p.stranded[n] != "" || p.beyondRecall(n) || p.anothers(n):
 			p.state.Ledger.Leave(n)
 		case i >= 0 && n.Group.Settings.ZeroOrMaxNodeScaling:
 			undecided[i] = append(undecided[i], n)
@@ -71,6 +71,12 @@ func (p *Planner) reviewStep(c *command) {
 	} else {
 		p.advance(c)
 	}
+}
+
+// anothers reports whether a node's drain may be that of an autoscaler which still runs. It is neither taken up nor undone.
+func (p *Planner) anothers(n *fleet.Node) bool {
+	_, running := p.Removing[n.Name]
+	return n.Ceded() && !running
 }
 
 func (p *Planner) beyondRecall(n *fleet.Node) bool {

@@ -46,7 +46,7 @@ func (p *Planner) strand(n *fleet.Node, why string, last map[string]time.Time) {
 	if p.Waits(since.Add(strandedTime)) {
 		return
 	}
-	ours := n.Object.Annotations[cluster.RemovalAnnotation] != "" && n.Object.DeletionTimestamp == nil
+	ours := n.Object.Annotations[cluster.RemovalAnnotation] != "" && n.Object.DeletionTimestamp == nil && !p.anothers(n)
 	// A deletion is asked for only once the pods are gone.
 	if running || ours && (drainability.Undrained(n.Pods) || n.Group == nil && !p.Waits(since.Add(shutdownTime))) {
 		p.result.Releases = append(p.result.Releases, Release{Node: n.Name, Reason: reason.Reason{Code: reason.BeingRemoved, Text: why}})

@@ -51,6 +51,7 @@ async function refresh() {
     show(here, () => {
       byId("main").hidden = false;
       showFigures(overview);
+      showComparison(overview.comparison);
       showCharts(overview);
       showRows(here, page, new Date(overview.now));
       showExplanation(here.explain, explanation);
