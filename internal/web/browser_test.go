@@ -14,6 +14,7 @@ const hurry = `{ const real = setTimeout; window.setTimeout = (f, millis) => rea
 
 // inBrowser are the tests that share one browser.
 var inBrowser = map[string]func(*testing.T, *browsertest.Browser){
+	"ADryRunShowsItsComparison":            aDryRunShowsItsComparison,
 	"PausesAreAtTheTop":                    pausesAreAtTheTop,
 	"EveryViewIsReadable":                  everyViewIsReadable,
 	"StaleWhateverTheFault":                staleWhateverTheFault,
