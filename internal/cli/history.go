@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"time"
@@ -108,6 +109,19 @@ func statusIn(in *manifest.Input, s *flags.Settings, set *flags.Set) (*corev1.Co
 		return found[0], nil
 	}
 	return nil, badInput(fmt.Errorf("the files hold %d histories; choose one with --namespace and --status-config-map-name", len(found)))
+}
+
+// historyIn returns that of the first ConfigMap that has one. A preview does without one that cannot be read.
+func historyIn(stderr io.Writer, now time.Time, objects ...*corev1.ConfigMap) history.History {
+	i := slices.IndexFunc(objects, history.In)
+	if i < 0 {
+		return history.History{}
+	}
+	h, err := history.Read(objects[i])
+	if err != nil {
+		remark(stderr, "note", "the history cannot be read: "+err.Error())
+	}
+	return h.AsOf(now)
 }
 
 // historyFilter has zero values for what was not asked for.

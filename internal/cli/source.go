@@ -46,11 +46,10 @@ func (p *program) preview(cmd *cobra.Command, src *source) (view explain.View, s
 	if err != nil {
 		return view, settings, err
 	}
-	view.Live = src.live || len(src.files) == 0 || slices.ContainsFunc([]string{"kubeconfig", "context", "kubernetes"}, src.set.Given)
-	if view.Live {
-		view.Input, err = p.lookAtCluster(cmd, s, src)
+	if src.live || len(src.files) == 0 || slices.ContainsFunc([]string{"kubeconfig", "context", "kubernetes"}, src.set.Given) {
+		view, err = p.lookAtCluster(cmd, s, src)
 	} else {
-		view.Input, err = lookAtFiles(cmd, s, src.files)
+		view, err = lookAtFiles(cmd, s, src.files)
 	}
 	if err != nil {
 		return view, settings, err
@@ -61,14 +60,16 @@ func (p *program) preview(cmd *cobra.Command, src *source) (view explain.View, s
 	return view, s.Plan, nil
 }
 
-func lookAtFiles(cmd *cobra.Command, s *flags.Settings, files []string) (plan.Input, error) {
+func lookAtFiles(cmd *cobra.Command, s *flags.Settings, files []string) (explain.View, error) {
 	in, c, err := readCluster(cmd, s, files)
 	if err != nil {
-		return plan.Input{}, err
+		return explain.View{}, err
 	}
 	priorities, _, err := prioritiesIn(in)
-	return plan.Input{Now: timeOf(c.Objects), Cluster: cluster.NewStore(c.Objects...).Snapshot(), Cloud: fleet.Cloud{Groups: c.Groups}, Priorities: priorities,
-		Orders: ordersIn(manifest.All[*corev1.ConfigMap](in)...)}, err
+	configMaps := manifest.All[*corev1.ConfigMap](in)
+	input := plan.Input{Now: timeOf(c.Objects), Cluster: cluster.NewStore(c.Objects...).Snapshot(), Cloud: fleet.Cloud{Groups: c.Groups}, Priorities: priorities,
+		Orders: ordersIn(configMaps...)}
+	return explain.View{Input: input, History: historyIn(cmd.ErrOrStderr(), input.Now, configMaps...)}, err
 }
 
 // readCluster reads files that stand for a whole cluster.

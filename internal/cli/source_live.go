@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/pager"
 
 	"github.com/davit/davit/internal/controller"
+	"github.com/davit/davit/internal/explain"
 	"github.com/davit/davit/internal/flags"
 	"github.com/davit/davit/internal/manifest"
 	"github.com/davit/davit/internal/plan"
@@ -33,32 +34,36 @@ type overlay struct {
 }
 
 // lookAtCluster reads the live cluster once, with any files laid over it. It writes nothing.
-func (p *program) lookAtCluster(cmd *cobra.Command, s *flags.Settings, src *source) (plan.Input, error) {
+func (p *program) lookAtCluster(cmd *cobra.Command, s *flags.Settings, src *source) (explain.View, error) {
 	config, done, err := p.liveConfig(cmd.Context(), s)
 	if err != nil {
-		return plan.Input{}, err
+		return explain.View{}, err
 	}
 	defer done()
 	var over overlay
 	if len(src.files) > 0 {
 		if over, err = readOverlay(cmd, config.Client, src.files); err != nil {
-			return plan.Input{}, err
+			return explain.View{}, err
 		}
 	}
 	config.Extra = over.objects
 	in, err := controller.Look(cmd.Context(), config)
 	if err != nil {
-		return in, err
+		return explain.View{}, err
 	}
 	if over.priorities != nil {
 		in.Priorities = *over.priorities
 	}
 	status, err := findStatus(cmd.Context(), config.Client, s, src.set)
 	if err != nil {
-		remark(cmd.ErrOrStderr(), "note", "pauses and backoffs are read from ConfigMap "+status.String()+": "+err.Error())
+		remark(cmd.ErrOrStderr(), "note", "pauses, backoffs and the history are read from ConfigMap "+status.String()+": "+err.Error())
 	}
 	saved := telemetry.Config{Settings: telemetry.Settings{StatusName: status.Name}, Plan: s.Plan, Client: config.Client, Namespace: status.Namespace, Log: p.log}
-	in.Orders = readOrders(cmd.Context(), config.Client, status)
+	object, err := status.Get(cmd.Context(), config.Client)
+	if err != nil {
+		object = &corev1.ConfigMap{} // Restore says so
+	}
+	in.Orders = ordersIn(object)
 	in.Memory = plan.NewMemory(telemetry.Restore(cmd.Context(), saved))
 	switch {
 	case config.Provider != nil:
@@ -73,10 +78,8 @@ func (p *program) lookAtCluster(cmd *cobra.Command, s *flags.Settings, src *sour
 		in.Cloud.Groups = manifest.InferGroups(nodes)
 		remark(cmd.ErrOrStderr(), "note", "with no --cloud-provider, groups are inferred from the nodes' pool labels, and their limits and prices are not known")
 	}
-	if object, err := status.Get(cmd.Context(), config.Client); err == nil {
-		in.Rivals = rival.Reported(object, &in)
-	}
-	return in, nil
+	in.Rivals = rival.Reported(object, &in)
+	return explain.View{Input: in, Live: true, History: historyIn(cmd.ErrOrStderr(), in.Now, object)}, nil
 }
 
 // withTrialGroups adds the files' groups to the provider's, empty, to show what having them would do.

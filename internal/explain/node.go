@@ -18,10 +18,13 @@ import (
 
 const howToKeep = "to keep it, annotate it with " + cluster.ScaleDownDisabledAnnotation + "=true"
 
-// Node explains what keeps a node, or when it will go.
+// Node explains what keeps a node, when it will go, or why it went.
 func (v View) Node(name string, settings plan.Settings) (*Explanation, error) {
 	i := slices.IndexFunc(v.Plan.Nodes, func(n *fleet.Node) bool { return n.Name == name })
 	if i < 0 {
+		if e := v.gone(name); e != nil {
+			return e, nil
+		}
 		var names []string
 		for _, n := range v.Plan.Nodes {
 			names = append(names, n.Name)
@@ -39,6 +42,7 @@ func (v View) Node(name string, settings plan.Settings) (*Explanation, error) {
 	e.fact("Requested", usage(n.Node))
 	e.fact("Taints", taints(n.Node))
 	v.misses(e, func(m prediction.Miss) bool { return m.Node == name })
+	v.recount(e, v.past(name))
 	e.conclude("stays", "Node %s stays", name)
 	if i := slices.IndexFunc(v.Plan.Removals, func(r disrupt.Removal) bool { return r.Node.Name == name }); i >= 0 {
 		v.goes(e, n, v.Plan.Removals[i])

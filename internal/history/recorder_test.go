@@ -278,6 +278,7 @@ func BenchmarkIdlePassAt5000Nodes(b *testing.B) {
 	w := newWorld(b, 5000)
 	w.flood(3000)
 	pass := w.plan(0)
+	check(b, w.Store(&w.status))
 	for b.Loop() {
 		w.Planned(pass)
 		check(b, w.Store(&w.status))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/engine"
+	"github.com/davit/davit/internal/explain"
 	"github.com/davit/davit/internal/history"
 	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/internal/reason"
@@ -40,5 +41,8 @@ func TestDecisionsOfAnEarlierLeader(t *testing.T) {
 	}
 	if diff := cmp.Diff(want, get[List[Decision]](t, p, "/api/decisions").Items); diff != "" {
 		t.Error(diff)
+	}
+	if e := get[explain.Explanation](t, p, "/api/explain?subject=node/a"); e.Status != "gone" || e.Summary != "Node a was removed by davit: it is empty." {
+		t.Errorf("got %+v", e)
 	}
 }
