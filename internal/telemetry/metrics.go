@@ -100,7 +100,7 @@ func (m *metrics) defineTimings() {
 	m.quantiles = prometheus.NewSummaryVec(prometheus.SummaryOpts{Name: info.name, Help: info.help, MaxAge: time.Hour,
 		Objectives: map[float64]float64{0.5: 0.05, 0.9: 0.01, 0.99: 0.001}}, info.labels)
 	m.register(m.quantiles, info)
-	info = metricInfo{stock + "last_activity", "gauge", "Unix time of the last main, mainSuccessful, autoscaling, scaleUp and scaleDown pass. mainSuccessful is 0 while every pass has failed.", []string{"activity"}}
+	info = metricInfo{stock + "last_activity", "gauge", "Unix time of the last main, mainSuccessful, autoscaling, scaleUp and scaleDown pass. mainSuccessful is 0 on a replica that cannot lead or has only failed.", []string{"activity"}}
 	m.activity = prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: info.name, Help: info.help}, info.labels)
 	m.register(m.activity, info)
 }
@@ -135,6 +135,25 @@ func (m *metrics) startAtZero() {
 	m.decisionTime.WithLabelValues()
 }
 
+// goodPass is the activity that users alert on. It is 0 on a replica that has only failed, and
+// absent on a sound standby, where it would look like a loop that has stopped.
+const goodPass = "mainSuccessful"
+
+func (m *metrics) proved(obstacle *Obstacle) {
+	if obstacle == nil {
+		m.activity.DeleteLabelValues(goodPass)
+		return
+	}
+	m.activity.WithLabelValues(goodPass)
+	switch obstacle.Source {
+	case Cloud:
+		m.errors.WithLabelValues("cloudProviderError").Inc()
+	case APIServer:
+		m.errors.WithLabelValues("apiCallError").Inc()
+	case SetUp:
+	}
+}
+
 func (m *metrics) planned(now time.Time, pass engine.Pass, lastRefresh time.Duration) {
 	touch := func(activity string, happened bool) {
 		if happened {
@@ -143,8 +162,7 @@ func (m *metrics) planned(now time.Time, pass engine.Pass, lastRefresh time.Dura
 	}
 	touch("main", true)
 	m.timed("loopWait", pass.Waited)
-	// Not at the start: on a standby it would look like a loop that has stopped.
-	m.activity.WithLabelValues("mainSuccessful")
+	m.activity.WithLabelValues(goodPass)
 	noCloud := errors.As(pass.Err, new(engine.CloudError))
 	if noCloud || pass.CloudErr != nil {
 		m.errors.WithLabelValues("cloudProviderError").Inc()
@@ -155,7 +173,7 @@ func (m *metrics) planned(now time.Time, pass engine.Pass, lastRefresh time.Dura
 	if pass.Plan == nil {
 		return
 	}
-	touch("mainSuccessful", pass.CloudErr == nil)
+	touch(goodPass, pass.CloudErr == nil)
 	touch("autoscaling", true)
 	touch("scaleUp", len(pass.Plan.Pods)+len(pass.Plan.ScaleUps) > 0)
 	touch("scaleDown", !pass.Input.GrowOnly && m.config.Plan.ScaleDown.Enabled)

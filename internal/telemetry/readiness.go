@@ -28,6 +28,7 @@ const (
 // Proved takes the outcome of a standby's proof, which is nil if it passed.
 func (r *Reporter) Proved(obstacle *Obstacle) {
 	news := r.health.proved(time.Now(), obstacle)
+	r.metrics.proved(obstacle)
 	if obstacle == nil {
 		if news {
 			r.config.Log.Info("ready to lead")
@@ -36,13 +37,6 @@ func (r *Reporter) Proved(obstacle *Obstacle) {
 	}
 	if news {
 		r.config.Log.Error("not ready to lead", "err", obstacle.Err)
-	}
-	switch obstacle.Source {
-	case Cloud:
-		r.metrics.errors.WithLabelValues("cloudProviderError").Inc()
-	case APIServer:
-		r.metrics.errors.WithLabelValues("apiCallError").Inc()
-	case SetUp:
 	}
 }
 

@@ -47,6 +47,9 @@ func TestAlertsOnReplicas(t *testing.T) {
 	leader := first.record(lastGoodPass)
 	second := w.start("--leader-elect", "--leader-elect-retry-period=200ms")
 	standby := second.record("davit_ready")
+	if _, present := standby.after[lastGoodPass]; present {
+		t.Error("a sound standby has a time for its last good pass")
+	}
 	third := w.start("--dry-run")
 	dryRun := third.record(lastGoodPass)
 	third.Kill()
@@ -90,12 +93,14 @@ func TestAlertsOnACloudThatIsUnreachable(t *testing.T) {
 	}
 	w.tell("from the start, with restarts by the liveness probe", story{
 		targets: targets(replica(first.lasting(21), down(1), second.lasting(21), down(1), first.lasting(21), down(1), second.lasting(1))),
-		want:    firing{"DavitStalled": from(6), "DavitErrors": from(17)}})
+		want:    firing{"DavitStalled": from(6), "DavitHasNoLeader": from(6), "DavitReplicaCannotLead": from(11), "DavitErrors": from(17)}})
 
 	d := w.start()
 	healthy := d.record(lastGoodPass)
 	w.tell("until it is mended", story{targets: targets(replica(first.lasting(30), healthy.lasting(1))),
-		want: firing{"DavitStalled": {6, 29}, "DavitErrors": {17, 29}}})
+		want: firing{"DavitStalled": {6, 29}, "DavitHasNoLeader": {6, 29}, "DavitReplicaCannotLead": {11, 29}, "DavitErrors": {17, 29}}})
+	w.tell("only for the new replica of a rollout", story{targets: targets(replica(healthy.lasting(1)), replica(unlisted(10), first.lasting(1))),
+		want: firing{"DavitReplicaCannotLead": from(21), "DavitErrors": from(27)}})
 
 	w.cloud.inject(getTarget, failWith(codes.PermissionDenied))
 	unreadable := d.record(`davit_groups{state="unreadable"}`)
@@ -127,7 +132,7 @@ func TestAlertsOnALostAPIServer(t *testing.T) {
 	waiting, again := w.twoLives(processStart, proxy, "--leader-elect")
 	w.tell("the leader exits, and waits for it after each restart", story{
 		targets: targets(replica(slices.Concat([]span{healthy.lasting(10)}, crashLoop(waiting, again)[:26])...)),
-		want:    firing{"DavitHasNoLeader": from(19), "DavitStalled": from(21), "DavitCrashLooping": from(23)}})
+		want:    firing{"DavitHasNoLeader": from(19), "DavitStalled": from(21), "DavitReplicaCannotLead": from(21), "DavitCrashLooping": from(23)}})
 }
 
 func TestAlertsOnDrains(t *testing.T) {
@@ -217,6 +222,32 @@ func TestAlertsOnAWrongBelief(t *testing.T) {
 	restored := w.start().record(heldOff)
 	w.tell("a template promises too much", story{targets: targets(replica(healthy.lasting(10), missed.lasting(5), down(5), restored.lasting(1))),
 		want: firing{"DavitPredictionFailed": from(11)}})
+}
+
+func TestAlertsDuringAPause(t *testing.T) {
+	// The small group refuses the pod for a reason of its own.
+	w := newWorld(t, group("a", 0), priced(group("small", 0), "1", 0.1))
+	d := w.start()
+	healthy := d.record(lastGoodPass)
+	pause := kubetest.Run(t, kubetest.Build(t, "./cmd/davit"), "pause", "--kubeconfig="+w.stock, "--namespace="+w.namespace)
+	if code := pause.Wait(t); code != 0 {
+		t.Fatalf("davit pause exited with %d", code)
+	}
+	w.submit(big("web"), 1)
+	paused := d.record(`davit_unplaced_pods{reason="Paused"}`)
+	w.tell("a pod waits for it", story{targets: restartedAt(30, paused, paused), want: firing{"DavitPaused": from(61)}})
+	w.tell("it ends after 45 minutes", story{targets: targets(replica(paused.lasting(45), healthy.lasting(1)))})
+
+	w.submit(newApp("huge", "100"), 1)
+	w.tell("another pod fits no group", story{targets: targets(replica(d.record(oldestPod).lasting(1))),
+		want: firing{"DavitPaused": from(61), "DavitPodsUnplaced": from(16), "DavitPodsWaiting": from(21)}})
+
+	w.scale("huge", 0)
+	d.until("that pod to go", func() bool { return d.metric(oldestPod) == 0 })
+	w.cloud.inject(anyMethod, failWith(codes.Unavailable))
+	lost := d.record(cloudErrors, `davit_groups{state="unreadable"}`)
+	w.tell("the cloud is lost meanwhile", story{targets: targets(replica(paused.lasting(70), lost.lasting(1))),
+		want: firing{"DavitPaused": from(61), "DavitStalled": from(81), "DavitGroupsUnreadable": from(81), "DavitErrors": from(87)}})
 }
 
 func TestEachAlertLinksToItsEntry(t *testing.T) {

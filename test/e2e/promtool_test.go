@@ -56,10 +56,15 @@ func (d *davit) record(series ...string) scene {
 		d.until(name, func() bool { return d.metric(name) > 0 })
 	}
 	s := scene{before: d.scrape()}
-	// A scrape may catch a pass half reported, so a second one has to follow it.
-	for i := 0; i < 2 && s.before[lastPass] > 0; i++ {
-		last := d.metric(lastPass)
-		d.until("another pass", func() bool { return d.metric(lastPass) > last })
+	// A replica that makes no passes may still count errors. A scrape may catch either half reported,
+	// so a second one has to follow it.
+	pulse := lastPass
+	if s.before[pulse] == 0 && slices.Contains(series, cloudErrors) {
+		pulse = cloudErrors
+	}
+	for i := 0; i < 2 && s.before[pulse] > 0; i++ {
+		last := d.metric(pulse)
+		d.until(pulse+" to rise", func() bool { return d.metric(pulse) > last })
 	}
 	s.after = d.scrape()
 	return s

@@ -93,12 +93,15 @@ groups:
         annotations:
           summary: A pod has waited over 20 minutes for a node. It was created at {{ $labels.since | humanizeTimestamp }}.
           runbook_url: https://github.com/davit/davit/blob/main/docs/operating.md#davitpodswaiting
+      # Pods that wait for a pause count under the other groups' reasons too.
       - alert: DavitPodsUnplaced
         expr: |
-          max by (cluster, namespace, job, reason) (last_over_time(davit_unplaced_pods[8m])) > 0
+          max by (cluster, namespace, job, reason) (last_over_time(davit_unplaced_pods{reason!="Paused"}[8m])) > 0
           and on (cluster, namespace, job) min by (cluster, namespace, job) (
             last_over_time(davit_waiting_pods{fate="unplaced"}[8m])
             unless on (cluster, job, instance) max_over_time(davit_dry_run[8m]) == 1) > 0
+          unless on (cluster, namespace, job)
+            last_over_time(davit_waiting_pods{fate="unplaced"}[8m]) <= ignoring (fate, reason) last_over_time(davit_unplaced_pods{reason="Paused"}[8m])
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -141,6 +144,16 @@ groups:
         annotations:
           summary: A {{ $labels.act }} did not turn out as davit expected. See the PredictionFailed events.
           runbook_url: https://github.com/davit/davit/blob/main/docs/operating.md#davitpredictionfailed
+      - alert: DavitPaused
+        expr: |
+          max by (cluster, namespace, job, subject) (
+            max_over_time(davit_paused[8m])
+            unless on (cluster, job, instance) max_over_time(davit_dry_run[8m]) == 1) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: davit has been paused ({{ $labels.subject }}) for an hour. davit resume ends that.
+          runbook_url: https://github.com/davit/davit/blob/main/docs/operating.md#davitpaused
       - alert: DavitSetUpFault
         expr: min by (cluster, namespace, job) (last_over_time(davit_warnings[8m])) > 0
         for: 1h
