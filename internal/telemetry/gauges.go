@@ -165,7 +165,7 @@ func (g *gauges) ownGauges() []gauge {
 			eachGroup(func(g *fleet.Group, add adder) { add.count(g.Upcoming) })},
 		{"davit_groups", "Groups that are healthy, unhealthy, in backoff or unreadable.", by("state"), planned, groupStates},
 		{"davit_waiting_pods", "Pods with no node, by fate: fits, awaits, triggers, postponed, ignored or unplaced.", by("fate"), planned, fates},
-		{"davit_oldest_waiting_pod_timestamp_seconds", "Unix time at which the oldest of those pods was created, but for the ignored and those that wait for a pause. 0 if there is none.", nil, planned, oldestWaitingPod},
+		{"davit_oldest_waiting_pod_timestamp_seconds", "Unix time at which the oldest pod with no node was created. Ignored pods and those that wait for a pause do not count. 0 if there is none.", nil, planned, oldestWaitingPod},
 		{"davit_oldest_drain_timestamp_seconds", "Unix time at which the oldest drain under way began, in this run or an earlier one. 0 if there is none.", nil, planned, oldestDrain},
 		{"davit_unplaced_pods", "Pods that no group can take. A pod counts under each kind of reason that a group gives.", by("reason"), planned,
 			func(v *view, add adder) {

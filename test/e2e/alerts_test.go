@@ -250,6 +250,14 @@ func TestAlertsDuringAPause(t *testing.T) {
 		want: firing{"DavitPaused": from(61), "DavitStalled": from(81), "DavitGroupsUnreadable": from(81), "DavitErrors": from(87)}})
 }
 
+func TestAlertsOnAnotherAutoscaler(t *testing.T) {
+	w := newWorld(t, group("a", 0))
+	w.playAutoscaler(w.elsewhere(), "cluster-autoscaler-status", "a")
+	first, second := w.twoLives("davit_other_autoscalers")
+	w.tell("it has the same group", story{targets: restartedAt(30, first, second), want: firing{"DavitOtherAutoscaler": from(11), "DavitSetUpFault": from(61)}})
+	w.tell("a dry run beside it", story{targets: targets(replica(w.start("--dry-run").record(lastGoodPass).lasting(1)))})
+}
+
 func TestEachAlertLinksToItsEntry(t *testing.T) {
 	t.Parallel()
 	type rule struct {

@@ -154,6 +154,16 @@ groups:
         annotations:
           summary: davit has been paused ({{ $labels.subject }}) for an hour. davit resume ends that.
           runbook_url: https://github.com/davit/davit/blob/main/docs/operating.md#davitpaused
+      - alert: DavitOtherAutoscaler
+        expr: |
+          min by (cluster, namespace, job) (
+            last_over_time(davit_other_autoscalers[8m])
+            unless on (cluster, job, instance) max_over_time(davit_dry_run[8m]) == 1) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Another autoscaler runs on davit's node groups. davit doctor names it.
+          runbook_url: https://github.com/davit/davit/blob/main/docs/operating.md#davitotherautoscaler
       - alert: DavitSetUpFault
         expr: min by (cluster, namespace, job) (last_over_time(davit_warnings[8m])) > 0
         for: 1h
