@@ -54,16 +54,16 @@ func (s *Simulation) tradeOff(r *simulate.Result) string {
 	}
 	var worse []string
 	if more := int(neverRan.value(r) - neverRan.value(base)); more > 0 {
-		worse = append(worse, "leaves "+count(more, "pod")+" more that never ran")
+		worse = append(worse, count(more, "more pod")+" never ran")
 	}
 	if r.Waits.P95 > 2*base.Waits.P95 {
-		worse = append(worse, fmt.Sprintf("has pods wait longer (%s against %s, 95th percentile)", span(r.Waits.P95), span(base.Waits.P95)))
+		worse = append(worse, fmt.Sprintf("pods waited longer (%s against %s, 95th percentile)", span(r.Waits.P95), span(base.Waits.P95)))
 	}
 	if more := r.Evictions - base.Evictions; more > 0 {
-		worse = append(worse, "evicts "+count(more, "pod")+" more")
+		worse = append(worse, "it took "+count(more, "more eviction"))
 	}
 	if len(worse) > 0 {
-		text += ", but it " + strings.Join(worse, ", and ")
+		text += ", but " + strings.Join(worse, ", and ")
 	}
 	return text
 }

@@ -32,8 +32,8 @@ func cappedDay() *Simulation {
 
 var cappedFindings = []string{
 	"With --max-nodes-total=20, 169 pods never ran, of 1,200: 160 deleted while waiting and 9 still waiting at the end.",
-	"With --max-nodes-total=20, 24h costs 7,800.00 less than with defaults (12,200.00 against 20,000.00), but it leaves 169 pods more that never ran.",
-	"With --consolidation, 24h costs 1,500.00 less than with defaults (18,500.00 against 20,000.00), but it evicts 30 pods more.",
+	"With --max-nodes-total=20, 24h costs 7,800.00 less than with defaults (12,200.00 against 20,000.00), but 169 more pods never ran.",
+	"With --consolidation, 24h costs 1,500.00 less than with defaults (18,500.00 against 20,000.00), but it took 30 more evictions.",
 	"With run 4, 24h costs 1,000.00 more than with defaults (21,000.00 against 20,000.00).",
 }
 

@@ -63,7 +63,7 @@ func everyViewIsReadable(t *testing.T, b *browsertest.Browser) {
 	} {
 		tab.Go(url + view.place)
 		tab.AwaitText(append(view.want, "<img src=x")...)
-		tab.Expect(`document.title === "davit" && !$("img")`)
+		tab.Await(`document.title === "davit" && !$("img")`)
 		for _, width := range []int{320, 390, 768, 1024, 1280} {
 			tab.Resize(width, 800)
 			tab.ExpectReadable()

@@ -28,6 +28,9 @@ const (
 	Busy Tone = "busy"
 )
 
+// warningLabels has the warnings under which some groups are not scaled at all.
+var warningLabels = map[reason.Kind]string{reason.RivalAutoscaler: "Another autoscaler", reason.UnreadableGroup: "Degraded"}
+
 // notices returns all that a reader should know before the figures, gravest first.
 func (s state) notices() []Notice {
 	all := []Notice{}
@@ -48,11 +51,7 @@ func (s state) notices() []Notice {
 		add(Warn, "Degraded", "Part of the cluster cannot be read: "+gap.Error())
 	}
 	for _, w := range s.latest.Plan.Warnings {
-		if w.Kind == reason.RivalAutoscaler {
-			add(Warn, "Another autoscaler", w.Text)
-		} else {
-			add(Warn, "", w.Text)
-		}
+		add(Warn, warningLabels[w.Kind], w.Text)
 	}
 	tones := []Tone{Bad, Warn, Busy}
 	slices.SortStableFunc(all, func(a, b Notice) int { return slices.Index(tones, a.Tone) - slices.Index(tones, b.Tone) })

@@ -71,6 +71,7 @@ func rowsStayUnderTheReader(t *testing.T, b *browsertest.Browser) {
 		s.scan()
 		s.awaitNodes(125)
 	})
+	s.groups[1].Err = nil
 	s.keepsPlace(row("node-120"), func() {
 		s.answerWith(stopped)
 		s.awaitStale("cannot be reached")

@@ -167,7 +167,9 @@ func TestRefusals(t *testing.T) {
 func BenchmarkRefreshAt5000Nodes(b *testing.B) {
 	p := largePage()
 	for b.Loop() {
-		request(p, http.MethodGet, "/api/overview")
-		request(p, http.MethodGet, "/api/nodes?sort=emptiest&q=general")
+		// Requests would also wait out their lane's rests.
+		s, q := p.current(), query{words: []string{"general"}, order: emptiestFirst, limit: defaultLimit}
+		s.overview()
+		list(s.nodes(q), q)
 	}
 }

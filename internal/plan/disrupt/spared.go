@@ -23,7 +23,7 @@ func (p *Planner) Spared(n *fleet.Node) reason.Reason {
 	if n.Group == nil || !m.applies(p, n) {
 		return reason.Reason{Text: "it takes only ready nodes, of groups that can shrink by one"}
 	}
-	if why := cmp.Or(p.nodeBlocker(n, proposed), p.state.Ledger.Floor(n), p.podBlocker(n), p.budget.pause(n.Group).Reason); why.Code != "" {
+	if why := cmp.Or(p.nodeBlocker(n, proposed), p.state.Ledger.Floor(n), p.podBlocker(n)); why.Code != "" {
 		return why
 	}
 	switch t := newSearch(p).try([]*fleet.Node{n}, receivers(p.state, nil), false); {
@@ -44,6 +44,8 @@ func (p *Planner) awaited(n *fleet.Node, settings ConsolidationSettings) string 
 	switch m, opens := (consolidation{}), nextOpen(settings.Windows, p.Now); {
 	case p.Waits(opens):
 		return "no --consolidation-window is open until " + opens.UTC().Format("Mon 15:04 MST")
+	case p.budget.pause(n.Group).Code != "":
+		return p.budget.pause(n.Group).Text
 	case p.breaker.tripped(m.policy()):
 		return undone.Text
 	case !m.movable(p, n):

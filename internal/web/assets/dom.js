@@ -57,7 +57,7 @@ function landmarks() {
   const used = rows.filter(inUse);
   if (used.length > 0) return [used, rows];
   if (belowHeader(byId("rows")) < 0) return [rows];
-  return scrollY > 0 ? [[byId("list")]] : [];
+  return scrollY > 0 ? [[...document.querySelectorAll(".card")].filter(seen)] : [];
 }
 
 // keepingPlace makes a change, and scrolls so that what the reader was looking at has not moved.

@@ -11,8 +11,8 @@ function showExplanation(subject, e) {
   draw(byId("summary"), e.summary);
   draw(byId("explanation"),
     e.facts && element("dl", "", e.facts.map((f) => [keyed(`dt ${f.label}`, element("dt", "", f.label)), keyed(`dd ${f.label}`, element("dd", "", f.value))])),
-    e.advice?.length > 0 && [element("h3", "", "What you could change"), element("ul", "", e.advice.map((advice) => element("li", "", advice)))],
     e.daemonSets?.length > 0 && [element("h3", "", "DaemonSets"), table(daemonColumns, e.daemonSets)],
+    e.advice?.length > 0 && [element("h3", "", "What you could change"), element("ul", "", e.advice.map((advice) => element("li", "", advice)))],
   );
   if (dialog.open) return;
   dialog.showModal();

@@ -36,6 +36,7 @@ function showStatus() {
     draw(banner, stale && [element("b", "", `Stale: this is ${span(age())} old.`), ` ${stale}`]);
   }
   document.body.classList.toggle("is-stale", Boolean(stale));
-  document.title = tone === "bad" ? `${label} · davit` : "davit";
+  // A hidden page does not ask, so it cannot tell.
+  document.title = tone === "bad" && !document.hidden ? `${label} · davit` : "davit";
   document.documentElement.style.setProperty("--header", `${byId("header").offsetHeight}px`);
 }
