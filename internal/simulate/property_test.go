@@ -110,7 +110,7 @@ type played struct {
 	*mess
 }
 
-func playHistory(seed uint64, dropped map[int]bool, log *strings.Builder) (p *played, err error) {
+func playHistory(seed uint64, dropped map[int]bool, log *strings.Builder, more ...func(*mess)) (p *played, err error) {
 	h := newHistory(seed, dropped)
 	s, err := tryParse(h.files.String(), Stage{Boot: time.Minute, Jitter: 20 * time.Second})
 	if err != nil {
@@ -127,6 +127,9 @@ func playHistory(seed uint64, dropped map[int]bool, log *strings.Builder) (p *pl
 	m.brew(h)
 	for _, s := range h.spoils {
 		s.do(m)
+	}
+	for _, add := range more {
+		add(m)
 	}
 	p.playUntil(calm)
 	p.checkStillness()
