@@ -4,6 +4,7 @@ package statusmap
 
 import (
 	"context"
+	"encoding/json"
 	"time"
 
 	"go.yaml.in/yaml/v2"
@@ -44,6 +45,21 @@ func (r Ref) Get(ctx context.Context, client kubernetes.Interface) (*corev1.Conf
 		return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: r.Namespace, Name: r.Name}}, nil
 	}
 	return object, err
+}
+
+// Annotation reads one annotation, which is empty if there is no object yet. It leaves the data,
+// which may be large, on the server.
+func (r Ref) Annotation(ctx context.Context, client kubernetes.Interface, key string) (string, error) {
+	body, err := client.CoreV1().RESTClient().Get().Namespace(r.Namespace).Resource("configmaps").Name(r.Name).
+		SetHeader("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json").DoRaw(ctx)
+	if apierrors.IsNotFound(err) {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	var object metav1.PartialObjectMetadata
+	err = json.Unmarshal(body, &object)
+	return object.Annotations[key], err
 }
 
 // Edit reads, edits and writes the object, which it creates if need be. It starts again if another

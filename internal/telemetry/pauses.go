@@ -51,7 +51,7 @@ func (d *pauseDesk) follow(ctx context.Context) {
 // look obeys first, then shows it in the status, and answers last: a command that has its answer finds both done.
 func (d *pauseDesk) look(ctx context.Context) {
 	config := d.reporter.config
-	stored, err := d.read(ctx)
+	stored, err := config.statusRef().Annotation(ctx, config.Client, pause.Annotation)
 	orders := d.interpret(stored, err)
 	d.pass(orders)
 	if d.known {
@@ -70,15 +70,6 @@ func (d *pauseDesk) look(ctx context.Context) {
 		})
 	}
 	d.failing = err != nil
-}
-
-func (d *pauseDesk) read(ctx context.Context) (string, error) {
-	config := d.reporter.config
-	object, err := config.statusRef().Get(ctx, config.Client)
-	if err != nil {
-		return "", err
-	}
-	return object.Annotations[pause.Annotation], nil
 }
 
 // interpret lets only a resume or its time end a pause: not a read that fails, nor the loss of the

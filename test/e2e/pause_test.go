@@ -56,6 +56,7 @@ func (w *world) statusMap() *corev1.ConfigMap {
 func TestAPauseCallsOffADrainShowsEverywhereAndOutlastsAKill(t *testing.T) {
 	w := newWorld(t, group("a", 2))
 	d := w.midDrain()
+	d.until("the replacements to run", func() bool { return len(w.running("web")) == 2 })
 	w.obeyed("pause", "--reason=etcd\x1b upgrade")
 	w.wantWords(w.statusMap().Data["status"], "all scaling is paused by system:serviceaccount:", "upgrade", "status: Paused")
 	if got := d.metric(`davit_paused{subject="all"}`); got != 1 {
