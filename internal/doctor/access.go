@@ -41,7 +41,7 @@ func needs(patient Patient) (all []need) {
 		add("coordination.k8s.io", "leases", config.Namespace, patient.Lease, "", "get", "update")
 	}
 	if patient.StatusName != "" {
-		const cost = "there is no status ConfigMap, and a restart forgets backoffs and what davit has learnt"
+		const cost = "there is no status ConfigMap, davit pause does not work, and a restart forgets backoffs and what davit has learnt"
 		add("", "configmaps", config.Namespace, "", cost, "create")
 		add("", "configmaps", config.Namespace, patient.StatusName, cost, "get", "update")
 	}
