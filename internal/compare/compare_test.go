@@ -25,14 +25,14 @@ const scan = 10 * time.Second
 // scene is a dry run beside an autoscaler that the test plays. Nodes have 4 CPUs, and cost 0.2 in group a and 0.5 in b.
 type scene struct {
 	*Comparison
-	t      *testing.T
+	t      testing.TB
 	now    time.Time
 	store  *cluster.Store
 	groups map[string]provider.Group
 	memory *plan.Memory
 }
 
-func newScene(t *testing.T, nodes int) *scene {
+func newScene(t testing.TB, nodes int) *scene {
 	s := &scene{t: t, now: time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC), store: cluster.NewStore(),
 		groups:     map[string]provider.Group{"a": providertest.FakeGroup("a", nodes), "b": providertest.FakeGroup("b", 0)},
 		Comparison: New(Config{Plan: plan.Defaults(), ScanInterval: scan, Rivals: func() []fleet.Rival { return nil }, Log: slog.New(slog.DiscardHandler)})}
@@ -185,5 +185,18 @@ func TestMemoryIsBounded(t *testing.T) {
 	s.wait(scan)
 	if got := s.Summary(); len(got.Differences) != maxRecent || len(s.ledger.open) != maxOpen || !maps.Equal(got.Counts, map[Kind]int{OtherBought: 2 * maxOpen}) {
 		t.Errorf("%d differences are shown and %d open, of %v", len(got.Differences), len(s.ledger.open), got.Counts)
+	}
+}
+
+func BenchmarkObserve(b *testing.B) {
+	const size = 5000
+	s := newScene(b, size)
+	for i := range size {
+		s.pod(fmt.Sprint(i), "3", fmt.Sprint("a-", i))
+	}
+	in := plan.Input{Now: s.now, Cluster: s.store.Snapshot(), Cloud: fleet.Cloud{Groups: []provider.Group{s.groups["a"]}}}
+	pass := engine.Pass{Input: in, Plan: plan.Make(in, s.config.Plan)}
+	for b.Loop() {
+		s.Observe(pass)
 	}
 }

@@ -205,3 +205,15 @@ func TestOnlyAnothersFreshTaintIsEvidence(t *testing.T) {
 	wantCeded(t, tracker, input(1003, drained(1003)), true)
 	wantCeded(t, tracker, input(1200, drained(1003)), false)
 }
+
+func BenchmarkRivals(b *testing.B) {
+	var nodes []*corev1.Node
+	for i := range 5000 {
+		nodes = append(nodes, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: strconv.Itoa(i)}})
+	}
+	tracker, in := leader("own", StockLease, 0), input(0, nodes...)
+	tracker.See(statusOf("other", 0, "a"), at(0))
+	for b.Loop() {
+		tracker.Rivals(in)
+	}
+}

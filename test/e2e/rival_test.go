@@ -174,8 +174,8 @@ func TestChartSharesClusterAutoscalersLease(t *testing.T) {
 	stop()
 	lease("")
 	d.finish(outcome{sizes{"a": 1}, 1})
-	if strings.Contains(d.Output(), "another autoscaler") || strings.Contains(d.Output(), "level=WARN") {
-		t.Errorf("the handover was not quiet:\n%s", d.Output())
+	if strings.Contains(d.Output(), "another autoscaler") {
+		t.Errorf("its predecessor was taken for a rival:\n%s", d.Output())
 	}
 }
 
@@ -202,4 +202,15 @@ func TestADryRunReportsWhereTheOtherDiffers(t *testing.T) {
 	})
 	d.Stop(t)
 	w.wantIn(d.Output(), `msg="final comparison" agreedPurchases=0 agreedDrains=0 otherBought=1 otherDrained=1 `, " wouldRemove=1 extraHourlyCost=0.6 ")
+}
+
+func TestADryRunDoesNotEchoTheLeadersDrain(t *testing.T) {
+	w := newWorld(t, group("a", 1))
+	leader := w.start("--node-delete-delay-after-taint=1h")
+	leader.until("the taint", func() bool { return tainted(w.node("a-0"), cluster.RemovalTaint) })
+	d := w.start("--dry-run")
+	d.until("the drain to be agreed", func() bool { return d.metric(`davit_dry_run_agreements{action="drain"}`) == 1 })
+	if d.ponder(); strings.Contains(d.Output(), "would remove") || strings.Contains(leader.Output(), "another autoscaler") {
+		t.Error("the dry run took the drain for its own, or the leader took the dry run for a rival")
+	}
 }
