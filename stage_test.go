@@ -55,6 +55,7 @@ func newStage(t *testing.T, c *kubetest.Cluster, groups ...provider.Group) *stag
 		ctx, now := context.Background(), *metav1.NewDeleteOptions(0)
 		check(t, c.Client.CoreV1().Pods(s.namespace).DeleteCollection(ctx, now, metav1.ListOptions{}))
 		check(t, c.Client.CoreV1().ConfigMaps(s.namespace).DeleteCollection(ctx, now, metav1.ListOptions{}))
+		check(t, c.Client.CoordinationV1().Leases(s.namespace).DeleteCollection(ctx, now, metav1.ListOptions{}))
 		check(t, c.Client.CoreV1().Nodes().DeleteCollection(ctx, now, metav1.ListOptions{}))
 	})
 

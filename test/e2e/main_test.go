@@ -89,6 +89,7 @@ func (p *plane) clear(namespace string) error {
 		apps.DaemonSets(namespace).DeleteCollection(background, now, all),
 		core.Pods(namespace).DeleteCollection(background, now, all),
 		core.ConfigMaps(namespace).DeleteCollection(background, now, all),
+		p.Client.CoordinationV1().Leases(namespace).DeleteCollection(background, now, all),
 		core.Nodes().DeleteCollection(background, now, all),
 	} {
 		if err != nil {
