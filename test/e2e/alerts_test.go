@@ -121,6 +121,7 @@ func TestAlertsOnALostAPIServer(t *testing.T) {
 	d := w.start(proxy)
 	healthy := d.record(lastGoodPass)
 	lose()
+	d.says("cannot plan")
 	lost := d.record(apiErrors)
 	if lost.after[cloudErrors] != 0 {
 		t.Errorf("%v errors were put down to the cloud", lost.after[cloudErrors])
