@@ -142,7 +142,8 @@ func (f *historyFilter) setSince(text string) (err error) {
 }
 
 func (f *historyFilter) passes(e *history.Entry) bool {
-	if e.Time.Before(f.since) && !e.Ended.IsZero() && e.Ended.Before(f.since) {
+	lasts := e.Outcome == history.UnderWay || e.Outcome == history.InForce
+	if !lasts && e.Time.Before(f.since) && e.Ended.Before(f.since) {
 		return false
 	}
 	switch f.subject.Kind {

@@ -59,6 +59,7 @@ func TestHistoryOfADump(t *testing.T) {
 		{"history pod/ml/train", one, 0, "Grow zone/gpu", "idle"},
 		{"history node idle-8", one, 0, "unknown  it is empty; it was under way at", "idle-7"},
 		{"history --since=2h", one, 0, "Remove idle-7 from idle", "Grow"},
+		{"history --since=30m", one, 0, "No decisions are on record since ", "idle"},
 		{"history --since=2001-01-02T15:04:05Z -o json", one, 0, `"what": "Grow zone/gpu from 0 to 2"`, "\x1b"},
 		{"history node/other", one, 0, "No decisions are on record for node other.", "TIME"},
 		{"history node/other -o json", one, 0, `"decisions": []`, "No decisions"},

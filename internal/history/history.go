@@ -103,19 +103,22 @@ const (
 	trustedFor = 3 * checkEvery
 )
 
-// AsOf returns the history to show. What no leader has looked after for a while is no longer under way, but unknown.
+// AsOf returns the history to show, even if no leader has looked after it for a while: what was
+// under way is then unknown, and a pause has still run out.
 func (h History) AsOf(now time.Time) History {
-	if now.Sub(h.Checked) <= trustedFor {
-		return h
-	}
 	h.Entries = slices.Clone(h.Entries)
 	for i := range h.Entries {
-		if e := &h.Entries[i]; e.Outcome == UnderWay {
+		switch e := &h.Entries[i]; {
+		case e.Outcome == UnderWay && now.Sub(h.Checked) > trustedFor:
 			e.Outcome, e.Detail = Unknown, "it was under way at "+Stamp(h.Checked)+", and davit has not reported on it since"
+		case e.Outcome == InForce && e.ranOut(now):
+			e.Outcome, e.Ended = Done, e.Until
 		}
 	}
 	return h
 }
+
+func (e *Entry) ranOut(now time.Time) bool { return !e.Until.IsZero() && !e.Until.After(now) }
 
 // Select returns the entries that pass a test. It is never nil.
 func (h History) Select(keep func(*Entry) bool) []Entry {

@@ -26,7 +26,7 @@ func (r *Recorder) NoteOrders(orders pause.Record, now time.Time) {
 			fresh = slices.DeleteFunc(fresh, func(p pause.Pause) bool { return p.Subject == e.Subject })
 		case stands:
 			r.end(e, now, Done, "another pause took its place")
-		case !e.Until.IsZero() && !e.Until.After(now):
+		case e.ranOut(now):
 			r.end(e, e.Until, Done, "")
 			r.resumed(e.Subject, e.Until, "the pause ran out")
 		default:

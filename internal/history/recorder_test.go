@@ -274,6 +274,24 @@ func TestPausesAndResumes(t *testing.T) {
 		"Resume scale-down | done | the pause ran out", "Resume group g | done | an operator ended the pause", "Resume group h | done | an operator ended any backoff")
 }
 
+func TestPauseRunsOutWithNoLeader(t *testing.T) {
+	w := newWorld(t, 0)
+	w.NoteOrders(pause.Record{Pauses: pause.List{{Subject: pause.All, Since: w.now, Until: w.now.Add(time.Hour)}}}, w.now)
+	w.now = w.now.Add(2 * time.Hour)
+	w.want("Pause all scaling | done | no reason was given; it lasted 1h0m0s")
+}
+
+func TestPauseNotedBeforeTheStoredHistoryIsRead(t *testing.T) {
+	w, orders := newWorld(t, 0), pause.Record{Pauses: pause.List{{Subject: pause.All, Since: epoch}}}
+	w.NoteOrders(orders, w.now)
+	check(t, w.Store(&w.status))
+	w.Recorder = NewRecorder(false)
+	w.NoteOrders(orders, w.now)
+	check(t, w.Load(&w.status))
+	w.NoteOrders(orders, w.now)
+	w.want("Pause all scaling | in force | no reason was given")
+}
+
 func BenchmarkIdlePassAt5000Nodes(b *testing.B) {
 	w := newWorld(b, 5000)
 	w.flood(3000)
