@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/leaderelection"
@@ -33,7 +32,7 @@ func (p *program) whileLeading(ctx context.Context, s *flags.Settings, proof sta
 	}
 	// Beside a leader, a faulty set-up need not end the process: its metrics then tell of it.
 	proof.Patient = err == nil && record.HolderIdentity != ""
-	proof.Permissions = append(proof.Permissions, leasePermissions(lock, !apierrors.IsNotFound(err))...)
+	proof.Permissions = append(proof.Permissions, controller.LeasePermissions(s.Namespace, s.Election.Lease, !apierrors.IsNotFound(err))...)
 	replica := standby.New(proof)
 	won, stopped := make(chan struct{}), make(chan struct{})
 	// The library's own release is off: it would also run on a lost lease, before we hear of the loss.
@@ -101,17 +100,6 @@ func (p *program) newLock(s *flags.Settings) (*resourcelock.LeaseLock, error) {
 		// Under the bare hostname, two processes on one host's network would both lead.
 		LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + strings.ToLower(rand.Text()[:8])},
 	}, nil
-}
-
-func leasePermissions(lock *resourcelock.LeaseLock, exists bool) []controller.Permission {
-	to := func(verb, name string) controller.Permission {
-		return controller.Permission{Group: coordinationv1.GroupName, Resource: "leases", Namespace: lock.LeaseMeta.Namespace, Name: name, Verb: verb}
-	}
-	all := []controller.Permission{to("get", lock.LeaseMeta.Name), to("update", lock.LeaseMeta.Name)}
-	if !exists {
-		all = append(all, to("create", ""))
-	}
-	return all
 }
 
 // provenLock holds a claim to the lease back until the standby has just proved itself. If another

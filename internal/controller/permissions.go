@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	authorizationv1 "k8s.io/api/authorization/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 )
@@ -39,6 +40,18 @@ func Permissions(config Config) []Permission {
 		all = append(all, Permission{Resource: "pods", Verb: "get"}, Permission{Resource: "pods", Subresource: "status", Verb: "update"})
 	}
 	return all
+}
+
+// LeasePermissions lists what an election uses. A lease that exists need not be created.
+func LeasePermissions(namespace, name string, exists bool) []Permission {
+	to := func(verb, name string) Permission {
+		return Permission{Group: coordinationv1.GroupName, Resource: "leases", Namespace: namespace, Name: name, Verb: verb}
+	}
+	use := []Permission{to("get", name), to("update", name)}
+	if exists {
+		return use
+	}
+	return append([]Permission{to("create", "")}, use...)
 }
 
 func reading(config *Config, verb string) (all []Permission) {

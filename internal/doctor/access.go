@@ -8,42 +8,32 @@ import (
 	"strings"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
-	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/davit/davit/internal/controller"
 )
 
-// need is a permission that may be granted for one object alone.
-type need struct {
-	controller.Permission
-	name string
-}
-
 // needs lists what the controller asks for, and what the lease and the reports add to that.
-func needs(patient Patient) (all []need) {
+func needs(patient Patient) []controller.Permission {
 	config := patient.Config
-	for _, p := range controller.Permissions(config) {
-		all = append(all, need{Permission: p})
-	}
+	all := controller.Permissions(config)
 	if config.DryRun {
 		return all
 	}
-	add := func(group, resource, namespace, name, cost string, verbs ...string) {
+	optional := func(resource, namespace, name, cost string, verbs ...string) {
 		for _, verb := range verbs {
-			all = append(all, need{controller.Permission{Group: group, Resource: resource, Namespace: namespace, Verb: verb, Optional: cost != "", Cost: cost}, name})
+			all = append(all, controller.Permission{Resource: resource, Namespace: namespace, Name: name, Verb: verb, Optional: true, Cost: cost})
 		}
 	}
-	add("", "events", "", "", "no events are written", "create", "patch")
+	optional("events", "", "", "no events are written", "create", "patch")
 	if patient.Lease != "" {
-		add("coordination.k8s.io", "leases", config.Namespace, "", "", "create")
-		add("coordination.k8s.io", "leases", config.Namespace, patient.Lease, "", "get", "update")
+		all = append(all, controller.LeasePermissions(config.Namespace, patient.Lease, false)...)
 	}
 	if patient.StatusName != "" {
 		const cost = "there is no status ConfigMap, davit pause does not work, and a restart forgets backoffs and what davit has learnt"
-		add("", "configmaps", config.Namespace, "", cost, "create")
-		add("", "configmaps", config.Namespace, patient.StatusName, cost, "get", "update")
+		optional("configmaps", config.Namespace, "", cost, "create")
+		optional("configmaps", config.Namespace, patient.StatusName, cost, "get", "update")
 	}
 	return all
 }
@@ -53,22 +43,13 @@ func checkAccess(ctx context.Context, patient Patient) (findings []Finding, read
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
 	client := patient.Config.Client
-	var missing []need
-	for _, n := range needs(patient) {
-		review, err := client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
-			Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
-				Group: n.Group, Resource: n.Resource, Subresource: n.Subresource, Namespace: n.Namespace, Name: n.name, Verb: n.Verb}},
-		}, metav1.CreateOptions{})
-		if err != nil {
-			return []Finding{{Failure, "cannot ask the API server: " + err.Error(),
-				"Check --kubeconfig, --context and --as, and that kubectl works with the same."}}, false
-		}
-		if !review.Status.Allowed {
-			missing = append(missing, n)
-		}
+	missing, err := controller.Missing(ctx, client, needs(patient))
+	if err != nil {
+		return []Finding{{Failure, "cannot ask the API server: " + err.Error(),
+			"Check --kubeconfig, --context and --as, and that kubectl works with the same."}}, false
 	}
 	user := whoAmI(ctx, client)
-	readable = !slices.ContainsFunc(missing, func(n need) bool { return !n.Optional && (n.Verb == "list" || n.Verb == "watch") })
+	readable = !slices.ContainsFunc(missing, func(n controller.Permission) bool { return !n.Optional && (n.Verb == "list" || n.Verb == "watch") })
 	return orOK(describeMissing(user, missing), "%s may do all that these flags need", user), readable
 }
 
@@ -81,9 +62,9 @@ func whoAmI(ctx context.Context, client kubernetes.Interface) string {
 }
 
 // describeMissing gives one finding, with a rule to paste, for each resource.
-func describeMissing(user string, missing []need) (findings []Finding) {
-	var resources []need
-	verbs := map[need][]string{}
+func describeMissing(user string, missing []controller.Permission) (findings []Finding) {
+	var resources []controller.Permission
+	verbs := map[controller.Permission][]string{}
 	for _, n := range missing {
 		verb := n.Verb
 		n.Verb = ""
@@ -94,13 +75,13 @@ func describeMissing(user string, missing []need) (findings []Finding) {
 	}
 	for _, n := range resources {
 		resource, list := strings.TrimSuffix(n.Resource+"/"+n.Subresource, "/"), strings.Join(verbs[n], ", ")
-		f := Finding{Severity: Failure, Text: strings.TrimSpace(fmt.Sprintf("%s may not %s %s %s", user, list, resource, n.name))}
+		f := Finding{Severity: Failure, Text: strings.TrimSpace(fmt.Sprintf("%s may not %s %s %s", user, list, resource, n.Name))}
 		role, names := "its ClusterRole", ""
 		if n.Namespace != "" {
 			role = "its Role in " + n.Namespace
 		}
-		if n.name != "" {
-			names = fmt.Sprintf(", resourceNames: [%s]", n.name)
+		if n.Name != "" {
+			names = fmt.Sprintf(", resourceNames: [%s]", n.Name)
 		}
 		if n.Optional {
 			f.Severity, f.Text = Warning, f.Text+"; without that, "+n.Cost
