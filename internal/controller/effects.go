@@ -15,7 +15,8 @@ import (
 
 // These limit calls to the provider. The client of the API server has its own.
 const (
-	readTimeout  = 2 * time.Minute
+	// ReadTimeout also holds for a standby, whose proof must be no easier than a leader's work.
+	ReadTimeout  = 2 * time.Minute
 	writeTimeout = 5 * time.Minute
 )
 
@@ -53,7 +54,7 @@ func (c *controller) carryOut(effect engine.Effect) {
 }
 
 func (c *controller) perform(ctx context.Context, request engine.Request) (err error) {
-	timeout := readTimeout
+	timeout := ReadTimeout
 	switch r := request.(type) {
 	case *engine.MakePlan:
 		if err := c.makePlan(ctx, r); err != nil || !restsOnSilence(r.Plan) {

@@ -17,15 +17,9 @@ import (
 	"github.com/davit/davit/provider"
 )
 
-// The first list is cut short while a liveness probe on /health-check still waits: providers then
-// leave out the prices and templates that they lack. A cloud that needs longer gets it next time.
-const firstPatience, mostPatience = 10 * time.Second, 5 * time.Minute
-
 // prover keeps its provider open between proofs, as a first list costs far more calls than the next.
 type prover struct {
 	Config
-	// patience is how long a list of the groups may take.
-	patience time.Duration
 	cloud    provider.Provider
 	endCloud context.CancelFunc
 	// opened is the time at which the file that cloud was opened from was last changed.
@@ -93,12 +87,9 @@ func passing(err error) bool {
 }
 
 func (p *prover) readGroups(ctx context.Context) error {
-	list, cancel := context.WithTimeout(ctx, p.patience)
+	list, cancel := context.WithTimeout(ctx, controller.ReadTimeout)
 	defer cancel()
 	groups, err := p.cloud.Groups(list)
-	if list.Err() != nil {
-		p.patience = min(2*p.patience, mostPatience)
-	}
 	switch {
 	case err != nil:
 		return fmt.Errorf("listing the node groups: %w", err)

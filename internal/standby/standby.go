@@ -44,7 +44,7 @@ type Standby struct {
 
 // New returns a standby that has proved nothing.
 func New(config Config) *Standby {
-	return &Standby{prover: prover{Config: config, patience: firstPatience}, asks: make(chan chan struct{})}
+	return &Standby{prover: prover{Config: config}, asks: make(chan chan struct{})}
 }
 
 // During makes proofs for as long as wait runs, and returns its error, or a fault of the set-up.

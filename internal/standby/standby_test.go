@@ -62,9 +62,11 @@ func TestAFailureToOpenIsTheSetUpsOrTheClouds(t *testing.T) {
 	}
 }
 
-func TestASlowCloudIsGivenLonger(t *testing.T) {
+func TestASlowCloudIsListedOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
+		lists := 0
 		s := New(listing(func(ctx context.Context) ([]provider.Group, error) {
+			lists++
 			select {
 			case <-ctx.Done():
 			case <-time.After(time.Minute):
@@ -73,8 +75,8 @@ func TestASlowCloudIsGivenLonger(t *testing.T) {
 		}))
 		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()
-		if err := s.During(ctx, s.Await); err != nil {
-			t.Error(err)
+		if err := s.During(ctx, s.Await); err != nil || lists != 1 {
+			t.Errorf("got %v after %d lists", err, lists)
 		}
 	})
 }

@@ -18,11 +18,18 @@ type probe int
 const (
 	// liveness fails once trouble has lasted so long that a restart is worth trying.
 	liveness probe = iota
-	// healthCheck serves as either of the others, so it sits out only the faults that may pass.
+	// healthCheck is the liveness probe of Cluster Autoscaler's chart. Before a replica leads, it
+	// therefore sits out a slow start and every fault that may pass.
 	healthCheck
 	// readiness also fails on a standby whose latest proof did.
 	readiness
 )
+
+// firstProofTime is how long healthCheck fails for want of a first proof. Where it is the readiness
+// probe, that lets a faulty set-up show itself first. A liveness probe bears twice as long.
+const firstProofTime = 10 * time.Second
+
+var errStarting = errors.New("it is starting")
 
 // health follows a replica's proofs while it stands by, and then its loop.
 type health struct {
@@ -41,7 +48,7 @@ type health struct {
 }
 
 func newHealth(limits Settings, now time.Time) *health {
-	return &health{limits: limits, unableSince: now, obstacle: &Obstacle{Source: SetUp, Err: errors.New("it is starting")}}
+	return &health{limits: limits, unableSince: now, obstacle: &Obstacle{Source: Cloud, Err: errStarting}}
 }
 
 // proved reports whether the outcome differs from the last.
@@ -129,8 +136,8 @@ func (h *health) checkStandby(now time.Time, p probe) error {
 	if err := overdue(now.Sub(h.unableSince), most, "not ready to lead", flag); err != nil {
 		return fmt.Errorf("%w: %w", err, h.obstacle.Err)
 	}
-	mayPass := h.able && h.obstacle.Source != SetUp
-	if p == liveness || p == healthCheck && mayPass {
+	early := errors.Is(h.obstacle.Err, errStarting) && now.Sub(h.unableSince) < firstProofTime
+	if p == liveness || p == healthCheck && h.obstacle.Source != SetUp && !early {
 		return nil
 	}
 	return fmt.Errorf("not ready to lead: %w", h.obstacle.Err)

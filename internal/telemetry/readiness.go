@@ -27,15 +27,12 @@ const (
 
 // Proved takes the outcome of a standby's proof, which is nil if it passed.
 func (r *Reporter) Proved(obstacle *Obstacle) {
-	news := r.health.proved(time.Now(), obstacle)
 	r.metrics.proved(obstacle)
-	if obstacle == nil {
-		if news {
-			r.config.Log.Info("ready to lead")
-		}
-		return
-	}
-	if news {
+	news := r.health.proved(time.Now(), obstacle)
+	switch {
+	case news && obstacle == nil:
+		r.config.Log.Info("ready to lead")
+	case news:
 		r.config.Log.Error("not ready to lead", "err", obstacle.Err)
 	}
 }

@@ -14,8 +14,10 @@ func TestProbesOfAStandby(t *testing.T) {
 		minute, passing int
 	}{
 		"before any proof":                    {nil, 0, 1},
+		"a slow first proof":                  {nil, 1, 2},
+		"a faulty set-up":                     {[]*Obstacle{setUp}, 1, 1},
 		"a first proof that hangs":            {nil, 21, 0},
-		"never able":                          {[]*Obstacle{cloud, cloud}, 19, 1},
+		"never able":                          {[]*Obstacle{cloud, cloud}, 19, 2},
 		"never able, past the startup time":   {[]*Obstacle{cloud, cloud, cloud}, 21, 0},
 		"able at last":                        {[]*Obstacle{setUp, nil}, 999, 3},
 		"a fault that may pass":               {[]*Obstacle{nil, cloud, api}, 24, 2},

@@ -156,6 +156,7 @@ func TestTwoReplicasAndALostLease(t *testing.T) {
 	}))
 	second := w.start("--leader-elect")
 	second.says("standing by")
+	second.says(`msg="ready to lead"`)
 	w.cloud.setBoot(never)
 	w.queue(newApp("batch", "15"), 1)
 	first.until("the order", func() bool { return w.cloud.bought() == 1 })

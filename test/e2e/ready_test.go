@@ -67,9 +67,10 @@ func TestOnlyAReplicaThatCouldLeadIsReady(t *testing.T) {
 	} {
 		unfit[cause] = w.start(elected(flag)...)
 	}
-	for cause, d := range unfit {
-		d.awaitProbes(1, cause)
-		d.says(`msg="not ready to lead"`)
+	// Only a fault that cannot pass by itself fails /health-check.
+	for cause, passing := range map[string]int{"absent.yaml": 1, "update leases": 1, "connection refused": 2, "lists no node groups": 2} {
+		unfit[cause].awaitProbes(passing, cause)
+		unfit[cause].says(`msg="not ready to lead"`)
 	}
 
 	// Each of these has a provider of its own, so that what it sends can be told from the leader's.
@@ -103,10 +104,9 @@ func TestOnlyAReplicaThatCouldLeadIsReady(t *testing.T) {
 	// The vacant lease waits for a replica that is fit for it.
 	mayLead.Store(true)
 	leader.Stop(t)
-	const failures = `cluster_autoscaler_errors_total{type="cloudProviderError"}`
 	cutOff := unfit["connection refused"]
-	before := cutOff.metric(failures)
-	cutOff.until("more proofs to fail", func() bool { return cutOff.metric(failures) > before+2 })
+	before := cutOff.metric(cloudErrors)
+	cutOff.until("more proofs to fail", func() bool { return cutOff.metric(cloudErrors) > before+2 })
 	check(t, os.Rename(w.file("mended.yaml", w.cloud.config()), missing))
 	mended := unfit["absent.yaml"]
 	mended.says("msg=leading")
@@ -119,7 +119,7 @@ func TestReplicasSitOutAFaultOfTheCloud(t *testing.T) {
 	w := newWorld(t, group("a", 0))
 	w.cloud.inject(anyMethod, failWith(codes.Internal))
 	leader := w.start(elected()...)
-	leader.awaitProbes(1, "injected by the test")
+	leader.awaitProbes(2, "injected by the test")
 	w.cloud.inject(anyMethod, nil)
 	leader.says("msg=watching")
 	config := w.file("grpc.yaml", w.cloud.config())
