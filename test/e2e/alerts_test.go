@@ -43,9 +43,9 @@ func restartedAt(minute int, first, second scene) []target {
 
 func TestAlertsOnReplicas(t *testing.T) {
 	w := newWorld(t, group("a", 0))
-	first := w.start("--leader-elect")
+	first := w.start(elected()...)
 	leader := first.record(lastGoodPass)
-	second := w.start("--leader-elect", "--leader-elect-retry-period=200ms")
+	second := w.start(elected()...)
 	standby := second.record("davit_ready")
 	if _, present := standby.after[lastGoodPass]; present {
 		t.Error("a sound standby has a time for its last good pass")

@@ -101,7 +101,8 @@ func TestOnlyAReplicaThatCouldLeadIsReady(t *testing.T) {
 		})
 	}
 
-	// The vacant lease waits for a replica that is fit for it.
+	// The vacant lease waits for a replica that is fit for it, as one with no groups is once the status is old.
+	unfit["lists no node groups"].Kill()
 	mayLead.Store(true)
 	leader.Stop(t)
 	cutOff := unfit["connection refused"]
