@@ -3,6 +3,7 @@ package flags
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/spf13/pflag"
@@ -88,6 +89,15 @@ func TestHugeLimitsDoNotOverflow(t *testing.T) {
 	limits := mustParse(t, "--memory-total=0:9223372036854775807", "--cores-total=0:9223372036854775807").Plan.Placement.Limits
 	if limits.Memory.Max < plan.Defaults().Placement.Limits.Memory.Max || limits.Cores.Max*1000 < 1<<50 {
 		t.Errorf("got %+v", limits)
+	}
+}
+
+func TestAnIdleLoopIsNotLateBetweenRareScans(t *testing.T) {
+	if got := mustParse(t, "--scan-interval=30m").Telemetry; got.MaxInactivity != time.Hour || got.MaxFailing != time.Hour {
+		t.Errorf("got %+v", got)
+	}
+	if got := mustParse(t, "--scan-interval=30m", "--max-inactivity=40m").Telemetry; got.MaxInactivity != 40*time.Minute {
+		t.Errorf("got %+v", got)
 	}
 }
 

@@ -92,6 +92,12 @@ func (s *Settings) judge(r row, text string) error {
 // finish settles what depends on more than one flag, or on a file.
 func (s *Settings) finish(given func(name string) bool) error {
 	s.Provider.Defaults = s.Plan.Fleet.Group
+	// An idle loop makes one pass a scan, and must not be taken for a hung one.
+	for name, limit := range map[string]*time.Duration{"max-inactivity": &s.Telemetry.MaxInactivity, "max-failing-time": &s.Telemetry.MaxFailing} {
+		if !given(name) {
+			*limit = max(*limit, 2*s.ScanInterval)
+		}
+	}
 	s.Telemetry.MaxStartup = max(s.Telemetry.MaxStartup, s.Telemetry.MaxInactivity, s.Telemetry.MaxFailing)
 	if given("kube-client-qps") && !given("kube-client-burst") {
 		s.Kube.Burst = 10
