@@ -24,7 +24,8 @@ func testPageFollowsDavit(t *testing.T, c *kubetest.Cluster, as roles) {
 	standby.stop()
 	tab.Go("http://" + leader.address + "/#list=nodes")
 	tab.AwaitSight("Healthy")
-	tab.Click("#rows a")
+	tab.Eval(`$("#rows a").focus()`, nil) // a click could miss, should a notice appear
+	tab.Press("Enter")
 	tab.AwaitSight("Node full stays", "no cheaper place for its pods")
 	leader.Signal(syscall.SIGSTOP)
 	tab.AwaitSight("Stale: this is", "has not answered")

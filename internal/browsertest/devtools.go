@@ -1,4 +1,4 @@
-// Package browsertest drives Chromium as a reader would: with keys, clicks, a wheel and a window of some size.
+// Package browsertest drives Chromium as a reader would: with keys, clicks and a window of some size.
 package browsertest
 
 import (
@@ -40,7 +40,11 @@ func Start(t *testing.T) *Browser {
 	cmd := exec.Command(kubetest.Tool(t, "chromium"), "--headless", "--remote-debugging-pipe", "--disable-gpu", "--disable-quic", "--no-first-run",
 		"--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-extensions", "--no-proxy-server",
 		"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-smooth-scrolling", "--hide-scrollbars", "--no-startup-window",
-		"--user-data-dir="+t.TempDir())
+		// A busy machine must not be taken for a hung process.
+		"--disable-hang-monitor", "--disable-gpu-watchdog", fmt.Sprint("--ipc-connection-timeout=", kubetest.Patience.Seconds()),
+		"--disable-dev-shm-usage", "--log-level=3", "--user-data-dir="+t.TempDir())
+	// Its helpers outlive it and write to that folder. They hold this pipe too, so Wait waits for them.
+	cmd.Stderr, cmd.WaitDelay = t.Output(), kubetest.Patience
 	if os.Geteuid() == 0 {
 		cmd.Args = append(cmd.Args, "--no-sandbox")
 	}

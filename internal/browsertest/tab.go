@@ -75,13 +75,7 @@ func (tab *Tab) Go(url string) {
 func (tab *Tab) Resize(width, height int) {
 	tab.t.Helper()
 	tab.call("Emulation.setDeviceMetricsOverride", fields{"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false}, nil)
-	tab.Await(fmt.Sprint("innerWidth === ", width))
-}
-
-// Theme sets the system's theme to "light" or "dark".
-func (tab *Tab) Theme(name string) {
-	tab.t.Helper()
-	tab.call("Emulation.setEmulatedMedia", fields{"features": []fields{{"name": "prefers-color-scheme", "value": name}}}, nil)
+	tab.Await(fmt.Sprintf("innerWidth === %d && innerHeight === %d", width, height))
 }
 
 func (tab *Tab) evaluate(expression string, result any) error {
@@ -152,7 +146,7 @@ func (tab *Tab) AwaitSight(texts ...string) {
 	}
 }
 
-var keyCodes = map[string]int{"Backspace": 8, "Tab": 9, "Enter": 13, "Escape": 27, "End": 35, "Home": 36, "ArrowDown": 40}
+var keyCodes = map[string]int{"Tab": 9, "Enter": 13, "Escape": 27}
 
 // Press presses keys, such as "Enter" or "a", one after another.
 func (tab *Tab) Press(keys ...string) {
@@ -196,14 +190,10 @@ func (tab *Tab) click(selector string, times int) {
 	}
 }
 
-// Scroll turns the wheel over the middle of the window, until the page or an open dialog has moved.
+// Scroll moves an open dialog, or else the page. It uses no wheel, whose turn is lost if the last frame is late.
 func (tab *Tab) Scroll(pixels int) {
 	tab.t.Helper()
-	const position = `scrollY + ($("dialog[open]")?.scrollTop ?? 0)`
-	var from struct{ X, Y, Position float64 }
-	tab.Eval(`new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn))).then(() => ({ x: innerWidth / 2, y: innerHeight / 2, position: `+position+` }))`, &from)
-	tab.call("Input.dispatchMouseEvent", fields{"type": "mouseWheel", "x": from.X, "y": from.Y, "deltaX": 0, "deltaY": pixels}, nil)
-	tab.Await(fmt.Sprint(position, " !== ", from.Position))
+	tab.Expect(fmt.Sprintf(`((e) => e.scrollTop !== (e.scrollBy(0, %d), e.scrollTop))($("dialog[open]") ?? document.scrollingElement)`, pixels))
 }
 
 // Screenshot saves what is in the window, if the tests were given -screenshots.
