@@ -9,8 +9,13 @@ import (
 	"github.com/davit/davit/internal/browsertest"
 )
 
-// hurry makes the page refresh ten times as often. Its patience with a request stays as it is.
-const hurry = `{ const real = setTimeout; window.setTimeout = (f, millis) => real(f, millis / 10); }`
+// hurry makes the page refresh ten times as often. So that a busy machine does not make it stale, its
+// patience with a request runs out only when a test calls loseHope.
+const hurry = `{
+  const real = setTimeout;
+  window.setTimeout = (f, millis) => real(f, millis / 10);
+  AbortSignal.timeout = () => { const hope = new AbortController(); window.loseHope = () => hope.abort(); return hope.signal; };
+}`
 
 // inBrowser are the tests that share one browser.
 var inBrowser = map[string]func(*testing.T, *browsertest.Browser){
@@ -21,7 +26,9 @@ var inBrowser = map[string]func(*testing.T, *browsertest.Browser){
 	"StaleWhereverTheReaderIs":             staleWhereverTheReaderIs,
 	"AgesGoByDavitsClock":                  agesGoByDavitsClock,
 	"OnlyAWorkingLeaderIsHealthy":          onlyAWorkingLeaderIsHealthy,
+	"ManyNoticesAreFolded":                 manyNoticesAreFolded,
 	"KeyboardKeepsItsPlace":                keyboardKeepsItsPlace,
+	"ClosedExplanationStaysClosed":         closedExplanationStaysClosed,
 	"RowsStayUnderTheReader":               rowsStayUnderTheReader,
 	"HopelessPodStaysUnplaced":             hopelessPodStaysUnplaced,
 	"NewNodeIsExplained":                   newNodeIsExplained,

@@ -30,7 +30,7 @@ func aDryRunShowsItsComparison(t *testing.T, b *browsertest.Browser) {
 	page.Planned(largePass())
 
 	tab := b.Open(t, serve(t, page))
-	tab.AwaitText("Beside <img src=x", "Differences: 7.", "now cost 3.500 less an hour", "draining node node-0007, which davit would keep", "above the threshold", "2 earlier")
+	tab.AwaitText("Beside <img src=x", "Differences: 7.", "now cost 3.500 less.", "draining node node-0007, which davit would keep", "above the threshold", "2 earlier")
 	for _, width := range []int{390, 1280} {
 		tab.Resize(width, 900)
 		tab.ExpectReadable()

@@ -33,11 +33,12 @@ func (d Decision) text() string {
 // Acted does nothing, as the history has the actions.
 func (p *Page) Acted(engine.Action) {}
 
+// past is as of the plan, like all else that is shown. Scans may be far apart.
 func (s state) past() history.History {
 	if s.history == nil {
 		return history.History{}
 	}
-	return s.history.History().AsOf(s.now)
+	return s.history.History().AsOf(s.latest.Input.Now)
 }
 
 // decisions are newest first.

@@ -12,9 +12,20 @@ import (
 	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/explain"
 	"github.com/davit/davit/internal/history"
+	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/internal/reason"
 )
+
+func TestADecisionStaysUnderWayBetweenRareScans(t *testing.T) {
+	s, then := newScene(t), time.Now().Add(-30*time.Minute)
+	s.page.config.History = history.NewRecorder(false)
+	s.scan(func(in *plan.Input) { in.Now = then })
+	s.page.config.History.Acted(engine.Action{Kind: engine.RemovalBegan, Time: then, Removal: &disrupt.Removal{Node: s.store.Node("node-100")}})
+	if got := get[List[Decision]](t, s.page, "/api/decisions").Items[0]; got.Outcome != history.UnderWay {
+		t.Errorf("got %+v", got)
+	}
+}
 
 func TestDecisionsOfAnEarlierLeader(t *testing.T) {
 	earlier, now := history.NewRecorder(false), time.Now().UTC().Truncate(time.Second)

@@ -1,7 +1,6 @@
 package web
 
 import (
-	"slices"
 	"time"
 
 	"github.com/davit/davit/internal/reason"
@@ -21,7 +20,7 @@ type Notice struct {
 // Tone is how grave a notice is, and a class of the style sheet.
 type Tone string
 
-// The tones, gravest first. A notice that is Busy is no problem.
+// The tones, gravest first.
 const (
 	Bad  Tone = "bad"
 	Warn Tone = "warn"
@@ -53,8 +52,6 @@ func (s state) notices() []Notice {
 	for _, w := range s.latest.Plan.Warnings {
 		add(Warn, warningLabels[w.Kind], w.Text)
 	}
-	tones := []Tone{Bad, Warn, Busy}
-	slices.SortStableFunc(all, func(a, b Notice) int { return slices.Index(tones, a.Tone) - slices.Index(tones, b.Tone) })
 	return all
 }
 

@@ -106,9 +106,7 @@ func judge(stale string, notices []Notice) (healthy bool, problems []string) {
 	}
 	for _, n := range notices {
 		healthy = healthy && n.Tone != Bad
-		if n.Tone != Busy {
-			problems = append(problems, n.Text)
-		}
+		problems = append(problems, n.Text)
 	}
 	return healthy, problems
 }

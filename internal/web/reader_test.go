@@ -62,6 +62,20 @@ func keyboardKeepsItsPlace(t *testing.T, b *browsertest.Browser) {
 	s.Expect(`document.activeElement.id === "rows"`)
 }
 
+func closedExplanationStaysClosed(t *testing.T, b *browsertest.Browser) {
+	s := newScene(t).open(t, b, "#list=nodes")
+	s.Click(row("node-100") + " a")
+	s.AwaitSight("Node node-100 stays")
+	// The page hears of a dialog's closing only with the next frame. Here an answer comes first.
+	s.Eval(`addEventListener("close", (event) => event.stopPropagation(), { capture: true, once: true })`, nil)
+	s.Press("Escape")
+	s.addNodes(0, 1)
+	s.scan()
+	s.awaitNodes(121)
+	s.Expect(`!$("dialog").open`)
+	s.Expect(`$$("#kept a").every((link) => !link.hash.includes("explain"))`)
+}
+
 func rowsStayUnderTheReader(t *testing.T, b *browsertest.Browser) {
 	s := newScene(t).open(t, b, "#list=nodes")
 	s.Scroll(1200)

@@ -7,12 +7,15 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/davit/davit/internal/browsertest"
 	"github.com/davit/davit/internal/engine"
+	"github.com/davit/davit/internal/kubetest"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/provider"
 )
 
 // wrongClock sets the reader's clock off by window.skew, at first so many hours.
@@ -23,6 +26,20 @@ func wrongClock(hours int) string {
 }
 
 func stopped(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }
+
+// hang leaves a refresh unanswered until the page gives it up. Later ones wait for the scene to be mended.
+func (s *scene) hang(t *testing.T) {
+	var asked atomic.Bool
+	s.answerWith(func(w http.ResponseWriter, r *http.Request) {
+		asked.Store(true)
+		for s.instead.Load() != nil && r.Context().Err() == nil {
+			time.Sleep(10 * time.Millisecond)
+		}
+		s.page.ServeHTTP(w, r)
+	})
+	kubetest.Eventually(t, "a refresh", asked.Load)
+	s.Eval("loseHope()", nil)
+}
 
 func (s *scene) awaitStale(why string) {
 	s.AwaitSight("Stale: this is", why)
@@ -41,7 +58,7 @@ func staleWhateverTheFault(t *testing.T, b *browsertest.Browser) {
 	s.Select(row("node-120") + " .words")
 	for why, fault := range map[string]func(){
 		"cannot be reached": func() { s.answerWith(stopped) },
-		"has not answered":  func() { s.answerWith(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }) },
+		"has not answered":  func() { s.hang(t) },
 		"status 502: <h1>": func() {
 			s.answerWith(func(w http.ResponseWriter, _ *http.Request) {
 				http.Error(w, "<h1>Bad gateway</h1>", http.StatusBadGateway)
@@ -78,6 +95,7 @@ func staleWhereverTheReaderIs(t *testing.T, b *browsertest.Browser) {
 	}
 	// What cannot be loaded is not made up from what was there before.
 	s.answerWith(stopped)
+	s.awaitStale("cannot be reached")
 	s.Click("#tabs a")
 	s.AwaitText("This list could not be loaded")
 	s.Go(s.url + "#explain=node/node-100")
@@ -128,6 +146,22 @@ func onlyAWorkingLeaderIsHealthy(t *testing.T, b *browsertest.Browser) {
 	s.AwaitSight("Standby", "is not the leader")
 	s.Go(serve(t, New(Config{Check: func() error { return errors.New("no such region") }})))
 	s.AwaitSight("Not ready", "The readiness probe fails: no such region")
+}
+
+func manyNoticesAreFolded(t *testing.T, b *browsertest.Browser) {
+	s := newScene(t).open(t, b, "")
+	s.Resize(390, 800)
+	for i := range 50 {
+		s.groups = append(s.groups, provider.Group{ID: fmt.Sprint("zone-", i), Err: errors.New("access denied")})
+	}
+	s.scan()
+	s.AwaitSight("Degraded", "46 more", "Hourly cost")
+	s.Screenshot("notices-390")
+	s.Click("#problems summary")
+	s.addNodes(0, 1)
+	s.scan()
+	s.awaitNodes(121)
+	s.Expect(`$$(".notice").filter((notice) => notice.checkVisibility()).length === 50`)
 }
 
 func TestAnOldPlanIsNotHealthy(t *testing.T) {

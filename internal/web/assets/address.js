@@ -20,6 +20,6 @@ function address(changes) {
 
 function link(text, changes) {
   const a = element("a", "", text);
-  a.href = address(changes);
+  a.href = address({ explain: "", ...changes });
   return a;
 }

@@ -1,6 +1,4 @@
 // A dry run's comparison with the autoscaler that does the work.
-const shownDifferences = 5;
-
 function showComparison(c) {
   byId("comparison").hidden = !c;
   if (!c) return;
@@ -10,13 +8,11 @@ function showComparison(c) {
     ["When", "time", (d) => [clock(d.time), d.ended && quiet("No longer holds")]],
     ["The other pays, an hour", "number", (d) => extra(d.extraHourlyCost)],
   ], rows, (d) => d.time + d.text);
-  const older = c.differences.slice(shownDifferences);
   draw(byId("differences"),
-    quiet(c.others.length ? `Beside ${c.others.join(" and ")}` : "No other autoscaler shows itself now. Watching", `, since ${clock(c.since)}`),
+    quiet(c.others.length ? `Beside ${c.others.join(" and ")}.` : "No other autoscaler shows itself now.", ` Watching since ${clock(c.since)}`),
     element("p", "", `Agreed purchases: ${number(c.agreedPurchases)}. Agreed drains: ${number(c.agreedDrains)}. `,
       `Differences: ${number(Object.values(c.counts).reduce((sum, n) => sum + n, 0))}. `,
-      element("b", "", `The other's choices now cost ${extra(c.extraHourlyCost)} an hour`), `, and have cost ${extra(c.extraCost)} so far.`),
-    c.differences.length > 0 && differences(c.differences.slice(0, shownDifferences)),
-    older.length > 0 && element("details", "", element("summary", "", `${older.length} earlier`), differences(older)),
+      element("b", "", `Each hour, the other's choices now cost ${extra(c.extraHourlyCost)}.`), ` So far they have cost ${extra(c.extraCost)}.`),
+    c.differences.length > 0 && fold(c.differences, 5, "earlier", differences),
   );
 }

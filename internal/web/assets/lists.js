@@ -10,8 +10,7 @@ function podReasons(pod) {
   const sought = place().q.toLowerCase().split(/\s+/).filter((word) => word);
   const hits = (line) => sought.filter((word) => line.textContent.toLowerCase().includes(word)).length;
   lines.sort((a, b) => hits(b) - hits(a));
-  if (lines.length <= 3) return lines;
-  return [lines.slice(0, 2), element("details", "", element("summary", "", `${lines.length - 2} more groups`), lines.slice(2))];
+  return lines.length <= 3 ? lines : fold(lines, 2, "more groups");
 }
 
 const usageColumns = (rows) => [

@@ -89,6 +89,7 @@ function follow() {
     drawn = { ...drawn, explain: null };
     showExplanation(here.explain, { summary: "Loading…" });
   }
+  showDialog(here);
   refresh();
 }
 

@@ -19,6 +19,10 @@ function meter(share, label = `${Math.round(100 * share)}%`) {
   return element("div", "meter", element("div", "track", fill), element("span", "", label));
 }
 
+// fold shows the first few items, and the rest on request.
+const fold = (items, few, what, show = (some) => some) =>
+  [show(items.slice(0, few)), items.length > few && element("details", "", element("summary", "", `${number(items.length - few)} ${what}`), show(items.slice(few)))];
+
 // table takes columns as [title, class, cell]. On a narrow screen each cell shows its own title.
 function table(columns, rows, key = (row) => row.name) {
   const head = element("tr", "", columns.map(([title, kind]) => keyed(title, element("th", kind, title))));

@@ -29,7 +29,7 @@ function showStatus() {
   const { label, tone } = stale ? { label: "Stale", tone: "bad" } : (notices.find((notice) => notice.label) ?? calm);
   draw(byId("health"), pill(label, tone));
   draw(byId("updated"), overview && `Planned ${clock(overview.time)}`);
-  draw(byId("problems"), notices.map((notice) => keyed(notice.text, element("p", `notice ${notice.tone}`, notice.text))));
+  draw(byId("problems"), fold(notices.map((notice) => keyed(notice.text, element("p", `notice ${notice.tone}`, notice.text))), 4, "more"));
   // An open dialog covers the page's banner, so it has its own.
   for (const banner of document.querySelectorAll(".stale")) {
     banner.hidden = !stale;
