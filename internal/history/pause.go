@@ -28,10 +28,10 @@ func (r *Recorder) NoteOrders(orders pause.Record, now time.Time) {
 			r.end(e, now, Done, "another pause took its place")
 		case e.ranOut(now):
 			r.end(e, e.Until, Done, "")
-			r.resumed(e.Subject, e.Until, "the pause ran out")
+			r.resumed(standing.Freed(e.Subject), e.Until, "the pause ran out")
 		default:
 			r.end(e, now, Done, "")
-			r.resumed(e.Subject, now, "an operator ended the pause")
+			r.resumed(standing.Freed(e.Subject), now, "an operator ended the pause")
 		}
 	}
 	for _, p := range fresh {

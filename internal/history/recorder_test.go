@@ -274,6 +274,16 @@ func TestPausesAndResumes(t *testing.T) {
 		"Resume scale-down | done | the pause ran out", "Resume group g | done | an operator ended the pause", "Resume group h | done | an operator ended any backoff")
 }
 
+func TestResumingOneWayIsNoResumeOfAll(t *testing.T) {
+	w := newWorld(t, 0)
+	orders := pause.Record{}.Pause(pause.Pause{Subject: pause.All, Since: w.now})
+	w.NoteOrders(orders, w.now)
+	w.now = w.now.Add(time.Minute)
+	w.NoteOrders(orders.Resume(pause.ScaleUp, w.now), w.now)
+	w.want("Pause all scaling | done | no reason was given; it lasted 1m0s", "Pause scale-down | in force | no reason was given",
+		"Resume scale-up | done | an operator ended the pause")
+}
+
 func TestPauseRunsOutWithNoLeader(t *testing.T) {
 	w := newWorld(t, 0)
 	w.NoteOrders(pause.Record{Pauses: pause.List{{Subject: pause.All, Since: w.now, Until: w.now.Add(time.Hour)}}}, w.now)

@@ -125,6 +125,19 @@ func (l List) Of(subject Subject) (p Pause, found bool) {
 	return p, false
 }
 
+// Freed says what may go on now that a subject's pause has ended. For [All], that leaves out a way that is still paused.
+func (l List) Freed(ended Subject) Subject {
+	_, up := l.Of(ScaleUp)
+	_, down := l.Of(ScaleDown)
+	switch {
+	case ended != All || up == down:
+		return ended
+	case up:
+		return ScaleDown
+	}
+	return ScaleUp
+}
+
 func (l List) without(subject Subject) List {
 	return slices.DeleteFunc(slices.Clone(l), func(p Pause) bool { return p.Subject == subject })
 }

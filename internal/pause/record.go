@@ -115,7 +115,7 @@ func (l List) narrowedTo(way Subject) List {
 	if !found {
 		return l
 	}
-	if own, found := l.Of(way); found && !all.outlasts(own.Until) || found && own.Until.IsZero() {
+	if own, found := l.Of(way); found && (own.Until.IsZero() || !all.outlasts(own.Until)) {
 		return l.without(All)
 	}
 	all.Subject = way

@@ -32,6 +32,9 @@ type pauseDesk struct {
 // Orders brings the operator's pauses whenever they change. The first is there when [Reporter.Start] returns.
 func (r *Reporter) Orders() <-chan pause.Record { return r.desk.out }
 
+// Pauses returns those that stand, whether or not a plan can be made.
+func (r *Reporter) Pauses() pause.List { return r.latest.Load().pauses }
+
 func (c Config) statusRef() statusmap.Ref {
 	return statusmap.Ref{Namespace: c.Namespace, Name: c.StatusName}
 }
@@ -107,7 +110,7 @@ func (d *pauseDesk) pass(orders pause.Record) {
 // announce reports each pause that has begun or ended, and whether there was one.
 func (d *pauseDesk) announce(standing pause.List) bool {
 	r := d.reporter
-	before := r.latest.Load().pauses
+	before := r.Pauses()
 	if slices.Equal(before, standing) {
 		return false
 	}
@@ -119,8 +122,9 @@ func (d *pauseDesk) announce(standing pause.List) bool {
 	r.later(func() {
 		for _, p := range before {
 			if _, stands := standing.Of(p.Subject); !stands {
-				r.config.Log.Info("resumed", "subject", string(p.Subject))
-				r.events.onStatus(normal, "Resumed", "%s is no longer paused", p.Subject.Noun())
+				freed := standing.Freed(p.Subject)
+				r.config.Log.Info("resumed", "subject", string(freed))
+				r.events.onStatus(normal, "Resumed", "%s is no longer paused", freed.Noun())
 			}
 		}
 		for _, p := range standing {
