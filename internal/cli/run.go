@@ -92,7 +92,8 @@ func (p *program) serve(ctx context.Context, s *flags.Settings) error {
 	config.Observers = append(config.Observers, reporter)
 	var page http.Handler
 	if s.Dashboard {
-		dashboard := web.New(web.Config{ScanInterval: s.ScanInterval, Plan: s.Plan, Check: reporter.Ready, History: reporter.History(), Comparison: others.comparison})
+		dashboard := web.New(web.Config{ScanInterval: s.ScanInterval, Plan: s.Plan, Check: reporter.Ready,
+			Pauses: reporter.Pauses, History: reporter.History(), Comparison: others.comparison})
 		page, config.Observers = dashboard, append(config.Observers, dashboard)
 	}
 	server, err := reporter.Listen(page)

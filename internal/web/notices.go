@@ -3,6 +3,7 @@ package web
 import (
 	"time"
 
+	"github.com/davit/davit/internal/pause"
 	"github.com/davit/davit/internal/reason"
 )
 
@@ -43,8 +44,8 @@ func (s state) notices() []Notice {
 	if !s.latest.Plan.Health.Healthy {
 		add(Bad, "Unhealthy", "Too many nodes are not ready, so nothing is scaled.")
 	}
-	for _, p := range s.latest.Plan.Pauses {
-		add(Warn, "Paused", p.Sentence()+" (to end that, "+p.Advice()+")")
+	for _, p := range s.pauses {
+		add(Warn, "Paused", pauseText(p))
 	}
 	if gap := s.latest.Input.Gaps.Any(); gap != nil {
 		add(Warn, "Degraded", "Part of the cluster cannot be read: "+gap.Error())
@@ -54,6 +55,8 @@ func (s state) notices() []Notice {
 	}
 	return all
 }
+
+func pauseText(p pause.Pause) string { return p.Sentence() + " (to end that, " + p.Advice() + ")" }
 
 // stale says why the latest plan no longer stands for the present, if it does not.
 func (s state) stale() string {

@@ -15,6 +15,7 @@ import (
 	"github.com/davit/davit/internal/engine"
 	"github.com/davit/davit/internal/explain"
 	"github.com/davit/davit/internal/history"
+	"github.com/davit/davit/internal/pause"
 	"github.com/davit/davit/internal/plan"
 )
 
@@ -26,6 +27,8 @@ type Config struct {
 	Plan plan.Settings
 	// Check says what is wrong with this replica, as its probes do. It may be nil.
 	Check func() error
+	// Pauses returns those that stand, which the latest plan may not know. It may be nil.
+	Pauses func() pause.List
 	// History has the decisions. Without one, there are none.
 	History *history.Recorder
 	// Comparison is nil except in a dry run.
@@ -55,6 +58,7 @@ type state struct {
 	now        time.Time
 	staleAfter time.Duration
 	checkErr   error
+	pauses     pause.List
 	history    *history.Recorder
 	settings   plan.Settings
 	comparison *compare.Summary
@@ -103,6 +107,9 @@ func (p *Page) current() state {
 	s.history = p.config.History
 	if p.config.Comparison != nil {
 		s.comparison = new(p.config.Comparison.Summary())
+	}
+	if p.config.Pauses != nil {
+		s.pauses = p.config.Pauses()
 	}
 	if p.config.Check != nil {
 		s.checkErr = p.config.Check()
@@ -169,6 +176,9 @@ func (p *Page) render(r *http.Request, answer endpoint) ([]byte, error) {
 	s := p.current()
 	if s.latest.Plan == nil {
 		why := s.withoutPlan()
+		for _, p := range s.pauses {
+			why.Text += " · " + pauseText(p)
+		}
 		return nil, &refusal{http.StatusServiceUnavailable, why.Text, why}
 	}
 	body, err := answer(s, q)
