@@ -58,7 +58,7 @@ func resumeCommand(p *program) *cobra.Command {
 		Short: "End a pause, or a group's backoff",
 		Long: `End the subject's pause, or with no subject every pause.
 
-Naming a group also ends its backoff, and the hold-offs after its failed purchases.`,
+Naming a group also ends its backoff, and the hold-offs after its failed predictions.`,
 		Example: `  davit resume
   davit resume group/spot`,
 	}

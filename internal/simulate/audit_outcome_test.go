@@ -49,6 +49,8 @@ type outcomes struct {
 	proven map[string]time.Duration
 	// meddled is when a drain was given another reason to end.
 	meddled, restarts []time.Duration
+	// resumes is when an operator ended each group's hold-offs.
+	resumes map[string][]time.Duration
 	// used are the nodes that have had a pod, and failed those that were Ready and then were not.
 	used, failed map[*node]bool
 	// disturbed is the last time at which davit, its watch or a scheduler was not at work.
@@ -94,7 +96,7 @@ type vainPurchases struct {
 func newOutcomes() outcomes {
 	return outcomes{purchases: map[*group]*vainPurchases{}, vainOrders: map[*machine]vainOrder{}, vainEvictions: map[obstacle][]time.Duration{},
 		proven: map[string]time.Duration{}, replicasThen: map[obstacle]int{}, schedulerBack: -time.Hour, sharedLosses: map[string][]loss{},
-		used: map[*node]bool{}, failed: map[*node]bool{}}
+		used: map[*node]bool{}, failed: map[*node]bool{}, resumes: map[string][]time.Duration{}}
 }
 
 // observe looks at the nodes after a change.
@@ -173,9 +175,16 @@ func (a *auditor) registered(m *machine) {
 		return !vain && a.used[o.node] && o.node.object.CreationTimestamp.After(a.Start.Add(max(0, v.machines[0]-startupLimit)))
 	}
 	// Where the cloud picks the zone, a round is a try for each. A node that never starts, or the odd one of its round, may be chance.
-	round, each := max(1, len(g.Zones), len(a.amiss.zones[g])), retries(order.at-v.machines[0])
+	round, chance := max(1, len(g.Zones), len(a.amiss.zones[g])), 0
 	if round > 1 || slices.ContainsFunc(g.Faults, stoppedStarts) || slices.ContainsFunc(g.machines, soundJustBefore) {
-		each++
+		chance = 1
+	}
+	each := chance + retries(order.at-v.machines[0])
+	// A resume earns a try at once, and starts the hold-offs again from the shortest.
+	for _, at := range a.resumes[g.ID] {
+		if v.machines[0] < at && at <= order.at {
+			each += 1 + chance + retries(order.at-at)
+		}
 	}
 	allowed := round * (each*len(v.beliefs) + soonAfter(v.machines, a.restarts, startupLimit+bootPatience) + unmatched(g, v.machines))
 	// A node that has failed, or that other pods have taken, is rightly bought again.

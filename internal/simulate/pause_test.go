@@ -37,7 +37,7 @@ func addOperator(m *mess, seed uint64) *operator {
 		if dice.IntN(2) == 0 {
 			p.Until = m.time().Add(length)
 		} else {
-			m.after(length, func() { o.order(o.orders.Resume(p.Subject, m.time())) })
+			m.after(length, func() { o.resume(p.Subject) })
 		}
 		if m.draining {
 			o.interrupted++
@@ -53,14 +53,18 @@ func addOperator(m *mess, seed uint64) *operator {
 		}
 	})
 	// Resuming one way can leave the other paused for good.
-	m.after(storm, func() { o.order(o.orders.Resume(pause.All, m.time())) })
+	m.after(storm, func() { o.resume(pause.All) })
 	return o
+}
+
+func (o *operator) resume(subject pause.Subject) {
+	o.resumes[subject.Group()] = append(o.resumes[subject.Group()], o.now)
+	o.order(o.orders.Resume(subject, o.time()))
 }
 
 func (o *operator) order(orders pause.Record) {
 	o.record("the pauses are %v", orders.Pauses)
-	// The bounds on vain purchases do not allow for hold-offs that a resume ends.
-	o.orders, o.meddled = pause.Record{Pauses: orders.Pauses}, append(o.meddled, o.now)
+	o.orders, o.meddled = orders.TakenUp(o.time()), append(o.meddled, o.now)
 	o.stepEngine(engine.OrdersChanged{Orders: o.orders})
 }
 
