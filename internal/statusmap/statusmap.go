@@ -4,7 +4,6 @@ package statusmap
 
 import (
 	"context"
-	"encoding/json"
 	"time"
 
 	"go.yaml.in/yaml/v2"
@@ -50,15 +49,12 @@ func (r Ref) Get(ctx context.Context, client kubernetes.Interface) (*corev1.Conf
 // Annotation reads one annotation, which is empty if there is no object yet. It leaves the data,
 // which may be large, on the server.
 func (r Ref) Annotation(ctx context.Context, client kubernetes.Interface, key string) (string, error) {
-	body, err := client.CoreV1().RESTClient().Get().Namespace(r.Namespace).Resource("configmaps").Name(r.Name).
-		SetHeader("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json").DoRaw(ctx)
+	var object metav1.PartialObjectMetadata
+	err := client.CoreV1().RESTClient().Get().Namespace(r.Namespace).Resource("configmaps").Name(r.Name).
+		SetHeader("Accept", "application/vnd.kubernetes.protobuf;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json").Do(ctx).Into(&object)
 	if apierrors.IsNotFound(err) {
 		return "", nil
-	} else if err != nil {
-		return "", err
 	}
-	var object metav1.PartialObjectMetadata
-	err = json.Unmarshal(body, &object)
 	return object.Annotations[key], err
 }
 
