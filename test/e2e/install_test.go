@@ -62,7 +62,8 @@ func TestChartScalesUpAndDown(t *testing.T) {
 	pod := w.install(fmt.Sprintf(`{cloudProvider: externalgrpc, cloudConfig: {content: %q}, expanderPriorities: {"10": [preferred]},
 		extraArgs: {%s, expander: priority, placement-hints: true, leader-elect-resource-name: mine, status-config-map-name: report}}`, w.cloud.config(), impatient), "davit")
 	w.cloud.setBoot(unready)
-	d := w.launch(w.arguments(pod))
+	args := w.arguments(pod)
+	d := w.launch(args)
 	d.until("the new node to be held", func() bool { return len(w.bearing(cluster.HoldTaint)) == 1 })
 	w.makeReady()
 	container := pod.Spec.Containers[0]
@@ -77,6 +78,11 @@ func TestChartScalesUpAndDown(t *testing.T) {
 		status, err := w.Client.CoreV1().ConfigMaps(w.namespace).Get(background, "report", metav1.GetOptions{})
 		return len(events.Items) > 0 && err == nil && strings.Contains(status.Data["status"], "preferred")
 	})
+
+	// The commands run as in the pod, with its account.
+	account, named := args[len(args)-1], "--status-config-map-name=report"
+	w.obeyed("pause", "group/b", account, named)
+	w.order(0, []string{"history", account, named}, "Grow preferred from 0 to 1", "Pause group b")
 	d.finish(outcome{sizes{"a": 1, "preferred": 1}, 1})
 	if strings.Contains(d.Output(), "The role may not read") {
 		t.Error("the chart's role lacks an optional permission")

@@ -20,10 +20,10 @@ import (
 
 const statusName = "cluster-autoscaler-status"
 
-// order runs a command under Cluster Autoscaler's role, and wants an exit code and some words of it.
+// order runs a command under Cluster Autoscaler's role, unless it names a kubeconfig, and wants an exit code and some words of it.
 func (w *world) order(code int, args []string, words ...string) string {
 	w.Helper()
-	cmd := exec.CommandContext(w.Context(), kubetest.Build(w, "./cmd/davit"), slices.Concat(args, []string{"--kubeconfig=" + w.stock, "--namespace=" + w.namespace})...)
+	cmd := exec.CommandContext(w.Context(), kubetest.Build(w, "./cmd/davit"), slices.Insert(args, 1, "--kubeconfig="+w.stock, "--namespace="+w.namespace)...)
 	out, _ := cmd.CombinedOutput()
 	if got := cmd.ProcessState.ExitCode(); got != code {
 		w.Fatalf("davit %v exits with %d, want %d:\n%s", args, got, code, out)
