@@ -74,6 +74,8 @@ func TestAPauseCallsOffADrainShowsEverywhereAndOutlastsAKill(t *testing.T) {
 	check(t, w.Client.CoreV1().ConfigMaps(w.namespace).Delete(background, statusName, metav1.DeleteOptions{}))
 	d.until("the pause to be stored again", func() bool { return strings.Contains(w.statusMap().Annotations[pause.Annotation], "upgrade") })
 	d.Kill()
+	cloud := []string{"--cloud-provider=externalgrpc", "--cloud-config=" + w.file("grpc.yaml", w.cloud.config())}
+	w.order(0, append([]string{"doctor", "--leader-elect=false"}, cloud...), "scaling is paused", "upgrade", "davit resume")
 
 	// Node a-1 is empty at first, and then one pod is left over.
 	d = w.start()
@@ -85,9 +87,8 @@ func TestAPauseCallsOffADrainShowsEverywhereAndOutlastsAKill(t *testing.T) {
 	if len(w.cloud.removed())+w.cloud.bought()+len(w.bearing(cluster.RemovalTaint)) > 0 {
 		t.Fatalf("while paused, it removed %v, bought %v and tainted %v", w.cloud.removed(), w.cloud.ordered(), w.bearing(cluster.RemovalTaint))
 	}
-	cloud := []string{"--cloud-provider=externalgrpc", "--cloud-config=" + w.file("grpc.yaml", w.cloud.config())}
 	waiting := keep(w.pods("vast"), func(p corev1.Pod) bool { return p.Spec.NodeName == "" })[0]
-	for _, args := range [][]string{{"plan"}, {"doctor"}, {"explain", "group/a"}, {"explain", "node/a-1"}, {"explain", "pod/" + w.namespace + "/" + waiting.Name}} {
+	for _, args := range [][]string{{"plan"}, {"explain", "group/a"}, {"explain", "node/a-1"}, {"explain", "pod/" + w.namespace + "/" + waiting.Name}} {
 		w.order(0, append(args, cloud...), "scaling is paused", "upgrade", "davit resume")
 	}
 
