@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"time"
 
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
@@ -21,7 +20,7 @@ func selfOf(s *flags.Settings) rival.Self {
 	self := rival.Self{Status: statusmap.Ref{Namespace: s.Namespace, Name: s.Telemetry.StatusName}, Writes: s.Telemetry.WriteStatus && !s.DryRun,
 		ScanInterval: s.ScanInterval, DryRun: s.DryRun}
 	if s.Election.Enabled {
-		self.Lease, self.Succeeds = s.Election.Lease, s.Election.Lease == rival.StockLease
+		self.Lease = s.Election.Lease
 	}
 	return self
 }
@@ -61,9 +60,7 @@ func (p *program) watchOthers(s *flags.Settings, config *controller.Config) (o o
 	return o, nil
 }
 
-// start is for a replica that has just begun to lead, and must come before it writes its status.
 func (o others) start(ctx context.Context) (await, stop func()) {
-	o.Begin(time.Now())
 	if o.comparison == nil {
 		return o.Start(ctx), func() {}
 	}

@@ -19,8 +19,8 @@ type Rival struct {
 	Prevails bool `json:"prevails,omitempty"`
 	// Groups are left to it. Each is listed under one rival.
 	Groups []string `json:"groups,omitempty"`
-	// Neglected are those of them that grow all the same, as it has left their pods waiting.
-	Neglected []string `json:"neglected,omitempty"`
+	// Growing are those of them that davit buys in all the same, as nothing shows that the rival will.
+	Growing []string `json:"growing,omitempty"`
 }
 
 // RivalAdvice is how to be rid of a rival.
@@ -38,8 +38,8 @@ func (r Rival) String() string {
 	switch {
 	case len(r.Groups) == 0:
 		return r.Name + " runs on the same groups too"
-	case len(r.Neglected) > 0:
-		return r.Name + " claims the same groups (" + groups + ") but leaves pods waiting, so davit buys for those and removes nothing"
+	case len(r.Growing) > 0:
+		return r.Name + " runs on the same groups (" + groups + "), so davit removes nothing there, though it buys for pods that wait"
 	}
 	return r.Name + " runs on the same groups (" + groups + "), so davit leaves them alone until it has gone"
 }
@@ -51,7 +51,7 @@ func (c *census) noteRivals() {
 			if g := c.GroupByID[id]; g != nil {
 				g.Ceded = reason.Reason{Code: reason.OtherAutoscaler, Text: r.Name + " is in charge of the group", Advice: RivalAdvice}
 				g.ShrinkPause = cmp.Or(g.ShrinkPause, g.Ceded)
-				if !slices.Contains(r.Neglected, id) {
+				if !slices.Contains(r.Growing, id) {
 					g.rivalBuys = g.Ceded
 				}
 			}

@@ -1,6 +1,7 @@
 package rival
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -18,6 +19,9 @@ const LongestDrain = 15 * time.Minute
 type drains struct {
 	// known is by node, and nil before the first look.
 	known map[string]drain
+	// own is when davit last had each node in hand, and now is the time of the last look.
+	own map[string]time.Time
+	now time.Time
 }
 
 type drain struct {
@@ -31,11 +35,17 @@ type drain struct {
 // review returns the groups in which another is draining a node. Active says whether any that has a status runs.
 func (d *drains) review(in *plan.Input, since time.Time, active bool) (groups map[string]bool) {
 	known, groups := map[string]drain{}, map[string]bool{}
+	d.now = in.Now
+	maps.DeleteFunc(d.own, func(_ string, at time.Time) bool { return in.Now.Sub(at) > LongestDrain })
+	for node := range in.Removing {
+		d.claim(node)
+	}
 	for _, n := range in.Cluster.Nodes {
-		_, own := in.Removing[n.Name]
-		if !own && n.Taint(cluster.RemovalTaint) == nil {
+		if n.Taint(cluster.RemovalTaint) == nil {
 			continue
 		}
+		_, claimed := d.own[n.Name]
+		own := claimed && n.Object.Annotations[cluster.RemovalAnnotation] != ""
 		entry, old := d.known[n.Name]
 		// A taint from before davit's time is a leftover, even if it lands late.
 		if !old && !own && d.known != nil && (&fleet.Node{Node: n}).TaintedAt(cluster.RemovalTaint).Unix() >= since.Unix() {
@@ -50,12 +60,8 @@ func (d *drains) review(in *plan.Input, since time.Time, active bool) (groups ma
 	return groups
 }
 
-// claim notes a drain as davit's own, in case it ends before the next look and leaves its taint.
-func (d *drains) claim(node string) {
-	if d.known != nil {
-		d.known[node] = drain{}
-	}
-}
+// claim notes a drain as davit's own, as its taint may show only after it has ended.
+func (d *drains) claim(node string) { d.own[node] = d.now }
 
 func groupOf(n *cluster.Node, cloud fleet.Cloud) string {
 	id := n.Object.Spec.ProviderID

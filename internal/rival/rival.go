@@ -37,7 +37,7 @@ type Self struct {
 	Writes bool
 	// Lease is the name of its lease, or empty with leader election off.
 	Lease string
-	// Succeeds is set if a Cluster Autoscaler that wrote Status is known to hold, or have held, that lease.
+	// Succeeds is set if another holds that lease or held it before, and so is taken for the author of Status.
 	Succeeds     bool
 	ScanInterval time.Duration
 	// DryRun is nobody's rival, and gives way to nobody.
@@ -73,18 +73,19 @@ type source struct {
 
 // NewTracker returns one that has seen nothing.
 func NewTracker(self Self) *Tracker {
-	t := &Tracker{self: self, sources: map[sourceKey]*source{}, card: card{ID: rand.Text(), Scan: metav1.Duration{Duration: self.ScanInterval}}}
+	t := &Tracker{self: self, sources: map[sourceKey]*source{}, drains: drains{own: map[string]time.Time{}},
+		card: card{ID: rand.Text(), Scan: metav1.Duration{Duration: self.ScanInterval}}}
 	if self.Lease != "" && !self.DryRun {
 		t.card.Lease = self.Status.Namespace + "/" + self.Lease
 	}
 	return t
 }
 
-// Begin notes when davit began to lead.
-func (t *Tracker) Begin(now time.Time) {
+// Begin notes when davit began to lead, and whether it took its lease over from another.
+func (t *Tracker) Begin(now time.Time, succeeds bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.card.Since = now.UTC()
+	t.card.Since, t.self.Succeeds = now.UTC(), succeeds
 }
 
 // See takes in a ConfigMap as it is now. One that does not exist is given as empty.

@@ -9,6 +9,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/fake"
+	metadatafake "k8s.io/client-go/metadata/fake"
+	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/engine"
@@ -23,8 +27,8 @@ import (
 func at(seconds int) time.Time { return time.Date(2026, 3, 1, 12, 0, seconds, 0, time.UTC) }
 
 func leader(namespace, lease string, since int) *Tracker {
-	t := NewTracker(Self{Status: statusmap.Ref{Namespace: namespace, Name: StockStatus}, Writes: true, Lease: lease, Succeeds: lease == StockLease, ScanInterval: 10 * time.Second})
-	t.Begin(at(since))
+	t := NewTracker(Self{Status: statusmap.Ref{Namespace: namespace, Name: StockStatus}, Writes: true, Lease: lease, ScanInterval: 10 * time.Second})
+	t.Begin(at(since), lease == StockLease)
 	return t
 }
 
@@ -75,9 +79,9 @@ func TestStatusIsReadInEveryForm(t *testing.T) {
 func TestGroupsAreMatchedByWhatTheyName(t *testing.T) {
 	const mig = "/compute/v1/projects/p/zones/z/instanceGroups/a"
 	for pair, want := range map[[2]string]bool{
-		{"AKS-pool-VMSS", "rg/aks-pool-vmss"}:                                        true,
+		{"AKS-pool-VMSS", "aks-pool-vmss"}:                                           true,
 		{"https://content.googleapis.com" + mig, "https://www.googleapis.com" + mig}: true,
-		{"https://www.googleapis.com" + mig, "a"}:                                    true,
+		{"other-region/a", "a"}:                                                      false,
 		{"MachineDeployment/one/a", "MachineDeployment/two/a"}:                       false,
 		{"big-a", "a"}: false,
 		{"", "a"}:      false,
@@ -193,8 +197,13 @@ func TestOnlyAnothersFreshTaintIsEvidence(t *testing.T) {
 	wantCeded(t, tracker, input(1), false)
 	wantCeded(t, tracker, input(2, drained(-5)), false)
 	wantCeded(t, tracker, input(3), false)
+
+	// davit's own taint may show only after its drain was given up.
+	late := drained(3)
+	late.Annotations = map[string]string{cluster.RemovalAnnotation: cluster.Tainted}
 	tracker.drains.claim("a-0")
-	wantCeded(t, tracker, input(4, drained(4)), false)
+	wantCeded(t, tracker, input(3), false)
+	wantCeded(t, tracker, input(4, late), false)
 	wantCeded(t, tracker, input(5), false)
 	wantCeded(t, tracker, input(6, drained(6)), true)
 	wantCeded(t, tracker, input(1000, drained(6)), false)
@@ -204,6 +213,25 @@ func TestOnlyAnothersFreshTaintIsEvidence(t *testing.T) {
 	tracker.See(statusOf("other", 1002, "unknown"), at(1002))
 	wantCeded(t, tracker, input(1003, drained(1003)), true)
 	wantCeded(t, tracker, input(1200, drained(1003)), false)
+}
+
+func TestASurveyDoesNotTakeTheLeasesHolderForARival(t *testing.T) {
+	now := time.Now()
+	client, stamp := fake.NewClientset(), func() *corev1.ConfigMap {
+		now = now.Add(time.Second) // it writes between any two reads
+		return statusOf("own", int(now.Sub(at(0)).Seconds()), "a")
+	}
+	client.PrependReactor("get", "configmaps", func(a clienttesting.Action) (bool, runtime.Object, error) {
+		return a.GetNamespace() == "own", stamp(), nil
+	})
+	lister := metadatafake.NewSimpleMetadataClient(runtime.NewScheme())
+	lister.PrependReactor("list", "configmaps", func(clienttesting.Action) (bool, runtime.Object, error) {
+		return true, &metav1.List{Items: []runtime.RawExtension{{Object: &metav1.PartialObjectMetadata{ObjectMeta: stamp().ObjectMeta}}}}, nil
+	})
+	scout := Scout{Tracker: NewTracker(Self{Status: statusmap.Ref{Namespace: "own", Name: StockStatus}, Lease: StockLease, Succeeds: true}), Client: client, Metadata: lister}
+	if _, err := scout.Survey(t.Context()); err != nil || len(scout.Running(time.Now())) > 0 {
+		t.Error(scout.Running(time.Now()), err)
+	}
 }
 
 func BenchmarkRivals(b *testing.B) {

@@ -62,15 +62,17 @@ func (r Reach) options() metav1.ListOptions {
 	return metav1.ListOptions{}
 }
 
-// Survey looks once.
+// Survey reads each status once. A second read could catch the lease's holder writing, as only a rival does beside a leader.
 func (s *Scout) Survey(ctx context.Context) (Reach, error) {
-	s.readAll(ctx, s.nearby())
-	reach, _, err := s.search(ctx)
+	reach, found, _, err := s.search(ctx)
+	s.readAll(ctx, distinct(append(found, s.nearby()...)))
 	return reach, err
 }
 
-// Start keeps looking until ctx ends. What it returns waits until davit knows enough to act.
+// Start is for a replica that has just begun to lead, and must come before it writes its status. It keeps
+// looking until ctx ends. What it returns waits until davit knows enough to act.
 func (s *Scout) Start(ctx context.Context) (await func()) {
+	s.Begin(time.Now(), s.card.Lease != "" && s.tookOver(ctx))
 	polled, searched := make(chan struct{}), make(chan struct{})
 	go s.poll(ctx, sync.OnceFunc(func() { close(polled) }))
 	go s.follow(ctx, sync.OnceFunc(func() { close(searched) }))
@@ -85,6 +87,14 @@ func (s *Scout) Start(ctx context.Context) (await func()) {
 		}
 		_ = wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(context.Context) (bool, error) { return !s.awaitsGroups(time.Now()), nil })
 	}
+}
+
+// tookOver reports whether davit's lease has had another holder. If that cannot be told, it is the likelier case.
+func (s *Scout) tookOver(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, longestPoll)
+	defer cancel()
+	lease, err := s.Client.CoordinationV1().Leases(s.self.Status.Namespace).Get(ctx, s.self.Lease, metav1.GetOptions{})
+	return err != nil || lease.Spec.LeaseTransitions != nil && *lease.Spec.LeaseTransitions > 0
 }
 
 // awaitsGroups reports whether an earlier davit is only just starting, and has yet to name its groups.
@@ -139,7 +149,8 @@ func (s *Scout) readAll(ctx context.Context, refs []statusmap.Ref) (refused []st
 func (s *Scout) follow(ctx context.Context, done func()) {
 	said := Everywhere
 	for ctx.Err() == nil {
-		reach, version, err := s.search(ctx)
+		reach, found, version, err := s.search(ctx)
+		s.readAll(ctx, found)
 		done()
 		if err == nil && reach != said {
 			said = reach
@@ -159,33 +170,33 @@ func (s *Scout) follow(ctx context.Context, done func()) {
 	}
 }
 
-// search lists as widely as the role allows, and returns the version to watch from.
-func (s *Scout) search(ctx context.Context) (Reach, string, error) {
+// search lists as widely as the role allows, and returns the statuses and the version to watch from.
+func (s *Scout) search(ctx context.Context) (Reach, []statusmap.Ref, string, error) {
 	for _, reach := range []Reach{Everywhere, ByName} {
-		if version, err := s.list(ctx, reach); !apierrors.IsForbidden(err) {
-			return reach, version, err
+		if found, version, err := s.list(ctx, reach); !apierrors.IsForbidden(err) {
+			return reach, found, version, err
 		}
 	}
-	return Nearby, "", nil
+	return Nearby, nil, "", nil
 }
 
 func (s *Scout) configMaps() metadata.ResourceInterface {
 	return s.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("configmaps"))
 }
 
-func (s *Scout) list(ctx context.Context, reach Reach) (version string, err error) {
+func (s *Scout) list(ctx context.Context, reach Reach) (found []statusmap.Ref, version string, err error) {
 	options := reach.options()
 	options.Limit = 500
 	for {
 		page, err := s.configMaps().List(ctx, options)
 		if err != nil {
-			return "", err
+			return found, "", err
 		}
 		for i := range page.Items {
-			s.consider(ctx, &page.Items[i])
+			found = append(found, s.statusIn(&page.Items[i])...)
 		}
 		if page.Continue == "" {
-			return page.ResourceVersion, nil
+			return found, page.ResourceVersion, nil
 		}
 		options.Continue = page.Continue
 	}
@@ -208,16 +219,18 @@ func (s *Scout) watch(ctx context.Context, reach Reach, version string) (string,
 		}
 		version = object.ResourceVersion
 		if event.Type != watch.Bookmark {
-			s.consider(ctx, object)
+			s.readAll(ctx, s.statusIn(object))
 		}
 	}
 	<-rest
 	return version, nil
 }
 
-func (s *Scout) consider(ctx context.Context, object *metav1.PartialObjectMetadata) {
+// statusIn names the object if it may hold another's status.
+func (s *Scout) statusIn(object *metav1.PartialObjectMetadata) []statusmap.Ref {
 	updated, stamped := object.Annotations[statusmap.UpdatedAnnotation]
 	if (stamped || strings.Contains(object.Name, "autoscaler-status")) && !s.wrote(parseTime(updated)) {
-		s.readAll(ctx, []statusmap.Ref{{Namespace: object.Namespace, Name: object.Name}})
+		return []statusmap.Ref{{Namespace: object.Namespace, Name: object.Name}}
 	}
+	return nil
 }

@@ -3,7 +3,6 @@ package rival
 import (
 	"cmp"
 	"encoding/json"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -89,28 +88,22 @@ func parseTime(text string) time.Time {
 	return t
 }
 
-// names are those of groups, by their last part. Autoscalers spell one group in different cases,
-// under different API hosts, and with or without what it is in.
-type names map[string][]string
+// names are those of groups. Autoscalers spell one group in different cases and under different API hosts.
+type names map[string]bool
 
 func newNames(groups []string) names {
 	n := names{}
 	for _, group := range groups {
-		name := plain(group)
-		n[path.Base(name)] = append(n[path.Base(name)], name)
+		n[plain(group)] = true
 	}
 	return n
 }
 
 func plain(group string) string {
-	group = strings.ToLower(group)
 	if _, rest, found := strings.Cut(group, "/projects/"); found && strings.Contains(group, "://") {
 		group = rest
 	}
-	return "/" + strings.Trim(group, "/")
+	return strings.ToLower(group)
 }
 
-func (n names) has(group string) bool {
-	name := plain(group)
-	return slices.ContainsFunc(n[path.Base(name)], func(other string) bool { return strings.HasSuffix(name, other) || strings.HasSuffix(other, name) })
-}
+func (n names) has(group string) bool { return n[plain(group)] }

@@ -1,6 +1,7 @@
 package rival
 
 import (
+	"path"
 	"slices"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan"
 	"github.com/davit/davit/internal/reason"
+	"github.com/davit/davit/provider"
 )
 
 const (
@@ -26,7 +28,7 @@ func (t *Tracker) Rivals(in *plan.Input) (rivals []fleet.Rival) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	taken, living := map[string]bool{}, t.living(in.Now)
-	add := func(r fleet.Rival, trusted bool, claims func(group string) bool) {
+	add := func(r fleet.Rival, claims, grows func(group string) bool) {
 		for _, g := range in.Cloud.Groups {
 			if !claims(g.ID) {
 				continue
@@ -36,8 +38,8 @@ func (t *Tracker) Rivals(in *plan.Input) (rivals []fleet.Rival) {
 				continue
 			}
 			r.Groups, taken[g.ID] = append(r.Groups, g.ID), true
-			if !trusted && t.neglect.relief[g.ID].After(in.Now) {
-				r.Neglected = append(r.Neglected, g.ID)
+			if grows(g.ID) {
+				r.Growing = append(r.Growing, g.ID)
 			}
 		}
 		if r.Shared > 0 {
@@ -46,10 +48,13 @@ func (t *Tracker) Rivals(in *plan.Input) (rivals []fleet.Rival) {
 	}
 	for _, key := range living {
 		s := t.sources[key]
-		add(fleet.Rival{Name: s.name(key), ID: s.card.ID, Prevails: t.givesWayTo(s.card)}, t.trusts(key.Namespace), s.groups.has)
+		neglects := func(group string) bool { return !t.trusts(key.Namespace) && t.neglect.relief[group].After(in.Now) }
+		add(fleet.Rival{Name: s.name(key), ID: s.card.ID, Prevails: t.givesWayTo(s.card)}, s.groups.has, neglects)
 	}
 	drained := t.drains.review(in, t.card.Since, len(living) > 0)
-	add(fleet.Rival{Name: "another autoscaler (known only by its removal taints)", Prevails: true}, false, func(group string) bool { return drained[group] && !taken[group] })
+	drains := func(group string) bool { return drained[group] && !taken[group] }
+	// A taint stops no purchase: tools that only drain use it too, and their pods need nodes.
+	add(fleet.Rival{Name: "another autoscaler (known only by its removal taints)", Prevails: true}, drains, func(string) bool { return true })
 	t.card.Rivals = rivals
 	if t.self.DryRun {
 		return nil
@@ -87,16 +92,20 @@ func Reported(object *corev1.ConfigMap, in *plan.Input) []fleet.Rival {
 	if in.Now.Sub(s.time) > s.silence(0) {
 		return nil
 	}
-	for i := range s.card.Rivals {
-		r := &s.card.Rivals[i]
-		theirs := newNames(r.Groups)
-		for _, g := range in.Cloud.Groups {
-			if theirs.has(g.ID) && !slices.Contains(r.Groups, g.ID) {
-				r.Groups = append(r.Groups, g.ID)
-			}
-		}
+	for _, r := range s.card.Rivals {
+		rename(r.Groups, in.Cloud.Groups)
+		rename(r.Growing, in.Cloud.Groups)
 	}
 	return s.card.Rivals
+}
+
+// rename gives ids the names of groups that were inferred from labels, which have only an id's last part.
+func rename(ids []string, groups []provider.Group) {
+	for i, id := range ids {
+		if !slices.ContainsFunc(groups, func(g provider.Group) bool { return g.ID == id }) {
+			ids[i] = path.Base(id)
+		}
+	}
 }
 
 // neglect times the pods that wait for a rival to buy their nodes.

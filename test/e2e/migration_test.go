@@ -103,6 +103,7 @@ func TestTheMigrationWorksAsTyped(t *testing.T) {
 	sh.run(copyIt)
 	w.queue(big("web"), 1)
 	dryRun := w.runPod("davit-dry-run", image)
+	dryRun.says("would scale up")
 	check(t, w.cloud.Grow(background, "a", 0, 1))
 	dryRun.until("the pod to run", func() bool { return len(w.running("web")) == 1 })
 	dryRun.ponder()

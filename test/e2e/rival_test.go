@@ -30,20 +30,26 @@ func (w *world) elsewhere() string {
 	return name
 }
 
+func (w *world) holdLease(namespace, name, holder string) {
+	w.Apply(w, fmt.Sprintf("apiVersion: coordination.k8s.io/v1\nkind: Lease\nmetadata: {name: %s, namespace: %s}\n"+
+		"spec: {holderIdentity: %q, leaseDurationSeconds: 3600, renewTime: %q}", name, namespace, holder, time.Now().UTC().Format(metav1.RFC3339Micro)))
+}
+
+func (w *world) writeStatus(namespace, name, group string) error {
+	return statusmap.Ref{Namespace: namespace, Name: name}.Edit(background, w.Client, func(object *corev1.ConfigMap) error {
+		now := time.Now().Format(statusmap.TimeLayout)
+		metav1.SetMetaDataAnnotation(&object.ObjectMeta, statusmap.UpdatedAnnotation, now)
+		object.Data = map[string]string{"status": fmt.Sprintf("time: %s\nautoscalerStatus: Running\nnodeGroups:\n- name: %s\n", now, group)}
+		return nil
+	})
+}
+
 // playAutoscaler keeps up a status as Cluster Autoscaler does, and like it deletes that when stopped.
 func (w *world) playAutoscaler(namespace, name, group string) (stop func()) {
-	write := func(ctx context.Context) error {
-		return statusmap.Ref{Namespace: namespace, Name: name}.Edit(ctx, w.Client, func(object *corev1.ConfigMap) error {
-			now := time.Now().Format(statusmap.TimeLayout)
-			metav1.SetMetaDataAnnotation(&object.ObjectMeta, statusmap.UpdatedAnnotation, now)
-			object.Data = map[string]string{"status": fmt.Sprintf("time: %s\nautoscalerStatus: Running\nnodeGroups:\n- name: %s\n", now, group)}
-			return nil
-		})
-	}
-	check(w, write(background))
+	check(w, w.writeStatus(namespace, name, group))
 	ctx, cancel := context.WithCancel(background)
 	var writing sync.WaitGroup
-	writing.Go(func() { wait.Until(func() { _ = write(background) }, time.Second, ctx.Done()) })
+	writing.Go(func() { wait.Until(func() { _ = w.writeStatus(namespace, name, group) }, time.Second, ctx.Done()) })
 	stop = sync.OnceFunc(func() {
 		cancel()
 		writing.Wait()
@@ -81,7 +87,7 @@ func (w *world) wantIn(text string, wants ...string) {
 func TestAnotherAutoscalersGroupsAreLeftToIt(t *testing.T) {
 	w := newWorld(t, group("a", 2), group("b", 1))
 	other := w.elsewhere()
-	stop := w.playAutoscaler(other, "report", "pools/A")
+	stop := w.playAutoscaler(other, "report", "A")
 	w.spare("a-0")
 	db, web := big("db"), big("web")
 	db.Spec.NodeSelector = map[string]string{groupLabel: "a"}
@@ -121,9 +127,36 @@ func TestADrainIsAllThatShowsOfAnotherAutoscaler(t *testing.T) {
 	d.says("msg=watching")
 	w.beginDrain("a-0")
 	d.says("known only by its removal taints")
-	if d.ponder(); !tainted(w.node("a-0"), cluster.RemovalTaint) {
+
+	// Other tools use the taint too, and buy nothing for the pods that they evict.
+	w.submit(big("web"), 1)
+	d.until("the pod to run", func() bool { return len(w.running("web")) == 1 })
+	if !tainted(w.node("a-0"), cluster.RemovalTaint) {
 		t.Error("its drain was undone")
 	}
+}
+
+func TestAFreshStatusIsAPredecessorsOnlyIfTheLeaseChangedHands(t *testing.T) {
+	t.Run("a lease of any name", func(t *testing.T) {
+		w := newWorld(t, group("a", 0))
+		w.holdLease(w.namespace, "custom", "")
+		check(t, w.writeStatus(w.namespace, "cluster-autoscaler-status", "a"))
+		w.queue(big("web"), 1)
+		d := w.start("--leader-elect=true", "--leader-elect-resource-name=custom")
+		d.finish(outcome{sizes{"a": 1}, 1})
+		if strings.Contains(d.Output(), "another autoscaler") {
+			t.Errorf("its predecessor was taken for a rival:\n%s", d.Output())
+		}
+	})
+	t.Run("a lease that nobody held", func(t *testing.T) {
+		w := newWorld(t, group("a", 0))
+		w.queue(big("web"), 1)
+		w.playAutoscaler(w.namespace, "cluster-autoscaler-status", "a")
+		d := w.start("--leader-elect=true")
+		if d.says("giving way to another autoscaler"); w.cloud.bought() > 0 {
+			t.Error("davit bought before it gave way")
+		}
+	})
 }
 
 func TestOfTwoDavitsTheFirstActs(t *testing.T) {
@@ -154,11 +187,7 @@ func TestChartSharesClusterAutoscalersLease(t *testing.T) {
 	w := newWorld(t, group("a", 0))
 	other := w.elsewhere()
 	stop := w.playAutoscaler(other, "cluster-autoscaler-status", "a")
-	lease := func(holder string) {
-		w.Apply(t, fmt.Sprintf("apiVersion: coordination.k8s.io/v1\nkind: Lease\nmetadata: {name: cluster-autoscaler, namespace: %s}\n"+
-			"spec: {holderIdentity: %q, leaseDurationSeconds: 3600, renewTime: %q}", other, holder, time.Now().UTC().Format(metav1.RFC3339Micro)))
-	}
-	lease("cluster-autoscaler-0")
+	w.holdLease(other, "cluster-autoscaler", "cluster-autoscaler-0")
 	w.queue(big("web"), 1)
 	args := w.arguments(w.install(fmt.Sprintf(`{cloudProvider: externalgrpc, cloudConfig: {content: %q}, expanderPriorities: {"10": [a]},
 		extraArgs: {%s, namespace: %s, expander: priority, leader-elect-retry-period: 200ms}}`, w.cloud.config(), impatient, other), "davit"))
@@ -172,7 +201,7 @@ func TestChartSharesClusterAutoscalersLease(t *testing.T) {
 	d := w.launch(args)
 	d.says("leader=cluster-autoscaler-0")
 	stop()
-	lease("")
+	w.holdLease(other, "cluster-autoscaler", "")
 	d.finish(outcome{sizes{"a": 1}, 1})
 	if strings.Contains(d.Output(), "another autoscaler") {
 		t.Errorf("its predecessor was taken for a rival:\n%s", d.Output())
@@ -183,6 +212,9 @@ func TestADryRunReportsWhereTheOtherDiffers(t *testing.T) {
 	w := newWorld(t, group("a", 2), priced(group("dear", 0), "16", 1))
 	w.playAutoscaler(w.namespace, "cluster-autoscaler-status", "a")
 	w.place(big("db"), "a-0")
+	w.editNode("a-0", func(n *corev1.Node) { // a soft taint is no drain
+		n.Spec.Taints = append(n.Spec.Taints, corev1.Taint{Key: cluster.CandidateTaint, Value: "0", Effect: corev1.TaintEffectPreferNoSchedule})
+	})
 	d := w.start("--dry-run", "--dashboard")
 	d.says("comparing with another autoscaler")
 	d.says(`msg="differs: davit would remove node a-1, and the other autoscaler has not" difference=wouldRemove group=a node=a-1 extraHourlyCost=0.2 reason=empty`)
