@@ -27,17 +27,17 @@ var layers = [][]string{
 	{"internal/compare", "internal/history", "internal/rival"},
 	{"internal/engine", "internal/grpcexpander", "internal/manifest", "internal/providerpolicy", "internal/trace"},
 	{"internal/plan"},
-	{"internal/plan/disrupt"},
+	{"internal/plan/deletion", "internal/plan/disrupt"},
 	{"internal/plan/scaleup"},
 	{"internal/plan/placement"},
 	{"internal/fleet", "internal/drainability", "internal/score"},
-	{"internal/fit", "internal/pack", "internal/pause", "internal/prediction"},
+	{"internal/fit", "internal/pack", "internal/pause", "internal/prediction", "internal/trend"},
 	{"internal/cluster", "internal/reason", "internal/document", "internal/textfile", "internal/interrupt", "internal/kubeclient", "internal/serving", "internal/statusmap", "internal/grpcexpander/expanderpb"},
 }
 
 // pure packages give the same answer for the same input: no I/O, no clock, no shared randomness.
 var pure = []string{"internal/engine", "internal/plan", "internal/fleet", "internal/drainability", "internal/score",
-	"internal/pack", "internal/fit", "internal/cluster", "internal/reason", "internal/prediction", "internal/pause"}
+	"internal/trend", "internal/pack", "internal/fit", "internal/cluster", "internal/reason", "internal/prediction", "internal/pause"}
 
 var (
 	impureImports = []string{"os", "net", "syscall", "io/fs", "log", "crypto/rand", "k8s.io/client-go", "google.golang.org/grpc"}

@@ -21,6 +21,7 @@ type catalog struct {
 	namespaces  table[string, labels.Set]
 	budgets     table[Name, *Budget]
 	workloads   table[WorkloadKey, Workload]
+	jobs        table[Name, Job]
 	daemonSets  table[Name, *appsv1.DaemonSet]
 	limitRanges table[Name, *corev1.LimitRange]
 	claims      table[Name, *corev1.PersistentVolumeClaim]
@@ -84,6 +85,7 @@ func (c *catalog) apply(object runtime.Object, present bool) {
 		workload("StatefulSet", o, ptr.Deref(o.Spec.Replicas, 1), &o.Spec.Template)
 	case *batchv1.Job:
 		workload("Job", o, jobReplicas(o), &o.Spec.Template)
+		c.jobs.put(nameOf(o), newJob(o), present)
 	case *appsv1.DaemonSet:
 		workload("DaemonSet", o, 0, nil)
 		c.daemonSets.put(nameOf(o), o, present && o.DeletionTimestamp == nil)
@@ -120,7 +122,7 @@ func (c *catalog) share(daemonPods map[Name]map[string]*Pod) *Snapshot {
 	if c.resolved == nil {
 		c.resolveDaemonSets(daemonPods)
 	}
-	return &Snapshot{DaemonSets: c.resolved, Namespaces: c.namespaces.share(), Budgets: c.budgets.share(), Workloads: c.workloads.share(),
+	return &Snapshot{DaemonSets: c.resolved, Namespaces: c.namespaces.share(), Budgets: c.budgets.share(), Workloads: c.workloads.share(), Jobs: c.jobs.share(),
 		Storage: Storage{Claims: c.claims.share(), Volumes: c.volumes.share(), Classes: c.classes.share(), CSINodes: c.csiNodes.share(),
 			Drivers: c.drivers.share(), Capacities: c.capacities.share(), Attachments: c.attachments.share()}}
 }

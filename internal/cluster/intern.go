@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -59,7 +60,8 @@ func (in *interner) shape(pod *corev1.Pod, daemon bool) *Shape {
 	spec := in.specs[string(in.key)]
 	if spec == nil {
 		spec = newSpec(pod.Namespace, new(view), in.placement(&view))
-		in.specs[string(in.key)] = spec
+		spec.ID = unique.Make(string(in.key))
+		in.specs[spec.ID.Value()] = spec
 		in.nodeKeys.Insert(spec.NodeKeys()...)
 	}
 	key := shapeKey{spec, labels.Set(pod.Labels).String()}

@@ -12,12 +12,16 @@ const (
 
 	// RemovalTaint (NoSchedule) is on a node that is being drained. Its value is a Unix time.
 	RemovalTaint = "ToBeDeletedByClusterAutoscaler"
-	// CandidateTaint (PreferNoSchedule) is on a node that is not needed. Its value is a Unix time.
+	// CandidateTaint (PreferNoSchedule) is on a node that is not needed, with a Unix time as its value,
+	// or on one that is only meant to empty, with 0.
 	CandidateTaint = "DeletionCandidateOfClusterAutoscaler"
 )
 
 // DoNotDisruptAnnotation is Karpenter's opt-out, on a pod or a node.
 const DoNotDisruptAnnotation = "karpenter.sh/do-not-disrupt"
+
+// DeletionHintAnnotation repeats a pod's deletion cost if davit set it. Any other cost is someone else's.
+const DeletionHintAnnotation = "davit.dev/deletion-hint"
 
 // davit's own marks on nodes.
 const (

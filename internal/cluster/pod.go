@@ -51,6 +51,9 @@ type Handling struct {
 	Malformed string
 	// EvictDaemon overrides the flags on evicting daemon pods. It is nil if the pod does not say.
 	EvictDaemon *bool
+	// DeletionHint is the deletion cost that davit gave it, or zero. ForeignCost is set if someone else gave it one.
+	DeletionHint int32
+	ForeignCost  bool
 	// generation is the DaemonSet template that a daemon pod was made from.
 	generation string
 }
@@ -186,6 +189,7 @@ func (p *Pod) readAnnotations(pod *corev1.Pod) {
 		// Someone meant something, and the safe reading is "no".
 		p.Eviction, p.Malformed = EvictNever, SafeToEvictAnnotation+" is "+a[SafeToEvictAnnotation]+", not true, false or on-completion"
 	}
+	p.DeletionHint, p.ForeignCost = deletionCost(a)
 	if value, ok := a[DaemonEvictionAnnotation]; ok {
 		p.EvictDaemon = answers[value == "true"]
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,6 +24,8 @@ type Shape struct {
 
 // Spec is what a pod asks of the scheduler. Shapes that differ only in labels share one.
 type Spec struct {
+	// ID is the same for equal specs, in any store and at any time.
+	ID unique.Handle[string]
 	// Requests are the effective ones, with Pods set to 1.
 	Requests      Resources
 	Priority      int32
@@ -58,6 +61,8 @@ type Preferences struct {
 	Any bool
 	// Nodes scores a node by preferred node affinity. It may be nil.
 	Nodes *nodeaffinity.PreferredSchedulingTerms
+	// Keys are those of the node labels that Nodes and Apart go by.
+	Keys []string
 	// Apart lists the topology keys over which the pod would like to be spread.
 	Apart []string
 	// Affinity, AntiAffinity and Spread are the soft kinds of the spec's.
@@ -171,6 +176,11 @@ func (s *Spec) addAffinity(namespace string, a *corev1.Affinity) {
 	if n := a.NodeAffinity; n != nil && len(n.PreferredDuringSchedulingIgnoredDuringExecution) > 0 {
 		s.Preferences.Any = true
 		s.Preferences.Nodes, _ = nodeaffinity.NewPreferredSchedulingTerms(n.PreferredDuringSchedulingIgnoredDuringExecution)
+		for _, term := range n.PreferredDuringSchedulingIgnoredDuringExecution {
+			for _, r := range term.Preference.MatchExpressions {
+				s.Preferences.Keys = append(s.Preferences.Keys, r.Key)
+			}
+		}
 	}
 	if p := a.PodAffinity; p != nil {
 		s.Affinity = s.terms(namespace, p.RequiredDuringSchedulingIgnoredDuringExecution)
@@ -196,6 +206,7 @@ func softTerms(namespace string, weighted []corev1.WeightedPodAffinityTerm) (com
 
 func (s *Spec) preferApart(key string) {
 	s.Preferences.Any, s.Preferences.Apart = true, append(s.Preferences.Apart, key)
+	s.Preferences.Keys = append(s.Preferences.Keys, key)
 }
 
 func (s *Spec) terms(namespace string, terms []corev1.PodAffinityTerm) (compiled []Term) {

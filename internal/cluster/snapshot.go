@@ -25,6 +25,7 @@ type Snapshot struct {
 	Namespaces map[string]labels.Set
 	Budgets    map[Name]*Budget
 	Workloads  map[WorkloadKey]Workload
+	Jobs       map[Name]Job
 	Storage    Storage
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/pause"
 	"github.com/davit/davit/internal/reason"
+	"github.com/davit/davit/internal/trend"
 	"github.com/davit/davit/provider"
 )
 
@@ -94,6 +95,7 @@ type Settings struct {
 type Memory struct {
 	// Backoffs are by group.
 	Backoffs map[string]Backoff
+	Trend    trend.Trend
 
 	groups    map[string]groupMemory
 	templates map[string]templateMemory
@@ -121,8 +123,10 @@ type Fleet struct {
 	LaunchFailures []LaunchFailure
 	// HourlyCost is the price of the managed machines that exist or are on their way.
 	HourlyCost float64
-	Warnings   reason.Warnings
-	Memory     Memory
+	// Boot is how long the quickest group last took from an order to a ready node. It is zero until one has.
+	Boot     time.Duration
+	Warnings reason.Warnings
+	Memory   Memory
 }
 
 // census is a fleet in the making.
@@ -148,10 +152,12 @@ func New(in Input, settings *Settings, last Memory) *Fleet {
 		templates.buildTemplate(g)
 		templates.findOfferings(g)
 		c.reviewLaunches(g)
+		c.timeBoot(g)
 		c.price(g)
 		c.Memory.groups[g.ID] = g.memory
 	}
 	templates.keepUnlisted()
 	c.checkHealth()
+	c.Memory.Trend = last.Trend.Observe(in.Cluster, in.Now, c.beat())
 	return c.Fleet
 }

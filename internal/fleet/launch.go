@@ -53,6 +53,7 @@ type groupMemory struct {
 	unregistered map[string]unregisteredInstance
 	// accounted is when each machine of the target last had a node.
 	accounted time.Time
+	boot      bootTimer
 }
 
 type unregisteredInstance struct {

@@ -59,7 +59,7 @@ func (n *Node) ReportsReady() bool {
 	return ready
 }
 
-// TaintedAt reads the time in one of davit's taints. It is zero if there is none.
+// TaintedAt reads the time in one of davit's taints. It is zero if there is none, or the value is 0.
 func (n *Node) TaintedAt(key string) time.Time {
 	if t := n.Taint(key); t != nil {
 		return unixTime(t.Value)
@@ -68,7 +68,7 @@ func (n *Node) TaintedAt(key string) time.Time {
 }
 
 func unixTime(text string) time.Time {
-	if seconds, err := strconv.ParseInt(text, 10, 33); err == nil {
+	if seconds, err := strconv.ParseInt(text, 10, 33); err == nil && seconds != 0 {
 		return time.Unix(seconds, 0)
 	}
 	return time.Time{}
