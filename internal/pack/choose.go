@@ -37,6 +37,8 @@ type candidate struct {
 	Choice
 	// stranded is, by item, the share of pods that found no room.
 	stranded []float64
+	// use is the worth of all that the bins will come to hold, as a multiple of that of the present pods.
+	use float64
 }
 
 type chooser struct {
@@ -46,15 +48,18 @@ type chooser struct {
 	tight        Solution
 	tried        map[string]bool
 	best         *candidate
+	// worth is, by item, the least that a pod can cost.
+	worth []float64
 }
 
 // Choose returns the mix with the lowest expected cost among several that each hold the pods. The
 // tightest mix is rarely the best: the scheduler spreads the first pods over every machine, and
 // the last no longer fit. Mixes of fewer and larger kinds waste a little and survive that better.
+// While demand rises, the pods to come bear a share of the cost.
 func Choose(p *Problem, strategy Strategy, effort Effort) Choice {
 	c := &chooser{Problem: p, Strategy: strategy, effort: effort, each: effort / 40, tried: map[string]bool{}}
 	s := newSolver(p, effort/3)
-	c.tight = s.solve()
+	c.tight, c.worth = s.solve(), s.unitCost
 	c.effort -= effort/3 - s.effort
 	none := restriction{make([]bool, len(p.Kinds)), make([]bool, len(p.Items))}
 	pods := 0
@@ -62,7 +67,8 @@ func Choose(p *Problem, strategy Strategy, effort Effort) Choice {
 		pods += item.Count
 	}
 	rehearsing := Effort(4 * pods * Sample(len(c.tight.Bins)) * len(trials))
-	if len(c.tight.Bins) < 2 || len(p.Items) < 2 || len(p.Items) > maxExactItems || 4*rehearsing > effort {
+	plain := len(c.tight.Bins) == 0 || !p.rises() && (len(c.tight.Bins) < 2 || len(p.Items) < 2)
+	if plain || len(p.Items) > maxExactItems || 4*rehearsing > effort {
 		return Choice{c.tight, none.later, c.tight.Cost}
 	}
 	c.tried[fmt.Sprint(none)] = true
@@ -70,6 +76,11 @@ func Choose(p *Problem, strategy Strategy, effort Effort) Choice {
 	for _, excluded := range c.shortlists(s) {
 		c.deferStranded()
 		c.try(restriction{excluded, none.later})
+	}
+	if p.rises() {
+		for _, k := range s.kinds {
+			c.try(restriction{c.only(k), none.later})
+		}
 	}
 	for was := (*candidate)(nil); was != c.best; {
 		was = c.best
@@ -96,11 +107,15 @@ func (c *chooser) shortlists(s *solver) (lists [][]bool) {
 	cheapest := slices.DeleteFunc(slices.Clone(s.kinds), func(k int) bool { return c.Kinds[k].Owned })
 	slices.SortStableFunc(cheapest, func(a, b int) int { return cmp.Compare(c.fluidCost(s, a), c.fluidCost(s, b)) })
 	for _, only := range cheapest[:min(3, len(cheapest))] {
-		excluded := slices.Repeat([]bool{true}, len(c.Kinds))
-		excluded[only] = false
-		lists = append(lists, excluded)
+		lists = append(lists, c.only(only))
 	}
 	return lists
+}
+
+func (c *chooser) only(kind int) (excluded []bool) {
+	excluded = slices.Repeat([]bool{true}, len(c.Kinds))
+	excluded[kind] = false
+	return excluded
 }
 
 func (c *chooser) fluidCost(s *solver, k int) (others float64) {
@@ -186,7 +201,7 @@ func (c *chooser) restricted(r restriction) *Problem {
 
 // evaluate rehearses a mix, and keeps it if it is the best so far.
 func (c *chooser) evaluate(r restriction, solution Solution) {
-	next := &candidate{r, Choice{solution, r.later, solution.Cost}, make([]float64, len(c.Items))}
+	next := &candidate{r, Choice{solution, r.later, solution.Cost}, make([]float64, len(c.Items)), c.use(solution)}
 	mix, topUp := make([]int, len(c.Kinds)), &Problem{Items: slices.Clone(c.Items), Kinds: slices.Clone(c.Kinds)}
 	for _, b := range solution.Bins {
 		mix[b.Kind]++
@@ -206,12 +221,15 @@ func (c *chooser) evaluate(r restriction, solution Solution) {
 		s := newSolver(topUp, c.each)
 		next.Expected += topUpWeight * s.solution(s.valueCorrection(1)).Cost / float64(len(trials))
 		c.effort -= spent + c.each - s.effort
-		if c.best != nil && next.Expected >= c.best.Expected {
+		if c.best != nil && next.dearness() >= c.best.dearness() {
 			return
 		}
 	}
 	// A margin keeps noise in the rehearsals from displacing a simpler choice.
-	if c.best == nil || next.Expected < 0.997*c.best.Expected {
+	if c.best == nil || next.dearness() < 0.997*c.best.dearness() {
 		c.best = next
 	}
 }
+
+// dearness is the expected cost that falls to the present pods.
+func (c *candidate) dearness() float64 { return c.Expected / c.use }

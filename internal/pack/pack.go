@@ -41,6 +41,8 @@ type Item struct {
 	Rank int
 	// Owners splits Count by controller, since the scheduler spreads each one's pods. It may be nil.
 	Owners []int
+	// Rise is how many more such pods are expected with each beat, for [Choose] to leave room for.
+	Rise float64
 }
 
 // Kind is a type of bin.

@@ -169,6 +169,9 @@ func (p *problem) addItem(c *class) {
 	p.shunRisks(c)
 	need, most := &c.like[0].Need, c.most
 	item := pack.Item{Size: p.vector(&need.Pod.Requests), Count: len(c.like), Most: make([]int, len(c.allowed)), Rank: slices.Index(p.priorities, need.Pod.Priority)}
+	if c.like[0].Kind == placement.Pending {
+		item.Rise = p.riseOf(c)
+	}
 	attachments := need.Attachments()
 	for _, driver := range p.drivers {
 		item.Size = append(item.Size, int64(attachments[driver]))
@@ -188,6 +191,21 @@ func (p *problem) addItem(c *class) {
 		item.Owners[len(item.Owners)-1]++
 	}
 	p.Items, p.demands = append(p.Items, item), append(p.demands, c.like)
+}
+
+// riseOf shares the rise of a kind of pod among the classes that it falls into, as by label or by zone.
+func (p *problem) riseOf(c *class) float64 {
+	spec, all := c.like[0].Pod.Spec, 0
+	rise := p.state.Memory.Trend.Rise(spec)
+	if rise == 0 {
+		return 0
+	}
+	for _, like := range p.alike {
+		if like[0].Pod.Spec == spec {
+			all += len(like)
+		}
+	}
+	return rise * float64(len(c.like)) / float64(max(all, len(c.like)))
 }
 
 func (p *problem) findClashes() {
