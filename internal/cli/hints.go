@@ -12,11 +12,12 @@ import (
 func hintsCommand(p *program) *cobra.Command {
 	sweep := &cobra.Command{
 		Use:   "sweep",
-		Short: "Release the nodes that --placement-hints left on hold",
-		Long: `Release the nodes that --placement-hints left on hold, and clear the hints to them.
+		Short: "Take away what --placement-hints and --deletion-hints have left",
+		Long: `Release the nodes that --placement-hints left on hold, clear the hints to them, and take from
+pods the deletion costs that --deletion-hints gave them. Costs that others have set stay.
 
-davit does this when it starts and when it stops. Run it by hand if davit was killed and will not
-run again, such as on the way back to Cluster Autoscaler.`,
+Run it once davit has stopped for good, or runs without those flags. davit itself releases held
+nodes when it starts and when it stops, but leaves the costs for its next run.`,
 		Args: noArguments,
 	}
 	set := flags.AddOnly(sweep.Flags(), flags.Connection)
@@ -33,10 +34,14 @@ run again, such as on the way back to Cluster Autoscaler.`,
 		if err != nil {
 			return err
 		}
-		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Nodes released: %d\n", released)
+		fmt.Fprintf(cmd.OutOrStdout(), "Nodes released: %d\n", released)
+		cleared, err := controller.SweepDeletionHints(cmd.Context(), client)
+		if cleared > 0 {
+			fmt.Fprintf(cmd.OutOrStdout(), "Pods cleared of deletion hints: %d\n", cleared)
+		}
 		return err
 	}
-	hints := &cobra.Command{Use: "hints", Short: "Clean up after placement hints", Args: noArguments,
+	hints := &cobra.Command{Use: "hints", Short: "Clean up after placement and deletion hints", Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
 	hints.AddCommand(sweep)
 	return hints

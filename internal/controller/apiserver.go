@@ -37,6 +37,8 @@ func (c *controller) callAPIServer(ctx context.Context, request engine.Request) 
 		err = c.evict(ctx, r)
 	case *engine.Nominate:
 		err = renominate(ctx, c.Client, r.Pod, "", r.Node)
+	case *engine.HintDeletion:
+		err = hintDeletion(ctx, c.Client, r.Pod, r.Cost)
 	case *engine.SweepHints:
 		_, err = SweepHints(ctx, c.Client)
 	}

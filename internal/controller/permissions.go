@@ -39,6 +39,9 @@ func Permissions(config Config) []Permission {
 	if config.Plan.Placement.Hints {
 		all = append(all, Permission{Resource: "pods", Verb: "get"}, Permission{Resource: "pods", Subresource: "status", Verb: "update"})
 	}
+	if config.Plan.ScaleDown.DeletionHints {
+		all = append(all, Permission{Resource: "pods", Verb: "get"}, Permission{Resource: "pods", Verb: "patch"})
+	}
 	return all
 }
 

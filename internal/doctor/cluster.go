@@ -99,6 +99,15 @@ func checkCluster(in plan.Input, p *plan.Plan, settings plan.Settings) (findings
 		findings = append(findings, Finding{Warning, fmt.Sprintf("nodes have the taint %s, but --placement-hints is off: %s", cluster.HoldTaint, some(held)),
 			"Run davit hints sweep, and take the taint out of the groups' launch configuration."})
 	}
+	var hinted []string
+	for pod := range in.Cluster.Pods {
+		if pod.DeletionHint != 0 {
+			hinted = append(hinted, pod.String())
+		}
+	}
+	if len(hinted) > 0 && !settings.ScaleDown.DeletionHints {
+		findings = append(findings, Finding{Warning, "pods have deletion costs from davit, but --deletion-hints is off: " + some(hinted), "Run davit hints sweep."})
+	}
 	for _, warning := range p.Warnings {
 		switch warning.Kind {
 		case reason.BadGroupOptions, reason.UnreadableGroup, reason.MismatchedIDs, reason.InvalidPriorities:

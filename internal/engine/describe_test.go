@@ -42,6 +42,8 @@ func subjectOf(request engine.Request) string {
 			return r.Pod.Name + " in a dry run"
 		}
 		return fmt.Sprintf("%s with %ds of grace", r.Pod.Name, r.GraceSeconds)
+	case *engine.HintDeletion:
+		return fmt.Sprintf("%s at %d", r.Pod.Name, r.Cost)
 	case *engine.Nominate:
 		return r.Pod.Name + " to " + r.Node
 	}

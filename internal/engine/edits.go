@@ -97,6 +97,17 @@ func (a AddTaint) Apply(node *corev1.Node) (bool, error) {
 	return true, nil
 }
 
+// Redate is an AddTaint that takes the place of the taint that the node has.
+type Redate AddTaint
+
+// Apply implements [Edit].
+func (r Redate) Apply(node *corev1.Node) (bool, error) {
+	if had, err := (LiftTaint{r.Key}).Apply(node); !had {
+		return false, err
+	}
+	return AddTaint(r).Apply(node)
+}
+
 // LiftTaint takes a taint off.
 type LiftTaint struct{ Key string }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/plan"
+	"github.com/davit/davit/internal/plan/deletion"
 	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/provider"
 )
@@ -145,6 +146,11 @@ type (
 	Nominate struct {
 		Pod  cluster.Name
 		Node string
+		call
+	}
+	// HintDeletion sets a pod's deletion cost or takes it away, unless someone else has set one.
+	HintDeletion struct {
+		deletion.Hint
 		call
 	}
 	// SweepHints does what "davit hints sweep" does.

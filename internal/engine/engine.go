@@ -52,7 +52,7 @@ func New(settings Settings, traits Traits, cache Cache, saved plan.Saved) *Engin
 	e.cloud = cloud{Traits: traits, groups: map[string]*group{}, claims: map[string]claim{}, err: ErrLoading, stale: true}
 	jobs := []func(*task){followCloud, runLoop, runSearches}
 	if !settings.DryRun {
-		jobs = append(jobs, runHints, keepSoftTaints, keepRecords)
+		jobs = append(jobs, runHints, keepSoftTaints, keepDeletionHints, keepRecords)
 	}
 	for _, job := range jobs {
 		e.root.spawn(job)

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,24 +27,34 @@ func keepSoftTaints(t *task) {
 }
 
 // softTaintEdits lifts first: a needed node that repels pods does more harm than an unneeded one
-// that takes them. With a cap of zero, it lifts all and adds none.
+// that takes them. Unneeded nodes come next. With a cap of zero, it lifts all and adds none.
 func softTaintEdits(p *plan.Plan, most int) []*EditNode {
-	var lifts, adds []*EditNode
+	var lifts, adds, steers []*EditNode
 	for _, n := range p.Nodes {
 		since, wanted := p.SoftTainted[n.Name]
+		add := AddTaint{cluster.CandidateTaint, corev1.TaintEffectPreferNoSchedule, cmp.Or(since, undated)}
 		switch tainted := n.Taint(cluster.CandidateTaint) != nil; {
 		case n.Group == nil || n.Ceded() || n.State == fleet.StateDraining || n.State == fleet.StateDeleted:
 		case tainted && (!wanted || most == 0):
 			lifts = append(lifts, &EditNode{Name: n.Name, Edit: LiftTaint{cluster.CandidateTaint}})
-		case wanted && !tainted:
-			adds = append(adds, &EditNode{Name: n.Name, Edit: AddTaint{cluster.CandidateTaint, corev1.TaintEffectPreferNoSchedule, since}})
+		case tainted && since.IsZero() != n.TaintedAt(cluster.CandidateTaint).IsZero():
+			adds = append(adds, &EditNode{Name: n.Name, Edit: Redate(add)})
+		case tainted || !wanted:
+		case since.IsZero():
+			steers = append(steers, &EditNode{Name: n.Name, Edit: add})
+		default:
+			adds = append(adds, &EditNode{Name: n.Name, Edit: add})
 		}
 	}
 	if most == 0 {
 		return lifts
 	}
-	return append(lifts, adds...)[:min(most, len(lifts)+len(adds))]
+	all := slices.Concat(lifts, adds, steers)
+	return all[:min(most, len(all))]
 }
+
+// undated is on the soft taint of a node that is still needed, so that no run takes it for the start of a timer.
+var undated = time.Unix(0, 0)
 
 // keepRecords notes on their nodes the commands that are under way, so that they outlast a restart.
 func keepRecords(t *task) {

@@ -254,6 +254,12 @@ func (w *world) perform(request engine.Request, settings *engine.Settings) (err 
 			p.DeletionTimestamp = new(metav1.NewTime(w.now.Add(time.Duration(r.GraceSeconds) * time.Second)))
 			w.store(p, true)
 		}
+	case *engine.HintDeletion:
+		p := w.pods[r.Pod.Name]
+		for key, value := range cluster.HintDeletion(p.Annotations, r.Cost) {
+			metav1.SetMetaDataAnnotation(&p.ObjectMeta, key, *cmp.Or(value, new("")))
+		}
+		w.store(p, true)
 	case *engine.Nominate:
 		w.pods[r.Pod.Name].Status.NominatedNodeName = r.Node
 		w.store(w.pods[r.Pod.Name], true)

@@ -86,6 +86,9 @@ func (v View) when(e *Explanation, n *fleet.Node, r disrupt.Removal) string {
 
 func (v View) stays(e *Explanation, k disrupt.Kept) {
 	e.advise(k.Reason.Advice)
+	if k.Emptying {
+		e.fact("Meant to empty", "other nodes could spare its room, so new pods are steered to those")
+	}
 	switch {
 	case k.Reason.Code == reason.BeingRemoved:
 		e.conclude("goes", "Node %s is going: %s", k.Node, k.Reason.Text)

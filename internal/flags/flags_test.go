@@ -34,6 +34,7 @@ func TestBadFlagsAreNamed(t *testing.T) {
 		"--max-nodes-total=1e3":                  "want a whole number from 0",
 		"--scale-down-utilization-threshold=50":  "want a number from 0 to 1",
 		"--scale-down-utilization-threshold=NaN": "want a number from 0 to 1",
+		"--eviction-cost=-1":                     "a number from 0",
 		"--consolidation-min-saving=5":           "a percentage such as 5%",
 		"--cores-total=8:4":                      "0 <= min <= max",
 		"--gpu-total=1:4":                        "want type:min:max",

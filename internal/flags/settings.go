@@ -114,13 +114,14 @@ func (s *Settings) noteIdleFlags(given func(name string) bool) {
 		needs string
 		flags []string
 	}{
-		{s.Plan.ScaleDown.Consolidation.Enabled, "--consolidation", []string{"consolidation-min-saving", "consolidation-max-share", "consolidation-window"}},
+		{s.Plan.ScaleDown.Consolidation.Enabled, "--consolidation", []string{"consolidation-min-saving", "consolidation-max-share", "consolidation-window", "eviction-cost"}},
 		{s.Plan.ScaleUp.Balance.Enabled, "--balance-similar-node-groups", []string{"balancing-ignore-label", "balancing-label"}},
 		{s.Plan.Placement.Demand.Proactive, "--enable-proactive-scaleup", []string{"pod-injection-limit"}},
 		{slices.Contains(s.Plan.ScaleUp.Expanders, scaleup.GRPCExpander), "--expander=grpc", []string{"grpc-expander-url", "grpc-expander-cert"}},
 		{!s.Logging.ToStderr, "--logtostderr=false", []string{"log-file"}},
 		{s.Logging.ToStderr || s.Logging.File != "", "--log-file", []string{"logtostderr"}},
 		{s.Plan.ScaleDown.Enabled || !s.Plan.ScaleDown.Consolidation.Enabled, "--scale-down-enabled", []string{"consolidation"}},
+		{s.Plan.ScaleDown.Enabled || !s.Plan.ScaleDown.DeletionHints, "--scale-down-enabled", []string{"deletion-hints"}},
 	} {
 		for _, name := range feature.flags {
 			if !feature.on && given(name) {

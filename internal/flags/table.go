@@ -185,8 +185,10 @@ func (s *Settings) costRows() []row {
 	return []row{
 		{added, "price-file", str(&s.priceFile), "Path of a YAML file of hourly prices that override the provider's."},
 		{added, "placement-hints", boolean(&s.Plan.Placement.Hints), "Steer waiting pods to the nodes that were bought for them."},
+		{added, "deletion-hints", boolean(&s.Plan.ScaleDown.DeletionHints), "Have scale-ins take their pods from the nodes that are to empty."},
 		{added, "consolidation", boolean(&c.Enabled), "Replace nodes with fewer or cheaper ones."},
 		{added, "consolidation-min-saving", share(&c.MinSaving), "Least share of the replaced nodes' price that a step must save, such as 0.05 or 5%."},
+		{added, "eviction-cost", money(&c.EvictionCost), "What consolidation counts for one eviction, in the unit of the prices. If not given, what the average pod costs in twenty unneeded times."},
 		{added, "consolidation-max-share", share(&c.MaxShare), "Largest share of all nodes that one step may disturb."},
 		{added, "consolidation-window", repeated(&c.Windows, disrupt.ParseWindow), `When a step may begin, such as "Mon-Fri 22:00-06:00 Europe/Berlin".`},
 		{added, "headroom", repeated(&s.Plan.Placement.Headroom, placement.ParseHeadroom), "Spare room to keep, such as pods=3,cpu=2,memory=4Gi or group=general,percent=20."},

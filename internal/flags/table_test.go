@@ -137,6 +137,8 @@ func effects(t *testing.T) map[string]func(*Settings) {
 		"--price-file=" + prices:         func(s *Settings) { s.Plan.Fleet.Prices.Groups = map[string]float64{"a": 0.5} },
 		"--placement-hints":              func(s *Settings) { s.Plan.Placement.Hints = true },
 		"--consolidation":                func(s *Settings) { s.Plan.ScaleDown.Consolidation.Enabled = true },
+		"--deletion-hints":               func(s *Settings) { s.Plan.ScaleDown.DeletionHints = true },
+		"--eviction-cost=0.5":            func(s *Settings) { s.Plan.ScaleDown.Consolidation.EvictionCost = new(0.5) },
 		"--consolidation-min-saving=25%": func(s *Settings) { s.Plan.ScaleDown.Consolidation.MinSaving = 0.25 },
 		"--consolidation-max-share=0.25": func(s *Settings) { s.Plan.ScaleDown.Consolidation.MaxShare = 0.25 },
 		"--consolidation-window=22:00-06:00": func(s *Settings) {

@@ -118,6 +118,14 @@ func between(low, high float64, setting *float64) value {
 
 func ratio(setting *float64) value { return between(0, 1, setting) }
 
+// money is nil until it is given.
+func money(setting **float64) value {
+	return single(setting, "float", "", func(text string) (*float64, error) {
+		var amount float64
+		return &amount, between(0, 1e9, &amount).set(text)
+	})
+}
+
 // share takes 0.05 or 5%.
 func share(setting *float64) value {
 	return single(setting, "share", fmt.Sprint(*setting), func(text string) (float64, error) {

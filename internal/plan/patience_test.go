@@ -185,12 +185,12 @@ func TestOrderingAgainFromAFailedGroup(t *testing.T) {
 			s.settings.ScaleUp.EnforceMinSize = true
 			fails(s, g)
 			g.Min = 1
-			if s.decide(time.Hour).want("g+1").plan.Paused {
+			if s.decide(time.Hour).want("g+1").plan.CoolingDown {
 				s.t.Error("a retry pauses scale-down")
 			}
 			s.boot(g)
 			g.Min = 2
-			if !s.decide(time.Minute).want("g+1").plan.Paused {
+			if !s.decide(time.Minute).want("g+1").plan.CoolingDown {
 				s.t.Error("a purchase from a sound group does not pause scale-down")
 			}
 		}},

@@ -16,6 +16,7 @@ import (
 	"github.com/davit/davit/internal/drainability"
 	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/pause"
+	"github.com/davit/davit/internal/plan/deletion"
 	"github.com/davit/davit/internal/plan/disrupt"
 	"github.com/davit/davit/internal/plan/placement"
 	"github.com/davit/davit/internal/plan/scaleup"
@@ -124,6 +125,8 @@ type Plan struct {
 	disrupt.Result
 	// Hints are the new nodes that have registered, with the waiting pods meant for each.
 	Hints []placement.Hint
+	// DeletionHints are the changes that pods' deletion costs need. Only a full pass has them.
+	DeletionHints []deletion.Hint
 
 	// Pods tells what becomes of every pod that waits for a node.
 	Pods   []Outcome
@@ -171,6 +174,9 @@ func Make(in Input, settings Settings) *Plan {
 		remover.Propose(in.Proposal)
 	}
 	p.Result, next.disrupt = remover.Conclude()
+	if !in.GrowOnly && settings.ScaleDown.DeletionHints {
+		p.DeletionHints = deletion.Hints(state.Fleet, p.Emptying)
+	}
 	next.placement = state.Remember()
 	p.Misses, next.Misses = state.Misses.Fresh, state.Misses.All()
 	p.ScaleUps, p.Hints, p.Pods, p.Wake = buyer.ScaleUps(), state.Hints(), outcomes(state, buyer), state.Wake

@@ -124,7 +124,7 @@ func (g *gauges) stockGauges() []gauge {
 			}
 		}},
 		{stock + "unremovable_nodes_count", "Nodes that stay, by Cluster Autoscaler's number for the reason.", by("reason"), planned, unremovable},
-		{stock + "scale_down_in_cooldown", "1 while a scale-down delay is running.", nil, planned, func(v *view, add adder) { add.flag(v.Plan.Paused) }},
+		{stock + "scale_down_in_cooldown", "1 while a scale-down delay is running.", nil, planned, func(v *view, add adder) { add.flag(v.Plan.CoolingDown) }},
 		{stock + "pending_node_deletions", "Removals under way.", nil, planned, func(v *view, add adder) { add.count(len(v.Input.Removing)) }},
 		{stock + "node_taints_count", "Taints, by key if it is well known, else as startup-taint, status-taint or other.", by("type"), planned, g.taints},
 	}

@@ -127,6 +127,7 @@ func TestChartGrantsOnlyTheWritesThatAreNeeded(t *testing.T) {
 		`{cloudProvider: clusterapi, rbac: {clusterAPI: {inCluster: false}}}`: usual,
 		`{cloudProvider: gce, extraArgs: {placement-hints: "false"}}`:         usual,
 		`{cloudProvider: gce, extraArgs: {placement-hints: true}}`:            usual + ",update pods/status",
+		`{cloudProvider: gce, extraArgs: {deletion-hints: true}}`:             usual + ",patch pods",
 		`{cloudProvider: simulated}`:                                          usual + ",create nodes,delete nodes,update nodes/status,delete pods,update pods/status",
 		`{cloudProvider: clusterapi}`: usual + ",update machines,patch machinedeployments/scale,update machinedeployments/scale," +
 			"patch machinesets/scale,update machinesets/scale,patch machinepools/scale,update machinepools/scale",

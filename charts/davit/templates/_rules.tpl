@@ -17,6 +17,9 @@
 {{- if or $simulated (include "davit.isOn" (get .root.Values.extraArgs "placement-hints")) }}
 - {apiGroups: [""], resources: [pods/status], verbs: [update]}
 {{- end }}
+{{- if include "davit.isOn" (get .root.Values.extraArgs "deletion-hints") }}
+- {apiGroups: [""], resources: [pods], verbs: [patch]}
+{{- end }}
 {{- if $simulated }}
 - {apiGroups: [""], resources: [nodes], verbs: [create, delete]}
 - {apiGroups: [""], resources: [nodes/status], verbs: [update]}

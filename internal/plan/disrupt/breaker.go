@@ -22,8 +22,9 @@ type breaker struct {
 }
 
 const (
-	maxMisses   = 4
-	longestWait = 6 * time.Hour
+	maxMisses = 4
+	// longestWait is in moments, which as a rule are minutes.
+	longestWait = 360
 	// exactly is a share of the load that only rounding stays within.
 	exactly = 1e-9
 )
@@ -78,7 +79,7 @@ func (b breaker) tripped(m policy) bool {
 	if c.misses == 0 {
 		return false
 	}
-	now, wait := b.read(), min(longestWait, time.Duration(1<<min(c.misses, 10)-2)*time.Minute)
+	now, wait := b.read(), time.Duration(min(longestWait, 1<<min(c.misses, 10)-2))*b.Moment()
 	return now.noBetter(c.first, m.sameLoad) && (c.misses >= maxMisses && now.noBetter(c.last, exactly) || b.Waits(c.missed.Add(wait)))
 }
 

@@ -17,6 +17,8 @@ type ConsolidationSettings struct {
 	// MinSaving is the share of the replaced nodes' price that a step must save. It counts for
 	// more the more pods those nodes hold.
 	MinSaving float64
+	// EvictionCost, unless nil, is what one eviction costs in the unit of the prices.
+	EvictionCost *float64
 	// MaxShare is the share of all nodes that one step may disturb. A step may always take two.
 	MaxShare float64
 	// Windows, if any, are when a step may begin.
@@ -84,5 +86,5 @@ func (m consolidation) movable(p *Planner, n *fleet.Node) bool {
 	}
 	age := n.Group.Settings.ScaleDownUnneededTime
 	resting := p.Waits(p.memory.replacements[n.Name].Add(restAfterStep*age)) || p.Waits(n.Arrived.Add(age)) || p.Waits(n.Created().Add(age))
-	return !resting && p.budget.pause(n.Group).Code == "" && p.podBlocker(n).Code == "" && drainability.Occupied(n.Pods, p.Now)
+	return !resting && !p.justMoved(n) && p.budget.pause(n.Group).Code == "" && p.podBlocker(n).Code == "" && drainability.Occupied(n.Pods, p.Now)
 }

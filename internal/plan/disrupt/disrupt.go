@@ -91,7 +91,9 @@ type Settings struct {
 	IgnoreMirrorPods       bool
 	MaxRemovals, MaxDrains int
 	// CandidateTTL is how old a soft taint may be, at start, and still seed a node's timer.
-	CandidateTTL  time.Duration
+	CandidateTTL time.Duration
+	// DeletionHints says that scale-ins will take pods from the nodes that are to empty.
+	DeletionHints bool
 	Consolidation ConsolidationSettings
 }
 
@@ -116,6 +118,9 @@ type Memory struct {
 	// avoided is the latest step, whose soft taints last until avoidUntil.
 	avoided    Step
 	avoidUntil time.Time
+	// emptying names the last [Result.Emptying].
+	emptying []string
+	moved    moved
 	// retries, pauses and churn are by node, by group (or "" for all) and by method.
 	retries map[string]retry
 	pauses  map[string]pauses
@@ -131,16 +136,18 @@ type Result struct {
 	Cleared map[string][]*cluster.Pod
 	// Receivers has, for each node that is draining, the nodes that its pods are counted on to fit.
 	Receivers map[string][]string
-	// SoftTainted are the nodes that should bear the soft taint, and since when. Kept tells why
-	// each node that is not in Removals stays. Both are nil after a pass that only grows.
+	// SoftTainted are the nodes that should bear the soft taint, and since when, or zero for one that
+	// is still needed. Kept tells why each node that is not in Removals stays. Both are nil after a pass that only grows.
 	SoftTainted map[string]time.Time
 	Kept        []Kept
+	// Emptying are the nodes that pods should leave, the first to go first. It too is nil after such a pass.
+	Emptying []*fleet.Node
 	// Step is the one that waits for its replacements, or nil.
 	Step *Step
 	// Records has the value of [cluster.CommandAnnotation] for every node that should bear it.
 	Records map[string]string
-	// Paused is set while a scale-down delay is running for any group.
-	Paused bool
+	// CoolingDown is set while a scale-down delay is running for any group.
+	CoolingDown bool
 }
 
 // Kept is a node that stays.
@@ -151,6 +158,8 @@ type Kept struct {
 	// Due is then the earliest that it can go.
 	Unneeded bool
 	Due      time.Time
+	// Emptying is set if the node is still needed, but pods are steered away from it.
+	Emptying bool
 }
 
 // Planner decides on the removals of one plan.
@@ -220,6 +229,7 @@ func (p *Planner) Conclude() (Result, Memory) {
 	if slices.ContainsFunc(slices.Collect(maps.Values(p.calledOff)), failed) || slices.ContainsFunc(p.state.Hosts, bought) {
 		p.breaker.noteMiss()
 	}
+	p.noteMoved()
 	p.result.Receivers = p.receivers()
 	p.result.Records = map[string]string{}
 	for _, step := range p.memory.steps {

@@ -123,7 +123,7 @@ func (p *Planner) advance(c *command) {
 		p.breaker.noteTry(c.policy)
 	}
 	for _, n := range c.nodes {
-		p.leaving[n], p.memory.avoided, p.memory.avoidUntil = true, *step, p.Now.Add(avoidFor)
+		p.leaving[n], p.memory.avoided, p.memory.avoidUntil = true, *step, p.Now.Add(p.Moment())
 	}
 	if p.awaitsReplacements(c) && !p.Preview {
 		p.Pending(step.Expires)
@@ -167,9 +167,7 @@ func (p *Planner) remove(c *command, n *fleet.Node) {
 	p.budget.note(n.Group, afterDelete)
 }
 
-// avoidFor is how long a step's soft taints outlast its wait, while the evicted pods land.
-const avoidFor = time.Minute
-
+// softTaintAvoided keeps a step's soft taints for a moment longer, while the evicted pods land.
 func (p *Planner) softTaintAvoided() {
 	if step := &p.memory.avoided; p.Pending(p.memory.avoidUntil) {
 		for _, name := range slices.Concat(step.Nodes, step.avoid) {

@@ -15,11 +15,12 @@ func (p *Planner) Propose(proposal *Proposal) {
 	p.proposal = proposal
 	p.result.Kept, p.result.SoftTainted = make([]Kept, len(p.Nodes)), map[string]time.Time{}
 	p.budget.notePurchases()
-	p.result.Paused = slices.ContainsFunc(p.Groups, func(g *fleet.Group) bool { return p.budget.pause(g).Code != "" })
+	p.result.CoolingDown = slices.ContainsFunc(p.Groups, func(g *fleet.Group) bool { return p.budget.pause(g).Code != "" })
 	valid := p.judgeWhole()
 	p.memory.unneeded, p.memory.places = map[string]time.Time{}, map[string][]string{}
 	p.execute(valid)
 	p.softTaintAvoided()
+	p.steer()
 	for _, r := range p.result.Removals {
 		p.result.Kept[p.NodeByName[r.Node.Name].Index] = Kept{}
 	}

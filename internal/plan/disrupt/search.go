@@ -77,32 +77,29 @@ type search struct {
 	*fleet.Fleet
 	planner *Planner
 	state   *placement.State
-	// podPrice is what the average pod costs, and priceLevel converts an estimate to this cluster's
-	// prices, which may be in any unit.
-	podPrice, priceLevel float64
 	// idle are the cordoned or empty nodes that nothing keeps. A minimum lets them go before any other.
-	idle []*fleet.Node
+	idle   []*fleet.Node
+	scales scales
 }
 
 func newSearch(p *Planner) *search {
-	pods, paid, estimated := 1+evictions(p.Nodes...), 0.0, 1e-9
-	for _, g := range p.Groups {
-		if g.Template != nil {
-			paid, estimated = paid+g.Hourly, estimated+fleet.Estimate(&g.Template.Node.Capacity)
-		}
-	}
 	first := placement.Filter(p.Nodes, func(n *fleet.Node) bool {
 		tried := n.State == fleet.StateStarting && n.Group != nil // no step begins beside any other new node
 		idle := n.State == fleet.StateReady && (cordoned(n) || !drainability.Occupied(n.Pods, p.Now))
 		return tried || idle && cmp.Or(p.nodeBlocker(n, proposed), p.podBlocker(n)).Code == ""
 	})
-	return &search{p.Fleet, p, p.state, p.HourlyCost / float64(pods), paid / estimated, first}
+	return &search{p.Fleet, p, p.state, first, newScales(p)}
 }
 
 // best tries sets of the nodes, first keeping their pods off the other wasteful ones and then not.
 func (s *search) best(nodes []*fleet.Node, turn int) *Proposal {
 	efficiency := s.rate(nodes)
-	slices.SortStableFunc(nodes, func(a, b *fleet.Node) int { return cmp.Compare(efficiency[a.Index], efficiency[b.Index]) })
+	// The most wasteful come first, once their evictions are paid for.
+	promise := make([]float64, len(efficiency))
+	for _, n := range nodes {
+		promise[n.Index] = efficiency[n.Index] + s.scales.harm(n)/(n.Price+1e-12)
+	}
+	slices.SortStableFunc(nodes, func(a, b *fleet.Node) int { return cmp.Compare(promise[a.Index], promise[b.Index]) })
 	sets, avoid := s.sets(nodes, turn), names(placement.Filter(nodes, func(n *fleet.Node) bool { return efficiency[n.Index] < wasteful }))
 	choices := [][]string{avoid, nil}
 	if len(avoid) == 0 {

@@ -31,6 +31,9 @@ func (p *Planner) Spared(n *fleet.Node) reason.Reason {
 		return reason.Reason{Text: "its pods have no other place, even on a new node, and no step with other nodes has been found"}
 	case t.saving <= exactly*n.Price:
 		return reason.Reason{Text: "no cheaper place for its pods has been found, alone or with those of other nodes"}
+	case t.saving <= t.harm:
+		return reason.Reason{Advice: "lower --eviction-cost", Text: fmt.Sprintf("replacing it would save %.4g an hour, and its evictions would cost %.4g "+
+			"an hour, over the time until demand changes or its pods end", t.saving, t.harm)}
 	case t.margin <= 0:
 		return reason.Reason{Advice: "lower --consolidation-min-saving",
 			Text: fmt.Sprintf("replacing it would save %.4g an hour, and moving its pods takes a saving of %.4g", t.saving, t.saving-t.margin)}
@@ -48,6 +51,8 @@ func (p *Planner) awaited(n *fleet.Node, settings ConsolidationSettings) string 
 		return p.budget.pause(n.Group).Text
 	case p.breaker.tripped(m.policy()):
 		return undone.Text
+	case p.justMoved(n):
+		return "one of its pods has only just been moved"
 	case !m.movable(p, n):
 		return "it is too new to be replaced"
 	case !m.mayBegin(p):

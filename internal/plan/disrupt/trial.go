@@ -19,6 +19,8 @@ type trial struct {
 	nodes []*fleet.Node
 	// margin is by how much the saving beats the bar. It is not positive if the step is no good.
 	saving, margin float64
+	// harm is what its evictions cost by the hour.
+	harm float64
 	// culprit is a node that cannot be part of the step.
 	culprit *fleet.Node
 }
@@ -47,8 +49,9 @@ func (s *search) try(nodes []*fleet.Node, finder *fit.Finder, rough bool) trial 
 		saving -= s.strandedCost(c)
 	}
 	// A step that disturbs more than its share of pods has to save in proportion.
-	bar := s.planner.settings.Consolidation.MinSaving * max(price, float64(len(c.displaced))*s.podPrice)
-	return trial{nodes: nodes, saving: saving, margin: saving - max(1e-6, bar)}
+	bar := s.planner.settings.Consolidation.MinSaving * max(price, float64(len(c.displaced))*s.scales.podPrice)
+	harm := s.scales.harm(nodes...)
+	return trial{nodes: nodes, saving: saving, harm: harm, margin: saving - max(1e-6, bar, harm)}
 }
 
 // reprieved are the empty nodes that would go by themselves, but for the pods that the step gives them.
@@ -95,7 +98,7 @@ func (s *search) strandedCost(c *command) (cost float64) {
 				share, node = share+fleet.Estimate(&d.Pod.Requests), max(node, s.cheapestNodeFor(&d.Pod.Requests))
 			}
 		}
-		cost += strandedMarkup * max(node, share*s.priceLevel)
+		cost += strandedMarkup * max(node, share*s.scales.priceLevel)
 		s.state.Rollback(before)
 	}
 	return cost / rehearsals
