@@ -68,6 +68,11 @@ var measures = []measure{
 	{"Hourly cost, mean", money, func(r *simulate.Result) float64 { return r.Cost.MeanHourly }, cost},
 	{"Hourly cost, peak", money, func(r *simulate.Result) float64 { return r.Cost.PeakHourly }, cost},
 	{"Hourly cost, at the end", money, func(r *simulate.Result) float64 { return r.Cost.FinalHourly }, cost},
+	part("needed by the pods", func(s simulate.Split) float64 { return s.Needed }),
+	part("booting", func(s simulate.Split) float64 { return s.Booting }),
+	part("waiting to go", func(s simulate.Split) float64 { return s.Leaving }),
+	part("stranded room", func(s simulate.Split) float64 { return s.Stranded }),
+	part("the wrong type", func(s simulate.Split) float64 { return s.WrongType }),
 	cpuUse,
 	{"Memory utilisation", percent, func(r *simulate.Result) float64 { return r.Utilisation.Memory }, plain},
 	{"GPU utilisation", percent, func(r *simulate.Result) float64 { return r.Utilisation.GPU }, rare},
@@ -80,6 +85,7 @@ var measures = []measure{
 	longWait,
 	{"Pod wait, longest", span, func(r *simulate.Result) float64 { return r.Waits.Max }, plain},
 	evictions,
+	tally("Deletion hints written", func(r *simulate.Result) int { return r.DeletionHints }, rare),
 	tally("Preemptions", func(r *simulate.Result) int { return r.Preemptions }, rare),
 	tally("Pods lost with their node", func(r *simulate.Result) int { return r.PodsLost }, rare),
 	tally("Nodes, peak", func(r *simulate.Result) int { return r.PeakNodes }, plain),
@@ -88,6 +94,10 @@ var measures = []measure{
 	tally("Nodes interrupted", func(r *simulate.Result) int { return r.Interruptions }, rare),
 	tally("Failed launches", func(r *simulate.Result) int { return r.FailedLaunches }, rare),
 	tally("Failed drains", func(r *simulate.Result) int { return r.FailedDrains }, rare),
+}
+
+func part(name string, of func(simulate.Split) float64) measure {
+	return measure{"Of the cost, " + name, money, func(r *simulate.Result) float64 { return of(r.Cost.Split) }, cost}
 }
 
 func tally(label string, n func(*simulate.Result) int, kind measureKind) measure {

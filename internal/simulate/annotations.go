@@ -15,6 +15,10 @@ const (
 	annotationPrefix = "simulate.davit.dev/"
 	// replicasAnnotation is on a workload, such as "0h=10, 7h=10, 9h=80".
 	replicasAnnotation = annotationPrefix + "replicas"
+	// rolloutsAnnotation is on a Deployment or a ReplicaSet, such as "9h, 14h".
+	rolloutsAnnotation = annotationPrefix + "rollouts"
+	// runTimeAnnotation is on a Job, such as "20m".
+	runTimeAnnotation = annotationPrefix + "run-time"
 	// faultsAnnotation is on a NodeGroup, such as "stockout 9h-11h, crash 14h".
 	faultsAnnotation = annotationPrefix + "faults"
 	// interruptionsAnnotation is on a NodeGroup, such as "0.02".
@@ -54,7 +58,7 @@ func items(text string) []string {
 }
 
 // parseReplicas reads points, and joins them with straight lines. Two at one time make a jump.
-func parseReplicas(text string) (changes []Change, err error) {
+func parseReplicas(text string, step time.Duration) (changes []Change, err error) {
 	for _, item := range items(text) {
 		when, count, _ := strings.Cut(item, "=")
 		var point Change
@@ -68,7 +72,7 @@ func parseReplicas(text string) (changes []Change, err error) {
 			if point.At < changes[n-1].At {
 				return nil, fmt.Errorf("%q is earlier than the point before it", strings.TrimSpace(item))
 			}
-			changes = append(changes, ramp(changes[n-1], point)...)
+			changes = append(changes, ramp(changes[n-1], point, step)...)
 		}
 		changes = append(changes, point)
 	}
@@ -78,12 +82,18 @@ func parseReplicas(text string) (changes []Change, err error) {
 	return changes, nil
 }
 
-// ramp returns the changes strictly between two points.
-func ramp(from, to Change) (between []Change) {
-	rise, span := to.Replicas-from.Replicas, to.At-from.At
-	steps := min(max(rise, -rise), int(span/rampStep))
-	for i := 1; i < steps; i++ {
-		between = append(between, Change{(from.At + span/time.Duration(steps)*time.Duration(i)).Round(time.Second), from.Replicas + rise*i/steps})
+// ramp returns the changes strictly between two points. All workloads are resized at the same
+// moments, each to the nearest size on its line.
+func ramp(from, to Change, step time.Duration) (between []Change) {
+	rise, span := float64(to.Replicas-from.Replicas), float64(to.At-from.At)
+	for last := from; last.Replicas != to.Replicas; {
+		due := from.At + time.Duration(span*(math.Abs(float64(last.Replicas-from.Replicas))+0.5)/math.Abs(rise))
+		last.At = roundUp(max(due, last.At+1), step)
+		if last.At >= to.At {
+			break
+		}
+		last.Replicas = from.Replicas + int(math.Round(rise*float64(last.At-from.At)/span))
+		between = append(between, last)
 	}
 	return between
 }
@@ -123,4 +133,28 @@ func parseInterruptions(text string) (float64, error) {
 		return 0, fmt.Errorf("%q is not a number from 0 to 1, of interruptions per machine and hour", text)
 	}
 	return rate, nil
+}
+
+func parseTimes(text string) ([]time.Duration, error) {
+	times := make([]time.Duration, len(items(text)))
+	for i, item := range items(text) {
+		at, err := ParseTime(item)
+		if err != nil {
+			return nil, err
+		}
+		times[i] = at
+	}
+	if len(times) == 0 {
+		return nil, errors.New(`is empty; write such as "9h, 14h"`)
+	}
+	return times, nil
+}
+
+// parseRunTime refuses pods so short that replacing them would be all that a run does.
+func parseRunTime(text string, shortest time.Duration) (time.Duration, error) {
+	length, err := ParseTime(text)
+	if err == nil && length < shortest {
+		return 0, fmt.Errorf("%q is under %s", strings.TrimSpace(text), shortest)
+	}
+	return length, err
 }

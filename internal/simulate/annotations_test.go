@@ -10,9 +10,9 @@ import (
 )
 
 func TestReplicasRampAndJump(t *testing.T) {
-	got, err := parseReplicas("0s=0, 3h=3,\n 3h = 9, 1d=9, 1d2m=109")
+	got, err := parseReplicas("0s=0, 3h=3,\n 3h = 9, 1d=9, 1d2m=109", rampStep)
 	const day = 24 * time.Hour
-	want := []Change{{0, 0}, {time.Hour, 1}, {2 * time.Hour, 2}, {3 * time.Hour, 3}, {3 * time.Hour, 9}, {day, 9}, {day + time.Minute, 59}, {day + 2*time.Minute, 109}}
+	want := []Change{{0, 0}, {30 * time.Minute, 1}, {90 * time.Minute, 2}, {150 * time.Minute, 3}, {3 * time.Hour, 3}, {3 * time.Hour, 9}, {day, 9}, {day + time.Minute, 59}, {day + 2*time.Minute, 109}}
 	if diff := cmp.Diff(want, got); diff != "" || err != nil {
 		t.Error(diff, err)
 	}
@@ -43,7 +43,7 @@ func FuzzAnnotations(f *testing.F) {
 	f.Add("stockout 9h-1d, crash")
 	f.Add("0.4s=0,2m0.4s=2,1023d2562047h=1")
 	f.Fuzz(func(t *testing.T, text string) {
-		changes, _ := parseReplicas(text)
+		changes, _ := parseReplicas(text, rampStep)
 		inOrder := slices.IsSortedFunc(changes, func(a, b Change) int { return int(a.At - b.At) })
 		if !inOrder || slices.ContainsFunc(changes, func(c Change) bool { return c.At < 0 || c.At > MaxDuration || c.Replicas < 0 }) {
 			t.Errorf("impossible changes %v", changes)

@@ -6,10 +6,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/engine"
+	"github.com/davit/davit/internal/plan/deletion"
 )
 
 // watched passes a change of the store on, as a watch would.
@@ -47,12 +49,35 @@ func (s apiServer) call(request engine.Request) (err error) {
 		q.Changed, err = s.updateNode(q.Name, q.Edit)
 	case *engine.Evict:
 		err = s.evict(q)
+	case *engine.HintDeletion:
+		s.hintDeletion(q.Hint)
 	case *engine.Nominate:
 		if p := s.pods[q.Pod]; p != nil && p.waiting() && p.object.Status.NominatedNodeName == "" {
 			s.editPod(p, func(o *corev1.Pod) { o.Status.NominatedNodeName = q.Node })
 		}
 	}
 	return err
+}
+
+func (s apiServer) hintDeletion(hint deletion.Hint) {
+	p := s.pods[hint.Pod.Key()]
+	if p == nil || p.object.UID != hint.Pod.UID {
+		return
+	}
+	patch := cluster.HintDeletion(p.object.Annotations, hint.Cost)
+	if len(patch) == 0 {
+		return
+	}
+	s.meter.totals.DeletionHints++
+	s.editPod(p, func(o *corev1.Pod) {
+		o.Annotations = labels.Merge(o.Annotations, nil)
+		for key, value := range patch {
+			delete(o.Annotations, key)
+			if value != nil {
+				o.Annotations[key] = *value
+			}
+		}
+	})
 }
 
 func (s apiServer) getNode(name string) (*corev1.Node, error) {

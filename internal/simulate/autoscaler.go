@@ -35,13 +35,7 @@ type autoscaler struct {
 	// last is the latest full plan, and saved what the status ConfigMap would hold.
 	last     *plan.Plan
 	saved    plan.Saved
-	prices   map[string]price
 	warnings []string
-}
-
-type price struct {
-	hourly    float64
-	estimated bool
 }
 
 // link stands between the engine and the model. The random histories put their faults there.
@@ -135,7 +129,7 @@ func (a *autoscaler) awaitScan() {
 func (a *autoscaler) latency(request engine.Request) time.Duration {
 	calls := 1
 	switch request.(type) {
-	case *engine.EditNode, *engine.Nominate:
+	case *engine.EditNode, *engine.Nominate, *engine.HintDeletion:
 		calls = 2 // a read and an update
 	case *engine.MakePlan, *engine.Search:
 		return 0
@@ -182,18 +176,32 @@ func (a *autoscaler) note(pass engine.Pass) {
 		}
 	}
 	a.saved, a.draining = p.Memory.Saved(), len(pass.Input.Removing) > 0
+	for _, g := range p.Groups {
+		if model := a.cloud.groupsByID[g.ID]; g.PriceSource != "" {
+			model.hourly, model.estimated = g.Hourly, g.PriceSource == fleet.EstimatedPrice
+		}
+	}
 	if pass.Input.GrowOnly {
 		return
 	}
 	a.last = p
-	for _, g := range p.Groups {
-		if g.PriceSource != "" {
-			a.prices[g.ID] = price{g.Hourly, g.PriceSource == fleet.EstimatedPrice}
-		}
-	}
+	a.noteUnneeded(p.Kept)
 	for _, w := range p.Warnings.Texts() {
 		if !slices.Contains(a.warnings, w) {
 			a.warnings = append(a.warnings, w)
+		}
+	}
+}
+
+func (a *autoscaler) noteUnneeded(kept []disrupt.Kept) {
+	for _, k := range kept {
+		if n := a.nodes[k.Node]; n != nil && n.machine != nil {
+			n.machine.unneeded = k.Unneeded
+		}
+	}
+	for _, g := range a.cloud.groups {
+		for _, m := range g.machines {
+			a.meter.account(m)
 		}
 	}
 }

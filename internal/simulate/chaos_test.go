@@ -167,7 +167,7 @@ func (c *chaos) send(request engine.Request) {
 
 func writes(request engine.Request) bool {
 	switch request.(type) {
-	case *engine.Grow, *engine.Withdraw, *engine.Remove, *engine.EditNode, *engine.Evict, *engine.Nominate:
+	case *engine.Grow, *engine.Withdraw, *engine.Remove, *engine.EditNode, *engine.Evict, *engine.Nominate, *engine.HintDeletion:
 		return true
 	}
 	return false

@@ -42,6 +42,9 @@ type group struct {
 	machines []*machine
 	launched int
 	timeouts int
+	// hourly is its price, and estimated is set if that is a guess. Both come from the plans.
+	hourly    float64
+	estimated bool
 }
 
 type machine struct {
@@ -53,6 +56,10 @@ type machine struct {
 	state   provider.State
 	failure *provider.Failure
 	paid    bool
+	usage
+	// unneeded is the last plan's word on its node, and waste its present part of the meter's.
+	unneeded bool
+	waste    waste
 	// node is nil until it registers.
 	node *node
 }

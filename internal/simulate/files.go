@@ -49,9 +49,7 @@ func FromFiles(c *manifest.Cluster, documents []simulated.NodeGroup, stage Stage
 		if start > 0 && !slices.ContainsFunc(w.Pods, func(p *corev1.Pod) bool { return p.Spec.NodeName != "" }) {
 			workload.Changes = slices.Insert(workload.Changes, 0, Change{})
 		}
-		err := readAnnotations(w.Annotations, map[string]func(string) error{
-			replicasAnnotation: func(text string) (err error) { workload.Changes, err = parseReplicas(text); return err },
-		})
+		err := workload.read(w, roundUp(s.tempo().of(rampStep), 5*time.Second))
 		if err == nil {
 			err = total.add(&workload)
 		}
@@ -77,6 +75,19 @@ func (s *size) add(w *Workload) error {
 		return fmt.Errorf("annotation %s: its ramps take the workloads past the limit of %d changes in all", replicasAnnotation, maxChanges)
 	}
 	return nil
+}
+
+func (w *Workload) read(source *manifest.Workload, step time.Duration) error {
+	readers := map[string]func(string) error{
+		replicasAnnotation: func(text string) (err error) { w.Changes, err = parseReplicas(text, step); return err },
+	}
+	switch source.Kind {
+	case "Deployment", "ReplicaSet":
+		readers[rolloutsAnnotation] = func(text string) (err error) { w.Rollouts, err = parseTimes(text); return err }
+	case "Job":
+		readers[runTimeAnnotation] = func(text string) (err error) { w.RunTime, err = parseRunTime(text, step); return err }
+	}
+	return readAnnotations(source.Annotations, readers)
 }
 
 func (g *Group) read(document *simulated.NodeGroup) error {

@@ -200,5 +200,10 @@ func (h *history) variant() Variant {
 	option(20, "--node-deletion-batcher-interval=20s", func() { v.Drain.BatchInterval = 20 * time.Second })
 	option(15, "--node-delete-delay-after-taint=0s", func() { v.Drain.AfterTaint = 0 })
 	option(15, "--cordon-node-before-terminating=false", func() { v.Drain.Cordon = false })
+	// It draws nothing, so that every seed keeps its history.
+	if nodes%3 == 0 {
+		s.ScaleDown.DeletionHints = true
+		h.about = append(h.about, "--deletion-hints")
+	}
 	return v
 }

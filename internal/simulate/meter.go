@@ -26,7 +26,10 @@ type gauges struct {
 	// machines is by group, and is replaced rather than changed.
 	machines            []int
 	capacity, requested amounts
-	waiting, evictions  int
+	// work is the part of requested that is not the nodes' own pods'.
+	work               amounts
+	waste              waste
+	waiting, evictions int
 }
 
 type reading struct {
@@ -55,13 +58,23 @@ func (m *meter) bill(machine *machine, paid bool) {
 	m.machines[machine.group.index] += n
 	m.paid += n
 	m.capacity.add(&machine.size, n)
+	m.account(machine)
 }
 
 func (m *meter) use(p *pod, n int) {
-	if p.node != nil && p.node.machine != nil {
-		m.requested.add(&p.requests, n)
-		m.dirty = true
+	if p.node == nil || p.node.machine == nil {
+		return
 	}
+	machine := p.node.machine
+	m.requested.add(&p.requests, n)
+	if p.resident {
+		machine.resident.add(&p.requests, n)
+	} else {
+		machine.work.add(&p.requests, n)
+		m.work.add(&p.requests, n)
+	}
+	m.dirty = true
+	m.account(machine)
 }
 
 func (m *meter) beginWait() {

@@ -22,14 +22,16 @@ type node struct {
 	// machine is nil for a node that is in no group.
 	machine     *machine
 	ready, gone bool
-	readySince  time.Duration
+	// started is set once it has been ready.
+	started    bool
+	readySince time.Duration
 }
 
 func (r *run) addObject(object runtime.Object) {
 	switch o := object.(type) {
 	case *corev1.Node:
 		ready, _ := cluster.NewNode(o).Condition(corev1.NodeReady)
-		r.nodes[o.Name] = &node{object: o, ready: ready}
+		r.nodes[o.Name] = &node{object: o, ready: ready, started: true}
 	case *corev1.PersistentVolumeClaim:
 		r.claims[nameOf(o)] = o
 	case *policyv1.PodDisruptionBudget:
@@ -60,6 +62,9 @@ func (r *run) editNode(n *node, edit func(*corev1.Node)) {
 	n.object = new(*n.object)
 	edit(n.object)
 	r.set(n.object)
+	if n.machine != nil {
+		r.meter.account(n.machine)
+	}
 }
 
 func (r *run) register(m *machine) {
@@ -86,7 +91,7 @@ func (r *run) becomeReady(n *node) {
 }
 
 func (r *run) setReady(n *node, ready bool) {
-	n.ready, n.readySince = ready, r.now
+	n.ready, n.readySince, n.started = ready, r.now, n.started || ready
 	r.editNode(n, func(o *corev1.Node) {
 		condition := corev1.NodeCondition{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(r.time())}
 		o.Spec.Taints = withoutTaint(o.Spec.Taints, corev1.TaintNodeNotReady)

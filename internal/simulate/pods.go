@@ -31,6 +31,8 @@ type pod struct {
 	// refused is set once the scheduler has found no node for it.
 	refused                         bool
 	resident, ready, stopping, gone bool
+	// outdated is set if a rollout is to replace it.
+	outdated bool
 }
 
 func (p *pod) waiting() bool { return p.object.Spec.NodeName == "" }
@@ -61,6 +63,7 @@ func (r *run) addPod(object *corev1.Pod, w *workload) {
 		r.enqueue(p)
 	} else {
 		r.meter.use(p, 1)
+		r.runToCompletion(p)
 	}
 	if stored.Terminating() {
 		r.stop(p, stored.GraceSeconds)
@@ -86,7 +89,7 @@ func (r *run) bind(p *pod, n *node) {
 	r.meter.endWait(p, r.now)
 	pending, unready := r.quirks.starts(p)
 	if len(p.budgets) > 0 {
-		unready = max(unready, startTime)
+		unready = max(unready, r.tempo.of(startTime))
 	}
 	p.node, p.ready = n, pending+unready == 0
 	status := runningStatus(p.ready)
@@ -101,6 +104,7 @@ func (r *run) bind(p *pod, n *node) {
 	r.editPod(p, func(o *corev1.Pod) { o.Spec.NodeName, o.Status = n.object.Name, status })
 	r.meter.use(p, 1)
 	r.provision(p)
+	r.runToCompletion(p)
 	if !p.ready {
 		r.after(pending+unready, func() { r.setPodReady(p, n.ready) })
 	}
@@ -120,7 +124,7 @@ func (r *run) stop(p *pod, graceSeconds int64) {
 	r.editPod(p, func(o *corev1.Pod) { o.DeletionTimestamp = new(metav1.NewTime(r.time().Add(grace))) })
 	switch r.quirks.stops(p) {
 	case promptly:
-		r.after(min(grace, stopTime), func() { r.replace(p) })
+		r.after(min(grace, r.tempo.of(stopTime)), func() { r.replace(p) })
 	case atEndOfGrace:
 		r.after(grace, func() { r.replace(p) })
 	case notAtAll:

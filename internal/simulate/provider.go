@@ -106,7 +106,7 @@ func (c *cloud) remove(g *group, named []provider.Machine) error {
 				continue
 			}
 			g.target, m.state, m.failure = g.target-1, provider.Deleting, nil
-			c.after(shutdownTime, func() { c.destroy(m) })
+			c.after(c.tempo.of(shutdownTime), func() { c.destroy(m) })
 			if m.node != nil {
 				c.meter.totals.NodesRemoved++
 			}

@@ -34,7 +34,8 @@ type Cost struct {
 	PeakHourly  float64 `json:"peakHourly"`
 	FinalHourly float64 `json:"finalHourly"`
 	// Estimated is set if a price that counted is a guess.
-	Estimated bool `json:"estimated"`
+	Estimated bool  `json:"estimated"`
+	Split     Split `json:"split"`
 }
 
 // Waits cover the pods that the scheduler could not bind at its first try, from their creation
@@ -74,6 +75,8 @@ type Totals struct {
 	Interruptions  int `json:"interruptions"`
 	FailedLaunches int `json:"failedLaunches"`
 	FailedDrains   int `json:"failedDrains"`
+	// DeletionHints counts the writes of deletion costs.
+	DeletionHints int `json:"deletionHints"`
 }
 
 // GroupResult is one group's part.
@@ -127,12 +130,13 @@ func (r *run) result(end time.Duration) *Result {
 		Unplaced: []Unplaced{}, Warnings: append([]string{}, r.autoscaler.warnings...)}
 	res.PodsWaiting, res.Evictions = r.meter.waiting, r.meter.evictions
 	for _, g := range r.cloud.groups {
-		res.Groups = append(res.Groups, GroupResult{Group: g.ID, HourlyPrice: r.autoscaler.prices[g.ID].hourly})
+		res.Groups = append(res.Groups, GroupResult{Group: g.ID, HourlyPrice: g.hourly})
 	}
 	res.integrate(r.meter.history, end)
-	for _, g := range res.Groups {
-		res.Cost.Estimated = res.Cost.Estimated || g.NodeHours > 0 && r.autoscaler.prices[g.Group].estimated
+	for i, g := range res.Groups {
+		res.Cost.Estimated = res.Cost.Estimated || g.NodeHours > 0 && r.cloud.groups[i].estimated
 	}
+	res.Cost.Split = r.split(res.Cost.Total, end)
 	res.Series = series(r.meter.history, end, res.Groups)
 	res.Waits = r.waits(end)
 	if last := r.autoscaler.last; last != nil {

@@ -76,6 +76,10 @@ type Workload struct {
 	Pods []*corev1.Pod
 	// Changes are in order of time.
 	Changes []Change
+	// Rollouts are when it begins to replace all its pods.
+	Rollouts []time.Duration
+	// RunTime, unless zero, is how long each pod runs before it completes.
+	RunTime time.Duration
 }
 
 // Change sets a workload's replicas.
@@ -90,6 +94,9 @@ func (s *Scenario) length() (last time.Duration) {
 		if n := len(w.Changes); n > 0 {
 			last = max(last, w.Changes[n-1].At)
 		}
+		for _, at := range w.Rollouts {
+			last = max(last, at)
+		}
 	}
 	for _, g := range s.Groups {
 		for _, f := range g.Faults {
@@ -103,4 +110,20 @@ func (s *Scenario) length() (last time.Duration) {
 		last = max(last, at)
 	}
 	return last
+}
+
+// tempo shortens the model's own times, which are meant for machines that boot in a minute or more.
+// A scenario whose machines are all quicker than that is a day played fast.
+type tempo float64
+
+func (s *Scenario) tempo() tempo {
+	boot := time.Second
+	for _, g := range s.Groups {
+		boot = max(boot, g.Boot)
+	}
+	return tempo(min(1, boot.Minutes()))
+}
+
+func (t tempo) of(d time.Duration) time.Duration {
+	return time.Duration(float64(d) * float64(t)).Round(time.Millisecond)
 }

@@ -42,7 +42,7 @@ func (r *run) roomFreed() {
 }
 
 func (r *run) wakeScheduler() {
-	r.ring(&r.scheduler.round, roundUp(r.now, schedulerTick), r.schedule)
+	r.ring(&r.scheduler.round, roundUp(r.now, min(schedulerTick, r.tempo.of(5*schedulerTick))), r.schedule)
 }
 
 // round is one pass over the queue.

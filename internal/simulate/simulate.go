@@ -75,6 +75,7 @@ type run struct {
 	variant  Variant
 	progress func()
 	quirks   quirks
+	tempo    tempo
 
 	store     *cluster.Store
 	nodes     map[string]*node
@@ -91,7 +92,7 @@ type run struct {
 
 func newRun(s *Scenario, v Variant, o Options) *run {
 	source := func(stream uint64) *rand.Rand { return rand.New(rand.NewPCG(o.Seed, stream)) }
-	r := &run{Scenario: s, variant: v, progress: func() {}, quirks: noQuirks{}, store: cluster.NewStore(), nodes: map[string]*node{}, pods: map[cluster.Name]*pod{},
+	r := &run{Scenario: s, variant: v, progress: func() {}, quirks: noQuirks{}, tempo: s.tempo(), store: cluster.NewStore(), nodes: map[string]*node{}, pods: map[cluster.Name]*pod{},
 		claims: map[cluster.Name]*corev1.PersistentVolumeClaim{}}
 	r.disruptions = disruptionController{store: r.store, budgets: map[string][]*budget{}}
 	r.cloud = &cloud{run: r, groupsByID: map[string]*group{}, boots: source(1), lives: source(2)}
@@ -102,7 +103,7 @@ func newRun(s *Scenario, v Variant, o Options) *run {
 		r.progress = func() { o.Progress(v.Name, min(1, r.now.Seconds()/max(length, margin).Seconds())) }
 	}
 	r.scheduler.ties = source(3)
-	r.autoscaler = &autoscaler{run: r, prices: map[string]price{}, calls: rate.NewLimiter(rate.Inf, 0)}
+	r.autoscaler = &autoscaler{run: r, calls: rate.NewLimiter(rate.Inf, 0)}
 	r.autoscaler.link = direct{r.store, r.autoscaler}
 	if v.QPS > 0 {
 		r.autoscaler.calls = rate.NewLimiter(rate.Limit(v.QPS), max(2, v.Burst))

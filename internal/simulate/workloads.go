@@ -2,8 +2,10 @@ package simulate
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strconv"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -20,8 +22,13 @@ type workload struct {
 	// stable is set for a StatefulSet, whose pods come back under the same names.
 	stable   bool
 	replicas int
-	pods     []*pod // oldest first
-	next     int
+	// surge is how many more pods a rollout has asked for.
+	surge int
+	pods  []*pod // oldest first
+	next  int
+	// started is when it first had replicas, and succeeded counts its pods that have completed.
+	started   time.Time
+	succeeded int32
 }
 
 func (r *run) loadWorkloads(pods []*corev1.Pod) {
@@ -50,6 +57,9 @@ func (r *run) loadWorkloads(pods []*corev1.Pod) {
 	}
 	for _, w := range r.workloads {
 		r.follow(w, w.Changes)
+		for _, at := range w.Rollouts {
+			r.at(at, func() { r.beginRollout(w) })
+		}
 	}
 }
 
@@ -71,6 +81,9 @@ func (r *run) follow(w *workload, changes []Change) {
 	}
 	r.at(changes[0].At, func() {
 		w.replicas = changes[0].Replicas
+		if w.replicas > 0 {
+			w.started = cmp.Or(w.started, r.time())
+		}
 		r.reconcile(w)
 		if owner := w.controller(); w.replicas == 0 && len(changes) == 1 {
 			r.unset(owner)
@@ -83,7 +96,7 @@ func (r *run) follow(w *workload, changes []Change) {
 
 // controller is the workload's object, with all that the planner reads of it.
 func (w *workload) controller() runtime.Object {
-	ref, replicas := metav1.GetControllerOfNoCopy(w.Template), new(int32(w.replicas))
+	ref, replicas := metav1.GetControllerOfNoCopy(w.Template), new(int32(w.replicas+w.surge))
 	meta := metav1.ObjectMeta{Namespace: w.Template.Namespace, Name: ref.Name, UID: ref.UID}
 	switch ref.Kind {
 	case "StatefulSet":
@@ -91,7 +104,8 @@ func (w *workload) controller() runtime.Object {
 	case "ReplicationController":
 		return &corev1.ReplicationController{ObjectMeta: meta, Spec: corev1.ReplicationControllerSpec{Replicas: replicas}}
 	case "Job":
-		return &batchv1.Job{ObjectMeta: meta, Spec: batchv1.JobSpec{Parallelism: replicas}}
+		return &batchv1.Job{ObjectMeta: meta, Spec: batchv1.JobSpec{Parallelism: replicas, Completions: new(int32(math.MaxInt32))},
+			Status: batchv1.JobStatus{StartTime: new(metav1.NewTime(w.started)), Succeeded: w.succeeded}}
 	}
 	return &appsv1.ReplicaSet{ObjectMeta: meta, Spec: appsv1.ReplicaSetSpec{Replicas: replicas}}
 }
@@ -100,7 +114,7 @@ func (r *run) reconcile(w *workload) {
 	if w.stable {
 		w.next = 0
 	}
-	for ; len(w.pods) < w.replicas && r.quirks.creates(w); w.next++ {
+	for ; len(w.pods) < w.replicas+w.surge && r.quirks.creates(w); w.next++ {
 		if object, storage := w.NewPod(w.next); r.pods[nameOf(object)] == nil {
 			object.CreationTimestamp = metav1.NewTime(r.time())
 			r.awaitKubelet(object)
@@ -109,7 +123,7 @@ func (r *run) reconcile(w *workload) {
 			r.addPod(object, w)
 		}
 	}
-	if surplus := len(w.pods) - w.replicas; surplus > 0 {
+	if surplus := len(w.pods) - w.replicas - w.surge; surplus > 0 {
 		for _, p := range w.firstToGo()[:surplus] {
 			p.workload = nil // all are disowned at once below
 			if r.lingers(p) {
@@ -133,7 +147,8 @@ func (r *run) distinguish(p *corev1.Pod, storage []runtime.Object) {
 }
 
 // firstToGo orders pods as their controller does: a StatefulSet takes the highest ordinals, and the
-// others take waiting pods, then those that share a node with the most siblings, then the newest.
+// others take waiting pods, then outdated ones, then by deletion cost, then those that share a node with
+// the most siblings, then the newest.
 func (w *workload) firstToGo() []*pod {
 	pods := slices.Clone(w.pods)
 	if w.stable {
@@ -146,8 +161,18 @@ func (w *workload) firstToGo() []*pod {
 	for _, p := range pods {
 		crowd[p.object.Spec.NodeName]++
 	}
-	crowd[""] = len(pods) + 1
 	slices.Reverse(pods)
-	slices.SortStableFunc(pods, func(a, b *pod) int { return crowd[b.object.Spec.NodeName] - crowd[a.object.Spec.NodeName] })
+	slices.SortStableFunc(pods, func(a, b *pod) int {
+		return cmp.Or(a.worth()-b.worth(), a.deletionCost()-b.deletionCost(),
+			crowd[b.object.Spec.NodeName]-crowd[a.object.Spec.NodeName])
+	})
 	return pods
+}
+
+// worth is the lower the sooner a pod goes, whatever its cost.
+func (p *pod) worth() int { return slices.Index([]bool{p.waiting(), p.outdated, true}, true) }
+
+func (p *pod) deletionCost() int {
+	cost, _ := strconv.Atoi(p.object.Annotations[corev1.PodDeletionCost]) // no number is zero
+	return cost
 }
