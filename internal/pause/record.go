@@ -104,7 +104,8 @@ func (r Record) Resume(subject Subject, now time.Time) Record {
 		r.Pauses = r.Pauses.narrowedTo(ScaleUp)
 	default:
 		others := slices.DeleteFunc(slices.Clone(r.Resumes), func(old Resume) bool { return old.Group == subject.Group() })
-		r.Resumes = append(others[max(0, len(others)+1-maxResumes):], Resume{Group: subject.Group()})
+		others = append(others, Resume{Group: subject.Group()})
+		r.Resumes = others[max(0, len(others)-maxResumes):]
 	}
 	return r
 }

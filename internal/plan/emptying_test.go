@@ -187,6 +187,16 @@ func TestWeighingEvictions(t *testing.T) {
 		}
 		return s
 	}
+	moveTo := func(s *scene, n *corev1.Node) {
+		old := s.node(s.groups[1])
+		evicted := s.pod("api", "1", on(old))
+		draining(old)
+		s.input.Removing = map[string]bool{old.Name: true}
+		s.decide(0).drop(evicted)
+		s.terminate(s.groups[1], old)
+		s.input.Removing, s.input.Now = nil, s.input.Now.Add(5*time.Second)
+		s.pod("api", "1", on(n))
+	}
 	tell(t, []story{
 		{"a saving lasts in a steady cluster", func(s *scene) {
 			wasteful(s)
@@ -215,15 +225,13 @@ func TestWeighingEvictions(t *testing.T) {
 			look(s.decide(0).scaleIn(n, n).decide(beat)).wantStep(false).decide(3 * beat).wantStep(true)
 		}},
 		{"a pod that was just moved rests", func(s *scene) {
-			n, old := wasteful(s), s.node(s.groups[1])
-			evicted := s.pod("api", "1", on(old))
-			draining(old)
-			s.input.Removing = map[string]bool{old.Name: true}
-			s.decide(0).drop(evicted)
-			s.terminate(s.groups[1], old)
-			s.input.Removing, s.input.Now = nil, s.input.Now.Add(5*time.Second)
-			s.pod("api", "1", on(n))
+			moveTo(s, wasteful(s))
 			look(s).wantStep(false).decide(2 * beat).wantStep(true)
+		}},
+		{"and meanwhile its node takes no pods from other steps", func(s *scene) {
+			moveTo(s, wasteful(s))
+			s.pods("other", 5, "2", on(s.node(s.groups[0])))
+			look(s).wantStep(true).wantSteered("dear-0", "dear-1")
 		}},
 	})
 }

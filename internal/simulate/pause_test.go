@@ -23,7 +23,7 @@ type operator struct {
 // addOperator has dice of its own, so that the history is the same up to the first pause.
 func addOperator(m *mess, seed uint64) *operator {
 	o, dice := &operator{mess: m}, rand.New(rand.NewPCG(seed, 9))
-	m.autoscaler.link = o
+	m.link = o
 	subjects := []pause.Subject{pause.All, pause.ScaleUp, pause.ScaleDown}
 	for _, g := range m.cloud.groups {
 		subjects = append(subjects, pause.Group(g.ID))

@@ -52,7 +52,7 @@ func (m consolidation) propose(p *Planner) []*command {
 	var nodes []*fleet.Node
 	for _, name := range proposal.Nodes {
 		n := p.NodeByName[name]
-		if n == nil || !m.movable(p, n) {
+		if n == nil || !m.movable(p, n) || p.justMoved(n) {
 			return nil
 		}
 		nodes = append(nodes, n)
@@ -86,5 +86,5 @@ func (m consolidation) movable(p *Planner, n *fleet.Node) bool {
 	}
 	age := n.Group.Settings.ScaleDownUnneededTime
 	resting := p.Waits(p.memory.replacements[n.Name].Add(restAfterStep*age)) || p.Waits(n.Arrived.Add(age)) || p.Waits(n.Created().Add(age))
-	return !resting && !p.justMoved(n) && p.budget.pause(n.Group).Code == "" && p.podBlocker(n).Code == "" && drainability.Occupied(n.Pods, p.Now)
+	return !resting && p.budget.pause(n.Group).Code == "" && p.podBlocker(n).Code == "" && drainability.Occupied(n.Pods, p.Now)
 }

@@ -55,7 +55,7 @@ func (p *Planner) steer() {
 		p.result.Kept[n.Index].Emptying = true
 		p.result.SoftTainted[n.Name] = cmp.Or(p.result.SoftTainted[n.Name], time.Time{})
 	}
-	p.result.Emptying = append(going, chosen...)
+	p.result.Emptying = slices.Concat(going, chosen)
 	p.memory.emptying = names(p.result.Emptying)
 }
 

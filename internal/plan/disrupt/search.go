@@ -100,7 +100,10 @@ func (s *search) best(nodes []*fleet.Node, turn int) *Proposal {
 		promise[n.Index] = efficiency[n.Index] + s.scales.harm(n)/(n.Price+1e-12)
 	}
 	slices.SortStableFunc(nodes, func(a, b *fleet.Node) int { return cmp.Compare(promise[a.Index], promise[b.Index]) })
-	sets, avoid := s.sets(nodes, turn), names(placement.Filter(nodes, func(n *fleet.Node) bool { return efficiency[n.Index] < wasteful }))
+	// A wasteful node whose pods are resting is still one to keep more pods off.
+	avoid := names(placement.Filter(nodes, func(n *fleet.Node) bool { return efficiency[n.Index] < wasteful }))
+	nodes = slices.DeleteFunc(nodes, s.planner.justMoved)
+	sets := s.sets(nodes, turn%max(1, len(nodes)))
 	choices := [][]string{avoid, nil}
 	if len(avoid) == 0 {
 		choices = choices[1:]
