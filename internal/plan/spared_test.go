@@ -36,6 +36,11 @@ func TestConsolidationSaysWhyItSparesANode(t *testing.T) {
 			s.groups[0].Max, s.groups[1].Max = 1, 0
 			want(s, "no other place")
 		}},
+		{"its evictions cost more", func(s *scene) {
+			s.oversized()
+			s.settings.ScaleDown.Consolidation.EvictionCost = new(5.0)
+			want(s, "would save 5 an hour, and its evictions would cost 18 an hour")
+		}},
 		{"the saving is small", func(s *scene) {
 			s.oversized()
 			s.groups[1].Price.Hourly = 9.9

@@ -31,7 +31,7 @@ func (p *Planner) Spared(n *fleet.Node) reason.Reason {
 		return reason.Reason{Text: "its pods have no other place, even on a new node, and no step with other nodes has been found"}
 	case t.saving <= exactly*n.Price:
 		return reason.Reason{Text: "no cheaper place for its pods has been found, alone or with those of other nodes"}
-	case t.saving <= t.harm:
+	case t.margin <= 0 && t.saving-t.harm <= t.margin:
 		return reason.Reason{Advice: "lower --eviction-cost", Text: fmt.Sprintf("replacing it would save %.4g an hour, and its evictions would cost %.4g "+
 			"an hour, over the time until demand changes or its pods end", t.saving, t.harm)}
 	case t.margin <= 0:
