@@ -1,10 +1,12 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -48,9 +50,12 @@ func SweepDeletionHints(ctx context.Context, client kubernetes.Interface) (clear
 	var hinted []*cluster.Pod
 	err = listOnce(ctx, client, kind{resource: "pods", example: &corev1.Pod{}}, func(o object) {
 		if len(cluster.HintDeletion(o.GetAnnotations(), 0)) > 0 {
-			hinted = append(hinted, &cluster.Pod{Shape: &cluster.Shape{Namespace: o.GetNamespace()}, Name: o.GetName(), UID: o.GetUID()})
+			hinted = append(hinted, cluster.NewPod(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{
+				Namespace: o.GetNamespace(), Name: o.GetName(), UID: o.GetUID(), Annotations: o.GetAnnotations()}}))
 		}
 	})
+	// The last to go lose their costs first, so that what is left of an order holds for a scale-in meanwhile.
+	slices.SortFunc(hinted, func(a, b *cluster.Pod) int { return cmp.Compare(b.DeletionHint, a.DeletionHint) })
 	var writers errgroup.Group
 	writers.SetLimit(4)
 	for _, pod := range hinted {

@@ -3,7 +3,7 @@ package deletion
 import (
 	"slices"
 
-	"github.com/davit/davit/internal/cluster"
+	"github.com/davit/davit/internal/plan/placement"
 )
 
 // Costs are negative, so that a pod with none is kept, and lie apart, so that a pod can be put
@@ -14,9 +14,10 @@ const (
 	maxSteps = -lowest/gap - 1
 )
 
-// changes returns the fewest writes that it can find to give the steps rising costs, and the
-// workload's other pods none.
-func changes(pods []replica, steps [][]replica) (hints []Hint) {
+// inOneZone returns the fewest writes that it can find to give the emptying nodes' pods rising costs,
+// and the others none. It also counts the former.
+func inOneZone(pods []replica) (hints []Hint, ordered int) {
+	steps := byNode(placement.Filter(pods, replica.leaves))
 	steps = steps[:min(len(steps), maxSteps)]
 	written := make([]int32, len(steps))
 	for i, step := range steps {
@@ -26,22 +27,16 @@ func changes(pods []replica, steps [][]replica) (hints []Hint) {
 	if slices.Contains(costs, 0) {
 		costs = rising(make([]int32, len(steps)))
 	}
-	ordered := map[*cluster.Pod]bool{}
 	for i, step := range steps {
+		ordered += len(step)
 		for _, r := range step {
-			ordered[r.Pod] = true
 			if r.DeletionHint != costs[i] {
 				hints = append(hints, Hint{r.Pod, costs[i]})
 			}
 		}
 	}
-	rest := slices.DeleteFunc(slices.Clone(pods), func(r replica) bool { return r.DeletionHint == 0 || ordered[r.Pod] })
-	// The last to go loses its cost first, or it would come before those that have lost theirs.
-	slices.SortStableFunc(rest, func(a, b replica) int { return int(b.DeletionHint) - int(a.DeletionHint) })
-	for _, r := range rest {
-		hints = append(hints, Hint{Pod: r.Pod})
-	}
-	return hints
+	last := steps[len(steps)-1][0].turn
+	return append(hints, takeBack(placement.Filter(pods, func(r replica) bool { return r.turn > last }))...), ordered
 }
 
 // rising keeps the costs that are in order, and puts the others between them. It gives zero once there is no room.

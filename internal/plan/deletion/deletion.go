@@ -4,12 +4,12 @@ package deletion
 
 import (
 	"cmp"
-	"maps"
 	"math"
 	"slices"
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/fleet"
+	"github.com/davit/davit/internal/plan/placement"
 )
 
 // Hint is a change to a pod's deletion cost. Zero takes it away.
@@ -34,21 +34,36 @@ type replica struct {
 
 const stays = math.MaxInt
 
-// Hints lists the changes to make, in order. Each workload's first pods to go come first, so that
-// wherever the writing stops, a small scale-in goes as meant.
-func Hints(f *fleet.Fleet, emptying []*fleet.Node) (hints []Hint) {
+func (r replica) hinted() bool { return r.DeletionHint != 0 }
+func (r replica) leaves() bool { return r.turn != stays }
+
+// Hints lists the changes to make, in order. An order across zones that is out of date does harm, so
+// those are mended first.
+func Hints(f *fleet.Fleet, emptying []*fleet.Node) []Hint {
+	var mends, others []Hint
 	spent := 0
 	for _, pods := range workloads(f, emptying) {
-		order := inOrder(pods)
-		if !f.Memory.Trend.Moves(pods[0].Spec) {
-			if spent >= standing {
-				order = nil
-			}
-			spent += len(slices.Concat(order...))
+		var hints []Hint
+		ordered, still := 0, !f.Memory.Trend.Moves(pods[0].Spec)
+		zoned := slices.ContainsFunc(pods, func(r replica) bool { return r.zone != pods[0].zone })
+		switch {
+		case still && spent >= standing || !needsOrder(pods):
+			hints = takeBack(pods)
+		case zoned:
+			hints, ordered = acrossZones(pods), len(pods)
+		default:
+			hints, ordered = inOneZone(pods)
 		}
-		hints = append(hints, changes(pods, order)...)
+		if still {
+			spent += ordered
+		}
+		if zoned && slices.ContainsFunc(pods, replica.hinted) {
+			mends = append(mends, hints...)
+		} else {
+			others = append(others, hints...)
+		}
 	}
-	return hints
+	return append(mends, others...)
 }
 
 // workloads gathers the pods of the ReplicaSets that have a pod on an emptying node, or one with a hint.
@@ -77,9 +92,10 @@ func workloads(f *fleet.Fleet, emptying []*fleet.Node) [][]replica {
 	}
 	all := make([][]replica, len(places))
 	for _, n := range f.Nodes {
+		zone, turn := n.Zone(), cmp.Or(turns[n], stays)
 		for _, pod := range n.Pods {
 			if i, wanted := places[pod.Owner]; wanted && !pod.Terminating() {
-				r := replica{Pod: pod, zone: n.Zone(), turn: cmp.Or(turns[n], stays)}
+				r := replica{Pod: pod, zone: zone, turn: turn}
 				if last := len(all[i]) - 1; last >= 0 && all[i][last].Node == pod.Node {
 					r.crowd = all[i][last].crowd + 1
 				}
@@ -90,47 +106,34 @@ func workloads(f *fleet.Fleet, emptying []*fleet.Node) [][]replica {
 	return slices.DeleteFunc(all, func(pods []replica) bool { return len(pods) == 0 })
 }
 
-// inOrder returns the pods that need a cost, in steps from the first to go. Someone who gives any
-// pod of a workload a cost has an order in mind, which davit's would cut across.
-func inOrder(pods []replica) (steps [][]replica) {
-	emptying := slices.DeleteFunc(slices.Clone(pods), func(r replica) bool { return r.turn == stays })
-	if len(emptying) == 0 || len(pods) == 1 || slices.ContainsFunc(pods, func(r replica) bool { return r.ForeignCost }) {
-		return nil
+// needsOrder is false if someone has given any of the pods a cost. They have an order in mind, which
+// davit's would cut across.
+func needsOrder(pods []replica) bool {
+	return len(pods) > 1 && slices.ContainsFunc(pods, replica.leaves) && !slices.ContainsFunc(pods, func(r replica) bool { return r.ForeignCost })
+}
+
+// takeBack begins with the last to go, or that would come before those that have lost their costs.
+func takeBack(pods []replica) (hints []Hint) {
+	hinted := placement.Filter(pods, replica.hinted)
+	slices.SortStableFunc(hinted, func(a, b replica) int { return cmp.Compare(b.DeletionHint, a.DeletionHint) })
+	for _, r := range hinted {
+		hints = append(hints, Hint{Pod: r.Pod})
 	}
-	if slices.ContainsFunc(pods, func(r replica) bool { return r.zone != pods[0].zone }) {
-		return slices.Collect(slices.Chunk(acrossZones(pods), 1))
-	}
-	slices.SortStableFunc(emptying, sooner)
-	for i, r := range emptying {
-		if i == 0 || r.turn != emptying[i-1].turn {
+	return hints
+}
+
+// byNode groups the pods by their turn, the first to go first. Within a turn it keeps the order that
+// is written, with new pods at the front, and otherwise the ReplicaSet's own.
+func byNode(pods []replica) (steps [][]replica) {
+	written := func(r replica) int32 { return cmp.Or(r.DeletionHint, math.MinInt32) }
+	pods = slices.SortedStableFunc(slices.Values(pods), func(a, b replica) int {
+		return cmp.Or(cmp.Compare(a.turn, b.turn), cmp.Compare(written(a), written(b)), b.crowd-a.crowd, b.Created.Compare(a.Created))
+	})
+	for i, r := range pods {
+		if i == 0 || r.turn != pods[i-1].turn {
 			steps = append(steps, nil)
 		}
 		steps[len(steps)-1] = append(steps[len(steps)-1], r)
 	}
 	return steps
-}
-
-// acrossZones always takes from the zone that has the most pods left, so no order leaves them more
-// evenly spread at any size. That holds only if every pod has its place.
-func acrossZones(pods []replica) (order []replica) {
-	byZone := map[string][]replica{}
-	for _, r := range slices.SortedStableFunc(slices.Values(pods), sooner) {
-		byZone[r.zone] = append(byZone[r.zone], r)
-	}
-	zones := slices.Sorted(maps.Keys(byZone))
-	for len(zones) > 0 {
-		zone := slices.MinFunc(zones, func(a, b string) int {
-			return cmp.Or(len(byZone[b])-len(byZone[a]), sooner(byZone[a][0], byZone[b][0]))
-		})
-		order, byZone[zone] = append(order, byZone[zone][0]), byZone[zone][1:]
-		zones = slices.DeleteFunc(zones, func(z string) bool { return len(byZone[z]) == 0 })
-	}
-	return order
-}
-
-// sooner keeps the order that is written, which spares writes. A new pod joins it at the front, where it
-// moves few others, and otherwise it is the ReplicaSet's own.
-func sooner(a, b replica) int {
-	written := func(r replica) int32 { return cmp.Or(r.DeletionHint, math.MinInt32) }
-	return cmp.Or(cmp.Compare(a.turn, b.turn), cmp.Compare(written(a), written(b)), b.crowd-a.crowd, b.Created.Compare(a.Created))
 }
