@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -44,17 +45,18 @@ func NewJobEnds(jobs map[Name]Job) JobEnds {
 	e := JobEnds{jobs, map[types.UID]Job{}}
 	for _, j := range jobs {
 		last := e.latest[j.series]
-		later := j.completed.After(last.completed) || j.completed.Equal(last.completed) && j.started.Before(last.started)
-		if j.series != "" && later {
+		later := cmp.Or(j.completed.Compare(last.completed), last.started.Compare(j.started), cmp.Compare(j.rounds, last.rounds)) > 0
+		if j.series != "" && !j.completed.IsZero() && later {
 			e.latest[j.series] = j
 		}
 	}
 	return e
 }
 
-// Of goes by how long the Job's other pods took, or else the Job before it, and by its deadline.
-// It is zero if nothing tells.
-func (e JobEnds) Of(pod *Pod, now time.Time) (end time.Time) {
+// Of goes by how long the Job's other pods took, or else the Job before it, or else by the guess. A
+// deadline only ever brings the end forward, as most are far longer than their Jobs take.
+func (e JobEnds) Of(pod *Pod, now, guess time.Time) time.Time {
+	end := guess
 	j, known := e.jobs[pod.Workload().Name]
 	switch last, repeats := e.latest[j.series]; {
 	case !known:
@@ -64,7 +66,7 @@ func (e JobEnds) Of(pod *Pod, now time.Time) (end time.Time) {
 	case repeats:
 		end = pod.Created.Add(time.Duration(float64(last.completed.Sub(last.started)) / max(1, last.rounds)))
 	}
-	if end.IsZero() || !j.deadline.IsZero() && j.deadline.Before(end) {
+	if !j.deadline.IsZero() && j.deadline.Before(end) {
 		return j.deadline
 	}
 	return end

@@ -92,11 +92,8 @@ func (s scales) harm(nodes ...*fleet.Node) (hourly float64) {
 	return hourly
 }
 
-// runsOn is how much longer a Job's pod is expected to run. One that is overdue will take as long again.
+// runsOn is how much longer a Job's pod is expected to run. One that is overdue will be as late again.
 func (s scales) runsOn(pod *cluster.Pod, age time.Duration) time.Duration {
-	end := s.ends.Of(pod, s.Now)
-	if end.IsZero() {
-		return max(age, s.beats(shortestJob))
-	}
+	end := s.ends.Of(pod, s.Now, s.Now.Add(max(age, s.beats(shortestJob))))
 	return max(time.Second, end.Sub(s.Now).Abs())
 }
