@@ -108,3 +108,11 @@ func TestRolloutsAndJobsReplacePodsWithNoEviction(t *testing.T) {
 		}
 	}
 }
+
+func TestARolloutEndsThoughItsOldPodsGoWhileNewOnesWait(t *testing.T) {
+	group := groupFile("g", faulty("stockout 50m-2h, crash 61m"), "")
+	web := strings.Replace(workloadFile("web", "3", "0h=1", ""), "annotations: {", "annotations: {"+rolloutsAnnotation+": 1h, ", 1)
+	if r := simulate(t, group+web, Options{Duration: 4 * time.Hour}, nil); r.Cost.FinalHourly != 1 {
+		t.Errorf("one pod ends on nodes for %v an hour", r.Cost.FinalHourly)
+	}
+}

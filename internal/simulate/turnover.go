@@ -23,7 +23,7 @@ func (r *run) roll(w *workload) {
 		r.reconcile(w)
 		r.set(w.controller())
 	}
-	if slices.ContainsFunc(w.pods, func(p *pod) bool { return p.outdated }) {
+	if w.surge > 0 {
 		r.after(r.tempo.of(3*startTime), func() { r.roll(w) })
 	}
 }
