@@ -89,6 +89,14 @@ func TestDeletionHints(t *testing.T) {
 			}
 			s.wantFirstToGo("web")
 		}},
+		{"of zones that are as full, the one whose node is to empty first loses a pod first", func(s *scene) {
+			s.filled("a", []int{6, 6, 6, 6}, zoneKey, "a")
+			s.filled("b", []int{1, 8, 8, 7}, zoneKey, "b")
+			s.hint()
+			if got := s.firstToGo("web"); got[0] != "b-0" {
+				s.t.Fatalf("a scale-in begins with %v", got)
+			}
+		}},
 		{"a pause takes them back, and the soft taints", func(s *scene) {
 			s.filled("g", []int{7, 6, 7, 2, 7, 7})
 			s.wantFirstToGo("web", "g-3", "g-1")
@@ -172,7 +180,7 @@ func TestDeletionHintsKeepZonesEven(t *testing.T) {
 		}
 	}
 	// To write the order anew would take some sixty each time.
-	if writes > 7*changes {
+	if writes > 9*changes {
 		t.Errorf("%d changes took %d writes", changes, writes)
 	}
 }

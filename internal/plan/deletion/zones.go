@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+
+	"github.com/davit/davit/internal/plan/placement"
 )
 
 // The pods of each zone are stacked, one on each level from 1 up, and a scale-in takes the highest.
@@ -16,15 +18,16 @@ type slot struct {
 	level int
 }
 
-// slot is the one that the pod's cost stands for.
-func (r replica) slot() slot { return slot{r.zone, -int(r.DeletionHint) / 2} }
+// ranks is how many costs a level has, to put its pods of different zones in the order of their nodes.
+const ranks = 10
 
-// costAt has, of the pods on one level, those on emptying nodes go first.
-func (r replica) costAt(level int) int32 {
-	if r.leaves() {
-		return int32(-2*level - 1)
-	}
-	return int32(-2 * level)
+// slot is the one that the pod's cost stands for.
+func (r replica) slot() slot { return slot{r.zone, -int(r.DeletionHint) / ranks} }
+
+// move takes a pod from its slot to another, or to another rank.
+type move struct {
+	Hint
+	from slot
 }
 
 // acrossZones returns the writes that put the pods of the emptying nodes on top of their stacks.
@@ -35,16 +38,23 @@ func acrossZones(pods []replica) []Hint {
 			byZone[r.zone] = append(byZone[r.zone], r)
 		}
 	}
-	moves := map[slot]replica{}
-	for zone, stack := range byZone {
+	byLevel := map[int][]replica{}
+	for _, stack := range byZone {
 		top := len(stack)
 		for _, step := range byNode(stack) {
-			for i, r := range settle(step, top) {
-				if r.DeletionHint != r.costAt(top-i) {
-					moves[slot{zone, top - i}] = r
-				}
+			for _, r := range settle(step, top) {
+				byLevel[top] = append(byLevel[top], r)
+				top--
 			}
-			top -= len(step)
+		}
+	}
+	moves := map[slot]move{}
+	for level, peers := range byLevel {
+		for _, r := range peers {
+			later := placement.Filter(peers, func(peer replica) bool { return peer.turn > r.turn })
+			if cost := -int32(ranks*level + min(ranks-1, len(later))); cost != r.DeletionHint {
+				moves[slot{r.zone, level}] = move{Hint{r.Pod, cost}, r.slot()}
+			}
 		}
 	}
 	return inChains(moves)
@@ -71,18 +81,18 @@ func settle(pods []replica, top int) []replica {
 
 // inChains fills the empty slots first, from the top, and after each move the slot that it left. So
 // wherever the writing stops, it has put no more than one pod out of place.
-func inChains(moves map[slot]replica) (hints []Hint) {
+func inChains(moves map[slot]move) (hints []Hint) {
 	holders := map[slot]int{}
-	for _, r := range moves {
-		holders[r.slot()]++
+	for _, m := range moves {
+		holders[m.from]++
 	}
 	for _, to := range slices.SortedFunc(maps.Keys(moves), func(a, b slot) int {
 		return cmp.Or(holders[a]-holders[b], b.level-a.level, cmp.Compare(a.zone, b.zone))
 	}) {
-		for r := moves[to]; r.Pod != nil; r = moves[to] {
-			hints = append(hints, Hint{r.Pod, r.costAt(to.level)})
+		for m := moves[to]; m.Pod != nil; m = moves[to] {
+			hints = append(hints, m.Hint)
 			delete(moves, to)
-			to = r.slot()
+			to = m.from
 		}
 	}
 	return hints
