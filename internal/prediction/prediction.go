@@ -109,12 +109,15 @@ func (r *Record) Get(key Key) (m Miss, found bool) {
 
 // Note records a miss, and sets its times and its count. The first so many retries in a row need
 // no wait. A miss that comes while davit holds off is of the same try, and does not add to the wait.
-func (r *Record) Note(m Miss, freeRetries int) {
+func (r *Record) Note(m Miss, freeRetries int) { r.NoteScaled(m, freeRetries, 1) }
+
+// NoteScaled is Note with so much of the usual hold-off.
+func (r *Record) NoteScaled(m Miss, freeRetries int, scale float64) {
 	last := r.misses[m.Key]
 	m.At, m.Until, m.Count = r.now, last.Until, last.Count
 	if !last.Until.After(r.now) && !last.At.Equal(r.now) {
 		m.Count++
-		m.Until = r.now.Add(HoldOff(m.Count - freeRetries))
+		m.Until = r.now.Add(time.Duration(scale * float64(HoldOff(m.Count-freeRetries))))
 		r.Fresh = append(r.Fresh, m)
 	}
 	r.misses[m.Key] = m

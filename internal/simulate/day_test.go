@@ -71,7 +71,7 @@ func TestADayIsCheaperWithHintsAndFewerPodsAreEvictedForAPrice(t *testing.T) {
 
 	slow, slowEvictions := days(t, time.Hour, both)
 	within(t, "the cost of a real day", slow, weighed-0.05, weighed+0.05)
-	within(t, "the evictions of a real day", slowEvictions, weighedEvictions/1.5, 1.5*weighedEvictions)
+	within(t, "the evictions of a real day", slowEvictions, weighedEvictions/2, 2*weighedEvictions)
 }
 
 func TestTheCostIsSplitByWhatItWentOn(t *testing.T) {

@@ -39,7 +39,9 @@ type prospect struct {
 // steer adds to the nodes that are going those whose room the rest could spare, the least used first.
 func (p *Planner) steer() {
 	going := placement.Filter(p.Nodes, func(n *fleet.Node) bool { return p.leaving[n] || !p.memory.unneeded[n.Name].IsZero() })
-	slices.SortStableFunc(going, func(a, b *fleet.Node) int { return p.memory.unneeded[a.Name].Compare(p.memory.unneeded[b.Name]) })
+	slices.SortStableFunc(going, func(a, b *fleet.Node) int {
+		return cmp.Or(p.memory.unneeded[a.Name].Compare(p.memory.unneeded[b.Name]), cmp.Compare(fleet.Estimate(&a.Requested), fleet.Estimate(&b.Requested)))
+	})
 	var chosen []*fleet.Node
 	trend := p.Memory.Trend
 	switch {

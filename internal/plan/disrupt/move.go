@@ -10,6 +10,7 @@ import (
 
 	"github.com/davit/davit/internal/cluster"
 	"github.com/davit/davit/internal/drainability"
+	"github.com/davit/davit/internal/fleet"
 	"github.com/davit/davit/internal/plan/placement"
 	"github.com/davit/davit/internal/prediction"
 )
@@ -356,7 +357,12 @@ func (ms *moves) fail(m *Move, f fault) {
 	if m.Fault != f {
 		m.Fault, m.Missed, m.Left = f, ms.Now, ms.left(m)
 	}
-	ms.Misses.Note(m.miss(), 0)
+	// While demand keeps changing, a newcomer may have taken the room. A day played fast must get over that as soon as a real one.
+	scale := 1.0
+	if ms.Memory.Trend.Turnover(fleet.Estimate) > 0 {
+		scale = ms.Moment().Minutes()
+	}
+	ms.Misses.NoteScaled(m.miss(), 0, scale)
 }
 
 func (ms *moves) holdsOff(m *Move) bool {
