@@ -187,6 +187,12 @@ func TestWeighingEvictions(t *testing.T) {
 		}
 		return s
 	}
+	drift := func(s *scene, n *corev1.Node) *scene {
+		for range 6 {
+			s.decide(beat/2).pod("extra", "300m", on(n))
+		}
+		return s.decide(beat / 2)
+	}
 	moveTo := func(s *scene, n *corev1.Node) {
 		old := s.node(s.groups[1])
 		evicted := s.pod("api", "1", on(old))
@@ -209,10 +215,14 @@ func TestWeighingEvictions(t *testing.T) {
 			look(s).wantStep(true)
 		}},
 		{"it does not last while demand keeps changing", func(s *scene) {
-			look(flap(s, wasteful(s))).wantStep(false).decide(7 * beat).wantStep(true)
+			look(drift(s, wasteful(s))).wantStep(false).decide(7 * beat).wantStep(true)
+		}},
+		{"pods that come and go again are no such change", func(s *scene) {
+			n := wasteful(s)
+			look(flap(s.decide(0), n).decide(beat).decide(beat)).wantStep(true)
 		}},
 		{"unless evictions are free", func(s *scene) {
-			flap(s, wasteful(s)).settings.ScaleDown.Consolidation.EvictionCost = new(0.0)
+			drift(s, wasteful(s)).settings.ScaleDown.Consolidation.EvictionCost = new(0.0)
 			look(s).wantStep(true)
 		}},
 		{"one change is no sign of more", func(s *scene) {

@@ -145,7 +145,8 @@ func (t Trend) Steady() bool {
 }
 
 // Turnover is the share of all demand, by its worth, that comes or goes with each beat. One burst
-// is none, though it may fall on two counts.
+// is none, though it may fall on two counts. Pods that come and go again undo little, so it is at
+// most twice the net change.
 func (t Trend) Turnover(worth func(*cluster.Resources) float64) float64 {
 	const burst = 2
 	if t.Steady() || len(t.counts) <= 1+burst {
@@ -162,7 +163,8 @@ func (t Trend) Turnover(worth func(*cluster.Resources) float64) float64 {
 	}
 	beats := float64(t.counts[len(changes)].at.Sub(t.counts[0].at)) / float64(t.Beat)
 	lasting := min(beats, remembered) * float64(len(changes)-burst) / float64(len(changes))
-	return sum / lasting / max(1e-9, worth(t.ago(0).distance(nil)))
+	net := worth(t.ago(0).distance(t.counts[0].pods))
+	return min(sum/lasting, 2*net/min(beats, remembered)) / max(1e-9, worth(t.ago(0).distance(nil)))
 }
 
 // distance is what the pods request that one tally has and the other lacks.
