@@ -43,19 +43,21 @@ func (p *Planner) steer() {
 		return cmp.Or(p.memory.unneeded[a.Name].Compare(p.memory.unneeded[b.Name]), cmp.Compare(fleet.Estimate(&a.Requested), fleet.Estimate(&b.Requested)))
 	})
 	var chosen []*fleet.Node
-	trend := p.Memory.Trend
+	moving := !p.Memory.Trend.Steady()
 	switch {
 	case p.settings.DeletionHints:
 		chosen = p.chooseEmptying(withHints)
-	case !trend.Steady():
+	case moving:
 		chosen = p.chooseEmptying(withoutHints)
 	}
-	if !trend.Steady() {
-		p.Waits(trend.Stale())
+	if moving {
+		p.Waits(p.Memory.Trend.Stale())
 	}
 	for _, n := range chosen {
 		p.result.Kept[n.Index].Emptying = true
-		p.result.SoftTainted[n.Name] = cmp.Or(p.result.SoftTainted[n.Name], time.Time{})
+		if _, dated := p.result.SoftTainted[n.Name]; !dated {
+			p.result.SoftTainted[n.Name] = time.Time{}
+		}
 	}
 	p.result.Emptying = slices.Concat(going, chosen)
 	p.memory.emptying = names(p.result.Emptying)
